@@ -1,0 +1,37 @@
+"""What makes a chain of steps pleasant: it can start at the class, and a dropped step warns."""
+
+from __future__ import annotations
+
+import opcode
+import sys
+import warnings
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+S = TypeVar("S")
+
+_POP_TOP = opcode.opmap["POP_TOP"]
+
+
+class step(Generic[S, P]):
+    """A method that, called on the class, starts from an empty instance."""
+
+    def __init__(self, method: Callable[Concatenate[S, P], S]) -> None:
+        self._method = method
+        self.__doc__ = method.__doc__
+
+    def __get__(self, instance: S | None, owner: type[Any]) -> Callable[P, S]:
+        return MethodType(self._method, owner() if instance is None else instance)
+
+
+def warn_if_dropped() -> None:
+    """For `__del__`: warn if the object is going because a statement threw it away, not just its variable."""
+    try:
+        frame = sys._getframe(2)
+    except (ValueError, AttributeError):  # the interpreter is shutting down
+        return
+    if frame.f_code.co_code[frame.f_lasti] == _POP_TOP:
+        message = "this Mail was never used: each step returns a new Mail, so keep the result, or end with .queue()"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)

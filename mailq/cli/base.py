@@ -1,0 +1,72 @@
+"""What every command does first: find the settings and import the user's app."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mailq.app import current, import_modules
+from mailq.cli import logs
+from mailq.errors import ConfigError
+from mailq.jobs.store import Store
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def common_options() -> list[click.Parameter]:
+    return [
+        click.Option(["--app"], multiple=True, metavar="MODULE", help="Import this first (default: QUEUE_APP)."),
+        click.Option(["--env-file"], metavar="PATH", help="Use this .env; its folder is the home folder."),
+    ]
+
+
+def remember(ctx: click.Context, app: tuple[str, ...], env_file: str | None) -> None:
+    """The common options may stand before the command or after it."""
+    ctx.meta["mailq.app"] = (*ctx.meta.get("mailq.app", ()), *(name for item in app for name in item.split(",")))
+    if env_file:
+        os.environ["MAILQ_ENV_FILE"] = str(Path(env_file).expanduser().absolute())
+
+
+def app_modules() -> tuple[str, ...]:
+    """The modules that the running command has imported for the user."""
+    modules: tuple[str, ...] = click.get_current_context().meta["mailq.app"]
+    return modules
+
+
+class Command(click.Command):
+    """Use as `@click.command(cls=Command)`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params += common_options()
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from mailq.settings.envfile import find_app
+
+        remember(ctx, ctx.params.pop("app"), ctx.params.pop("env_file"))
+        logs.start(quiet=ctx.params.get("quiet", False))
+        # Before the settings are checked, since the app may complete them with configure().
+        home, configured = find_app()
+        ctx.meta["mailq.app"] = ctx.meta["mailq.app"] or configured
+        import_modules(app_modules(), home)
+        if not app_modules():
+            ctx.meta["mailq.app"] = current().settings.queue_app
+            import_modules(app_modules(), current().settings.home)
+        return super().invoke(ctx)
+
+
+def existing_store() -> Store:
+    """The store, unless this looks like the wrong folder: cron starts in one, and an empty queue would hide that."""
+    app = current()
+    settings = app.settings
+    if not (
+        settings.env_file or settings.queue_url or settings.queue_driver or (settings.home / "mailq.sqlite3").exists()
+    ):
+        raise ConfigError(
+            f"no queue here: found no .env in {settings.home} or above it, no QUEUE_URL, and no mailq.sqlite3."
+            " Change to your app's folder, or pass --env-file"
+        )
+    return app.store

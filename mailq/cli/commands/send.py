@@ -1,0 +1,65 @@
+from __future__ import annotations
+
+import sys
+
+import click
+
+from mailq import Mail
+from mailq.app import current
+from mailq.cli.base import Command
+from mailq.errors import InvalidMail
+from mailq.message.address import split_addresses
+
+
+@click.command(cls=Command)
+@click.option("--to", multiple=True, metavar="ADDRESSES")
+@click.option("--cc", multiple=True, metavar="ADDRESSES")
+@click.option("--bcc", multiple=True, metavar="ADDRESSES")
+@click.option("--reply-to", multiple=True, metavar="ADDRESSES")
+@click.option("--from", "sender", metavar="ADDRESS", help="Default: MAIL_FROM_ADDRESS.")
+@click.option("--subject", default="")
+@click.option("--text", help="The text. With no --text and no --html, it is read from standard input.")
+@click.option("--html")
+@click.option("--attach", multiple=True, metavar="PATH")
+@click.option("--now", is_flag=True, help="Deliver it now, without the queue.")
+def send(
+    to: tuple[str, ...],
+    cc: tuple[str, ...],
+    bcc: tuple[str, ...],
+    reply_to: tuple[str, ...],
+    sender: str | None,
+    subject: str,
+    text: str | None,
+    html: str | None,
+    attach: tuple[str, ...],
+    now: bool,
+) -> None:
+    """Queue a mail and print its job's id."""
+    if not (to or cc or bcc):
+        raise click.UsageError("give a recipient with --to")
+    mail = Mail.to(*map(split_addresses, to)).cc(*map(split_addresses, cc)).bcc(*map(split_addresses, bcc))
+    mail = mail.reply_to(*map(split_addresses, reply_to)).subject(subject)
+    if sender:
+        mail = mail.from_(sender)
+    for path in attach:
+        mail = mail.attach(path)
+    if text is None and html is None:
+        text = _read_text()
+    if text is not None:
+        mail = mail.text(text)
+    if html is not None:
+        mail = mail.html(html)
+    if now:
+        receipt = mail.send()
+        click.echo(f"Sent {receipt.message_id}: {receipt.reply}")
+    else:
+        click.echo(mail.queue())
+
+
+def _read_text() -> str:
+    if sys.stdin.isatty():
+        click.echo("Type the text, and end it with Ctrl-D.", err=True)
+    try:
+        return sys.stdin.buffer.read(current().settings.mail_max_size + 4).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidMail("standard input is not UTF-8 text; convert it, or send it with --attach") from None

@@ -1,0 +1,54 @@
+from __future__ import annotations
+
+import click
+import msgspec
+
+from mailq.cli.base import Command, existing_store, json_option
+from mailq.cli.output import local, plain, print_json, print_table
+from mailq.delivery.draft import JOB_NAME
+from mailq.jobs.info import describe
+from mailq.jobs.record import storable
+from mailq.jobs.store import Query
+
+
+@click.command(cls=Command)
+@click.argument("job_id", metavar="ID")
+@json_option
+def show(job_id: str, as_json: bool) -> None:
+    """Show one job: its state, each recipient's fate and each failed attempt."""
+    records = existing_store().find(Query(ids=[storable(job_id.strip(), 64)]))
+    if not records:
+        raise click.ClickException(f"there is no job {plain(job_id)}")
+    job = describe(records[0])
+    if as_json:
+        print_json(job)
+        return
+    mail = job.result if job.name == JOB_NAME and job.result else None
+    facts = {
+        "id": job.id,
+        "job": job.name,
+        "subject" if job.name == JOB_NAME else "label": job.label,
+        "message-id": mail and mail["message_id"],
+        "queue": job.queue,
+        "state": job.state,
+        "priority": job.priority,
+        "key": job.key,
+        "attempts": str(job.attempts),
+        "created": local(job.created_at),
+        "due": job.state == "waiting" and local(job.due_at),
+        "expires": local(job.expires_at),
+        "finished": local(job.finished_at),
+        "error": job.error,
+        "result": not mail and job.result is not None and msgspec.json.encode(job.result).decode(),
+    }
+    for name, value in facts.items():
+        if value:
+            click.echo(f"{name:<11}{plain(value)}")
+    if mail:
+        click.echo()
+        rows = [[address, one["status"], one["reply"]] for address, one in mail["recipients"].items()]
+        print_table(["recipient", "fate", "reply"], rows, widest=1000)
+    for attempt in job.history:
+        click.echo(f"\nattempt {attempt.number}, {local(attempt.at)}: {plain(attempt.error)}")
+        for line in attempt.traceback.splitlines():
+            click.echo(f"  {plain(line)}")

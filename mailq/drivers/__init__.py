@@ -1,0 +1,1 @@
+"""Drivers take an envelope and bytes, and give each recipient a fate."""

@@ -1,0 +1,89 @@
+"""What passes between a driver and whoever uses it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from mailq.message.mime import Chunks
+
+
+class Kind(Enum):
+    ACCEPTED = auto()
+    DEFERRED = auto()  # not now
+    REFUSED = auto()  # not ever
+    UNKNOWN = auto()  # the link broke after the message was handed over
+    OVERFLOW = auto()  # too many recipients for one transaction; go on at once
+    UNSENT = auto()  # withdrawn before it was handed over
+    STALE = auto()  # this connection is spent; never leaves the SMTP driver
+    DOWN = auto()  # no connection, TLS, login or program
+    THROTTLED = auto()  # the sender's rate or quota is spent
+    DOUBTFUL = auto()  # looks like the sender's trouble, but may be this mail's own
+
+
+SENDER_TROUBLE = (Kind.DOWN, Kind.THROTTLED, Kind.DOUBTFUL)
+
+
+class Fate(NamedTuple):
+    kind: Kind
+    reply: str
+    particular: bool = False  # plainly about this mailbox or this message, so it says nothing of the relay
+
+
+Fates = dict[str, Fate]
+
+WITHDRAWN = Fate(Kind.UNSENT, "not sent")
+
+
+class Parcel:
+    """One transaction. The driver resolves `fates`; the sender resolves `recorded` once they are safe.
+
+    Until then the connection that carried it completes no other message, so a crash repeats at most one.
+    """
+
+    __slots__ = ("content", "downgrade", "fates", "handed_over", "owned", "recipients", "recorded", "sender")
+
+    def __init__(
+        self,
+        sender: str,
+        recipients: list[str],
+        content: Chunks,
+        downgrade: Callable[[], Chunks] | None,
+        owned: Callable[[], bool],
+    ) -> None:
+        self.sender, self.recipients, self.content = sender, recipients, content
+        self.downgrade = downgrade  # set when the headers are not ASCII: gives the form in which they are
+        self.owned = owned
+        self.handed_over = False
+        loop = asyncio.get_running_loop()
+        self.fates: asyncio.Future[Fates] = loop.create_future()
+        self.recorded: asyncio.Future[None] = loop.create_future()
+
+    def wanted(self) -> bool:
+        return not self.fates.done() and self.owned()
+
+    def finish(self, fates: Fates) -> None:
+        if not self.fates.done():
+            self.fates.set_result(fates)
+
+    def finish_all(self, fate: Fate) -> None:
+        self.finish(dict.fromkeys(self.recipients, fate))
+
+    def release(self, _: object = None) -> None:
+        if not self.recorded.done():
+            self.recorded.set_result(None)
+
+
+class Driver(Protocol):
+    @property
+    def where(self) -> str:
+        """The relay's address for people, without its password."""
+
+    def submit(self, parcel: Parcel) -> None: ...
+
+    def withdraw(self) -> None:
+        """Give back the parcels that have not begun."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,140 @@
+"""The bytes of one open SMTP connection: commands out, replies in, and a limit on every wait."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Callable, Iterable
+
+from mailq.drivers.smtp.replies import LOST, Reply
+from mailq.message.mime import Chunks
+
+MAX_UNREAD = 1 << 20  # bytes of replies
+MAX_TEXT = 1000
+BLOCK = 512 << 10
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
+
+
+def command_bytes(commands: Iterable[str]) -> bytes:
+    lines = b""
+    for command in commands:
+        if "\r" in command or "\n" in command:
+            raise ValueError("an SMTP command can't hold a line break")
+        lines += command.encode() + b"\r\n"
+    return lines
+
+
+class Link(asyncio.Protocol):
+    """Takes over a connection that is ready for mail."""
+
+    def __init__(self, transport: asyncio.Transport, extensions: dict[str, str], on_close: Callable[[], None]) -> None:
+        self.extensions = extensions
+        self.lost: str | None = None
+        self.replies: list[Reply] = []
+        self._transport, self._on_close = transport, on_close
+        self._loop = asyncio.get_running_loop()
+        self._partial = b""
+        self._lines: list[bytes] = []
+        self._unread = 0
+        self._paused = False
+        self._wanted = 0
+        self._waiter: asyncio.Future[None] | None = None
+
+    def write(self, data: bytes) -> None:
+        if not self.lost and not self._transport.is_closing():
+            self._transport.write(data)
+
+    async def stream(self, content: Chunks, timeout: float) -> list[bytes]:
+        """Dot-stuff and write all but the last block of `content`, which is returned."""
+        block: list[bytes] = []
+        size = 0
+        for chunk in content:
+            if b"." in chunk:  # never in base64, which is most of a large mail
+                chunk = (b"." if chunk.startswith(b".") else b"") + chunk.replace(b"\n.", b"\n..")
+            for start in range(0, len(chunk), BLOCK):
+                if size >= BLOCK:
+                    self.write(b"".join(block))
+                    block, size = [], 0
+                    if self._paused and not await self._sleep(timeout):
+                        self.abort(f"the server took no data for {timeout:g} s")
+                block.append(chunk[start : start + BLOCK])
+                size += len(block[-1])
+        return block
+
+    async def wait(self, count: int, timeout: float) -> bool:
+        """Wait until `count` replies are in or the link is lost. False after `timeout` without a new one."""
+        self._wanted = count
+        try:
+            while (before := len(self.replies)) < count and not self.lost:
+                if not await self._sleep(timeout) and len(self.replies) == before:
+                    return False
+            return True
+        finally:
+            self._wanted = 0
+
+    async def read(self, count: int, timeout: float) -> list[Reply]:
+        """The next `count` replies, with a LOST one for each that never came."""
+        if len(self.replies) < count and not await self.wait(count, timeout):
+            self.abort(f"the server did not answer within {timeout:g} s")
+        taken, self.replies, self._unread = self.replies[:count], self.replies[count:], 0
+        return taken if len(taken) == count else taken + [Reply(LOST, self.lost or "")] * (count - len(taken))
+
+    def quit(self) -> None:
+        self.write(b"QUIT\r\n")
+        self.lost = self.lost or "closed"
+        self._transport.close()
+
+    def abort(self, reason: str) -> None:
+        """The only way out of an open message: a lone dot would deliver it empty."""
+        if not self.lost:
+            self.lost = reason
+            self._transport.abort()
+            self._rouse()
+
+    def data_received(self, data: bytes) -> None:
+        self._unread += len(data)
+        if self.lost or self._unread > MAX_UNREAD:
+            return self.abort("the server's reply is too long")
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        for line in lines:
+            if not (line[:3].isdigit() and b"200" <= line[:3] < b"600" and line[3:4] in b" -\r" and len(line) > 2):
+                return self.abort(f"the server's reply is not SMTP: {line[:80]!r}")
+            self._lines.append(line[4:].strip())
+            if line[3:4] != b"-":
+                text = b" ".join(self._lines)[:MAX_TEXT].decode(errors="replace")
+                self.replies.append(Reply(int(line[:3]), text if text.isprintable() else _CONTROL.sub(" ", text)))
+                self._lines.clear()
+        if 0 < self._wanted <= len(self.replies):
+            self._rouse()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.lost = self.lost or "the server closed the connection" + (f" ({exc})" if exc else "")
+        self._on_close()
+        self._rouse()
+
+    def pause_writing(self) -> None:
+        self._paused = True
+
+    def resume_writing(self) -> None:
+        self._paused = False
+        self._rouse()
+
+    async def _sleep(self, timeout: float) -> bool:
+        """False if nothing happened in that time."""
+        if self.lost:
+            return True
+        self._waiter = waiter = self._loop.create_future()
+        expired: list[bool] = []
+        timer = self._loop.call_later(timeout, self._rouse, expired)
+        try:
+            await waiter
+        finally:
+            timer.cancel()
+        return not expired
+
+    def _rouse(self, expired: list[bool] | None = None) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+            if expired is not None:
+                expired.append(True)

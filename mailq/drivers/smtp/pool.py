@@ -1,0 +1,156 @@
+"""The SMTP driver: a line of parcels, and connections that are opened as it grows and kept for a while."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections import deque
+
+from mailq.drivers.parcel import WITHDRAWN, Fate, Kind, Parcel
+from mailq.drivers.smtp.connect import Server, Unreachable, connect
+from mailq.drivers.smtp.session import Session
+
+IDLE = 30.0  # seconds that an unused connection is kept
+CAPPED = 30.0  # seconds to stay at fewer connections after the server refused one more
+
+log = logging.getLogger("mailq")
+
+
+class SmtpDriver:
+    def __init__(self, server: Server, connections: int) -> None:
+        self.overlap = True
+        self._server, self._most = server, connections
+        self._line: deque[Parcel] = deque()
+        self._carriers: set[asyncio.Task[None]] = set()
+        self._sleepers: list[asyncio.Future[None]] = []
+        self._open = 0
+        self._connecting = 0
+        self._capped_until = 0.0
+        self._barriers: list[asyncio.Future[None]] = []  # left by connections that closed
+
+    @property
+    def where(self) -> str:
+        return f"smtp {self._server}"
+
+    def submit(self, parcel: Parcel) -> None:
+        self._line.append(parcel)
+        self._staff()
+
+    def put_back(self, parcel: Parcel) -> None:
+        self._line.appendleft(parcel)
+        self._staff()
+
+    def poll(self) -> Parcel | None:
+        while self._line:
+            parcel = self._line.popleft()
+            if parcel.wanted():
+                return parcel
+            parcel.finish_all(WITHDRAWN)
+        return None
+
+    def withdraw(self) -> None:
+        self._turn_away(WITHDRAWN)
+
+    async def close(self) -> None:
+        self.withdraw()
+        for task in self._carriers:
+            task.cancel()
+        await asyncio.gather(*self._carriers, return_exceptions=True)
+
+    def _turn_away(self, fate: Fate) -> None:
+        while self._line:
+            self._line.popleft().finish_all(fate)
+
+    def _staff(self) -> None:
+        """Find a connection for the line: one that is idle, or else a new one."""
+        while self._sleepers:
+            if not (sleeper := self._sleepers.pop()).done():
+                return sleeper.set_result(None)
+        while (busy := self._open + self._connecting) < self._most and len(self._line) > self._connecting:
+            # Until one login has worked, try no more: a wrong password must not lock the account.
+            if busy and (not self._open or time.monotonic() < self._capped_until):
+                return
+            self._hire(None)
+
+    def _hire(self, parcel: Parcel | None) -> None:
+        self._connecting += 1
+        task = asyncio.create_task(self._carry(parcel))
+        self._carriers.add(task)
+        task.add_done_callback(self._carriers.discard)
+
+    async def _carry(self, parcel: Parcel | None) -> None:
+        """The life of one connection. `parcel` is one that must be the first on it."""
+        session = await self._connect(parcel)
+        if not session:
+            return
+        self._open += 1
+        again = None
+        try:
+            parcel = parcel or self.poll()
+            self._staff_others()
+            while parcel := parcel or await self._next(session):
+                if (again := await session.carry(parcel)) or not session.usable():
+                    break
+                parcel = None
+            session.link.quit()
+        except Exception as error:
+            log.exception("the SMTP connection failed")
+            for parcel in session.in_hand:
+                parcel.finish_all(Fate(Kind.UNKNOWN if parcel.handed_over else Kind.DEFERRED, repr(error)))
+        finally:
+            self._open -= 1
+            if session.in_hand:
+                session.link.abort("closed")
+            elif not session.link.lost:
+                session.link.quit()
+        if session.barrier and not session.barrier.done():
+            self._barriers.append(session.barrier)
+        if again:
+            self._hire(again)
+        self._staff_others()
+
+    def _staff_others(self) -> None:
+        if self._line:
+            self._staff()
+
+    async def _connect(self, parcel: Parcel | None) -> Session | None:
+        try:
+            try:
+                link = await connect(self._server)
+            except Unreachable as error:
+                if not error.passing or self._open:
+                    raise
+                await asyncio.sleep(0.1)
+                link = await connect(self._server)
+        except Unreachable as error:
+            if parcel:
+                self._line.appendleft(parcel)
+            if self._open:  # a cap on connections, or a passing fault: those that are open carry on
+                self._capped_until = time.monotonic() + CAPPED
+            elif self._connecting == 1:
+                self._turn_away(Fate(Kind.DOWN, str(error)))
+            link = None
+        finally:
+            self._connecting -= 1
+        if not link:
+            self._staff_others()
+            return None
+        return Session(link, self, self._server.timeout, self._barriers.pop() if self._barriers else None)
+
+    async def _next(self, session: Session) -> Parcel | None:
+        """The next parcel, or None when this connection has been idle too long or has gone stale."""
+        deadline = time.monotonic() + IDLE
+        while session.usable():
+            if parcel := self.poll():
+                return parcel
+            sleeper = asyncio.get_running_loop().create_future()
+            self._sleepers.append(sleeper)
+            try:
+                async with asyncio.timeout(deadline - time.monotonic()):
+                    await sleeper
+            except TimeoutError:
+                if sleeper in self._sleepers:
+                    self._sleepers.remove(sleeper)
+                break
+        return None

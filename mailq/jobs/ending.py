@@ -1,0 +1,72 @@
+"""How one run of a job ended."""
+
+from __future__ import annotations
+
+import traceback
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from mailq.errors import InvalidJob
+from mailq.jobs.data import dump_data
+from mailq.jobs.options import Duration, seconds
+
+MAX_RESULT = 4 << 20
+
+
+class Retry(Exception):
+    """Raise it in a handler to run the job again after a while, without using an attempt."""
+
+    after: float = 60
+
+    def __init__(self, after: Duration = 60) -> None:
+        super().__init__()
+        self.after = seconds("after", after)
+
+
+class Fail(Exception):
+    """Raise it in a handler to fail the job for good."""
+
+
+class Ending(Struct, frozen=True, gc=False):
+    """`error` uses an attempt; `retry` uses none; `fail` uses them all."""
+
+    kind: Literal["done", "error", "retry", "fail"]
+    result: str | None = None  # JSON; None keeps what was saved
+    error: str | None = None
+    trace: str = ""
+    note: str = ""  # for the log, so it holds nothing of the job's data
+    after: float = 0  # for a retry; zero keeps the job's place in line
+
+
+DONE = Ending("done")
+HANDED_BACK = Ending("retry", note="handed back")
+
+
+def stopped(kind: Literal["error", "fail"], reason: str) -> Ending:
+    """An ending in mailq's own words, which are fit for the log."""
+    return Ending(kind, error=reason, note=reason)
+
+
+def returned(value: object) -> Ending:
+    if value is None:
+        return DONE
+    try:
+        result = dump_data(value, "the result")
+        if len(result) > MAX_RESULT:
+            raise InvalidJob(f"the result is over {MAX_RESULT >> 20} MB")
+    except (InvalidJob, msgspec.EncodeError) as error:
+        # The work is done. Running it again would repeat its effects and return the same.
+        return Ending("done", error=f"the result was not kept: {error}", note="its result was not kept")
+    return Ending("done", result.decode())
+
+
+def raised(error: BaseException) -> Ending:
+    if isinstance(error, Retry):
+        return Ending("retry", error=str(error) or None, after=error.after)
+    trace = "".join(traceback.format_exception(error))
+    kind = type(error).__name__
+    if isinstance(error, Fail):
+        return Ending("fail", error=str(error) or kind, trace=trace, note="its handler raised Fail")
+    return Ending("error", error=traceback.format_exception_only(error)[0].strip(), trace=trace, note=kind)

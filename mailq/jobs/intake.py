@@ -1,0 +1,131 @@
+"""Takes in the jobs of one call: all are read and checked first, then written in short transactions."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import IO, NamedTuple
+
+import msgspec
+
+from mailq.errors import StoreError
+from mailq.jobs.options import Placement
+from mailq.jobs.record import Record
+from mailq.jobs.store import Store
+
+BATCH_JOBS = 500
+BATCH_BYTES = 8 << 20
+MEMORY_BYTES = 16 << 20
+INLINE_PAYLOAD = 256 << 10  # a larger one becomes a blob, so that claims stay light
+
+
+class Draft(NamedTuple):
+    """A job before it is placed."""
+
+    id: str
+    name: str
+    payload: bytes
+    lane: str = ""
+    label: str = ""
+    tags: tuple[str, ...] = ()
+    blobs: Mapping[str, bytes] = {}
+    essence: Callable[[], bytes] | None = None  # what a true repeat has in common, if not the whole payload
+
+
+def enqueue(
+    store: Store, drafts: Iterable[tuple[Draft, Placement]], *, bulk: bool, connection: object = None
+) -> list[str]:
+    """Add the drafts and return their ids. In `bulk`, the key is joined with a hash of each."""
+    blobs, batches = _Shelf(), _Shelf()
+    try:
+        batch: list[Record] = []
+        size = 0
+        for draft, placement in drafts:
+            if len(batch) >= BATCH_JOBS or size >= BATCH_BYTES:
+                batches.put(str(len(batches)), msgspec.msgpack.encode(batch))
+                batch, size = [], 0
+            record, held = _record(draft, placement, bulk)
+            batch.append(record)
+            size += len(record.payload or b"")
+            for hash, data in held.items():
+                size += blobs.put(hash, data)
+        ids = []
+        for name in batches:
+            ids += store.add(msgspec.msgpack.decode(batches[name], type=list[Record]), blobs, connection)
+        return ids + store.add(batch, blobs, connection) if batch else ids
+    finally:
+        blobs.close()
+        batches.close()
+
+
+def _record(draft: Draft, at: Placement, bulk: bool) -> tuple[Record, Mapping[str, bytes]]:
+    key, payload, blobs = at.key, draft.payload, draft.blobs
+    if bulk and key:
+        essence = draft.essence() if draft.essence else payload
+        key += ":" + hashlib.sha256(draft.name.encode() + b"\0" + essence).hexdigest()[:32]
+    if len(payload) > INLINE_PAYLOAD:
+        payload, blobs = b"", {hashlib.sha256(payload).hexdigest(): payload, **blobs}
+    record = Record(
+        id=draft.id,
+        name=draft.name,
+        queue=at.queue,
+        lane=draft.lane,
+        priority=at.priority,
+        max_attempts=at.max_attempts,
+        key=key,
+        label=draft.label,
+        tags=draft.tags,
+        blobs=tuple(blobs),
+        created=at.created,
+        expires=at.expires,
+        due=at.due,
+        payload=payload,
+    )
+    return record, blobs
+
+
+class _Shelf(Mapping[str, bytes]):
+    """Bytes by name: in memory up to a point, then in a temporary file."""
+
+    def __init__(self) -> None:
+        self._items: dict[str, bytes | range] = {}
+        self._size = 0
+        self._file: IO[bytes] | None = None
+
+    def put(self, name: str, data: bytes) -> int:
+        """Returns how many bytes were new."""
+        if name in self._items:
+            return 0
+        self._items[name] = data if self._size < MEMORY_BYTES else self._spill(data)
+        self._size += len(data)
+        return len(data)
+
+    def _spill(self, data: bytes) -> range:
+        import tempfile
+
+        try:
+            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+            start = self._file.tell()
+            self._file.write(data)
+            self._file.flush()
+        except OSError as error:
+            raise StoreError(f"can't hold the batch in a temporary file: {error}. Set TMPDIR") from error
+        return range(start, start + len(data))
+
+    def __getitem__(self, name: str) -> bytes:
+        item = self._items[name]
+        if isinstance(item, bytes):
+            return item
+        assert self._file
+        self._file.seek(item.start)
+        return self._file.read(len(item))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()

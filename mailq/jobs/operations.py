@@ -1,0 +1,49 @@
+"""What people do to stored jobs, written once for every store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from mailq.jobs.record import Record, new_token
+from mailq.jobs.store import Query, Store, Swap
+
+PAGE = 500
+
+
+def pages(store: Store, query: Query) -> Iterator[list[Record]]:
+    """Every match, newest first, a page at a time. The query's limit is ignored."""
+    query = replace(query, limit=PAGE)
+    while page := store.find(query):
+        yield page
+        if len(page) < PAGE:
+            return
+        query = replace(query, before=page[-1].id)
+
+
+def edit(store: Store, query: Query, change: Callable[[Record, int], Record | None]) -> list[str]:
+    """Apply `change(record, now)` to each match, again where another writer came first. Returns the ids changed."""
+    changed = []
+    for page in pages(store, query):
+        while page:
+            now = store.now()
+            wanted = [new for record in page if (new := change(record, now))]
+            refused = store.update(wanted, new_token(), durable=True) if wanted else set()
+            changed += [record.id for record in wanted if record.id not in refused]
+            page = store.find(replace(query, ids=list(refused), limit=PAGE)) if refused else []
+    return changed
+
+
+def edit_value(store: Store, name: str, change: Callable[[str | None], str | None]) -> str | None:
+    """Change one value of the key-value part atomically, and return what it then holds."""
+    while True:
+        old = store.get([name]).get(name)
+        new = change(old)
+        if new == old or store.swap([Swap(name, old, new)])[0]:
+            return new
+
+
+def payload_of(store: Store, record: Record) -> bytes | None:
+    """The payload of a record that was read with it, wherever it is kept."""
+    return store.blob(record.blobs[0]) if record.payload == b"" and record.blobs else record.payload

@@ -1,0 +1,71 @@
+"""A job as the store holds it. Times are milliseconds on the store's clock."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import time
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+State = Literal["waiting", "running", "done", "failed", "cancelled"]
+STATES: tuple[State, ...] = get_args(State)
+PENDING: tuple[State, ...] = ("waiting", "running")
+SPENT: tuple[State, ...] = ("done", "cancelled")  # these keep no payload and no blobs
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_sequence = itertools.count()
+
+
+class Record(Struct, frozen=True, gc=False):
+    # Fixed when the job is added.
+    id: str
+    name: str
+    queue: str = "default"
+    lane: str = ""  # opaque; slots and claims are per queue and lane
+    priority: int = 0
+    max_attempts: int | None = None  # None: as its handler says
+    key: str | None = None
+    label: str = ""  # one line to display
+    tags: tuple[str, ...] = ()  # opaque, indexed, without line breaks
+    blobs: tuple[str, ...] = ()  # SHA-256 in hex
+    created: int = 0
+    expires: int | None = None
+
+    # Written by `claim` and `update`.
+    state: State = "waiting"
+    due: int = 0
+    lease: int = 0  # while running: when the job is free again
+    attempts: int = 0  # finished attempts
+    lost: int = 0  # leases lost in a row
+    revived: int = 0  # manual retries
+    ended: int | None = None
+    error: str | None = None
+    result: str | None = None  # JSON
+    history: str | None = None  # JSON: the attempts that failed
+    token: str = ""  # changes at every write, and the next write must present it
+
+    # JSON. None when it is gone or was not asked for; empty when it is so large that it is `blobs[0]`.
+    payload: bytes | None = None
+
+
+def new_id() -> str:
+    """Sorts by time, and can't be guessed."""
+    return f"{time.time_ns() // 1000:013x}{next(_sequence) & 0xFFF:03x}{os.urandom(8).hex()}"
+
+
+def id_at(milliseconds: int) -> str:
+    """Sorts after every id made before that moment, and before the rest."""
+    return f"{max(milliseconds, 0) * 1000:013x}"
+
+
+def new_token() -> str:
+    return os.urandom(8).hex()
+
+
+def storable(text: str, limit: int) -> str:
+    """`text` cut to length, without what some stores refuse."""
+    text = text[:limit]
+    return text if text.isprintable() else _UNSTORABLE.sub("\ufffd", text)

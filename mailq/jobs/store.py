@@ -1,0 +1,118 @@
+"""What every store does. Retry, cancel, expiry, lost leases and pruning are written once, above it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from mailq.jobs.record import STATES, Record, State
+
+LOWEST_PRIORITY = -1_000_000
+HIGHEST_PRIORITY = 1_000_000
+
+
+class Query(Struct, frozen=True):
+    """Which records to find. Every field that is set must match."""
+
+    ids: Sequence[str] | None = None
+    states: Sequence[State] = STATES
+    queue: str | None = None
+    name: str | None = None
+    key: str | None = None
+    tag: str | None = None
+    tag_prefix: str | None = None  # past `limit` matches, the store chooses which to return
+    after: str | None = None  # ids greater than this
+    before: str | None = None  # ids less than this; the last id of a page gives the next page
+    ended_after: int | None = None  # inclusive
+    ended_before: int | None = None  # exclusive
+    lease_before: int | None = None
+    limit: int = 100
+    payloads: bool = False
+
+
+class Head(NamedTuple):
+    """The earliest due time among the waiting jobs of one queue, lane and priority."""
+
+    queue: str
+    lane: str
+    priority: int
+    due: int
+
+
+class Swap(NamedTuple):
+    """Set `name` to `new` if it now holds `old`. None stands for absent."""
+
+    name: str
+    old: str | None
+    new: str | None
+
+
+class Store(Protocol):
+    """Synchronous, and safe across threads, forks and processes. Any failure raises `StoreError`."""
+
+    @property
+    def where(self) -> str:
+        """The store's address for people, without its password."""
+
+    def now(self) -> int:
+        """The store's clock, in milliseconds. Cheap: it is read several times for each job."""
+
+    def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
+        """Add records in any state, with the blobs that they list, and sync them to disk.
+
+        Returns an id for each: its own, or that of the job which holds its key. Repeating a call adds
+        nothing. With `connection`, writes inside that open transaction of the caller's.
+        """
+
+    def claim(self, queue: str, lane: str, limit: int, lease: int, min_priority: int = LOWEST_PRIORITY) -> list[Record]:
+        """Mark due jobs as running for `lease` ms under a new token, and return them with their payloads.
+
+        Higher priority goes first, then the longest due, then the lowest id.
+        """
+
+    def update(self, records: Sequence[Record], token: str, *, durable: bool) -> set[str]:
+        """Write the changeable fields of each record whose stored token is its `.token`, and store `token`.
+
+        Returns the ids that were refused. Repeating a call refuses nothing new. A job that becomes done or
+        cancelled loses its payload and blobs, a cancelled one also its key. Unless `durable`, the write
+        need only reach the disk at the next `sync`.
+        """
+
+    def delete(self, records: Sequence[Record]) -> int:
+        """Delete each record whose stored token is still its `.token`, and all that only it used."""
+
+    def find(self, query: Query) -> list[Record]:
+        """Matching records, highest id first."""
+
+    def counts(
+        self, states: Sequence[State] = STATES, ended: tuple[int, int] | None = None
+    ) -> dict[tuple[str, State], int]:
+        """Jobs per queue and state, zeros left out; with `ended`, those that ended in [start, end)."""
+
+    def lanes(self) -> list[Head]:
+        """Where jobs wait, due or not."""
+
+    def blob(self, hash: str) -> bytes | None: ...
+
+    def get(self, names: Sequence[str]) -> dict[str, str]:
+        """The values of those names that have one."""
+
+    def scan(self, prefix: str, after: str = "", limit: int = 1000) -> dict[str, str]:
+        """Values whose name starts with `prefix` and sorts after `after`, in order of name."""
+
+    def swap(self, swaps: Sequence[Swap]) -> list[bool]:
+        """Apply each swap atomically, and durably. Says which took effect."""
+
+    def wait(self, seconds: float) -> None:
+        """Block until a job may have become due, `wake` is called or the time is up. A hint; never raises."""
+
+    def wake(self) -> None:
+        """End a `wait` in this process."""
+
+    def sync(self) -> None:
+        """Put on disk what `claim` and `update` left unsynced. Cheap when that is nothing."""
+
+    def close(self) -> None:
+        """Let go of connections. The next call opens them again."""

@@ -1,0 +1,231 @@
+"""`Mail`: the builder."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Unpack
+
+from msgspec.structs import replace
+
+from mailq.app import App, current, transaction
+from mailq.chain import step, warn_if_dropped
+from mailq.delivery.draft import draft
+from mailq.errors import InvalidJob, InvalidMail, InvalidMailOption, Receipt
+from mailq.jobs.intake import Draft, enqueue
+from mailq.jobs.options import Options, Placement, place
+from mailq.message.address import AddressLike, parse_address, parse_addresses
+from mailq.message.attachment import Source, load_attachment
+from mailq.message.headers import check_header, check_subject
+from mailq.message.model import Body, Message
+from mailq.offload import off_loop
+from mailq.sealing import Sealed, seal
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+    from email.message import Message as StandardMessage
+
+Addresses = AddressLike | Iterable[AddressLike]
+
+MAX_FILES = 1000
+MAX_HEADERS = 200
+
+_EMPTY = Message()
+_RELAY_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
+_HTTPS_URL = re.compile(r"https://[!#-;=?-~]+")
+
+
+class Mail:
+    """A mail being written. It is immutable: each step returns a new one."""
+
+    __slots__ = ("_blobs", "_message", "_used")
+
+    def __init__(self) -> None:
+        self._message = _EMPTY
+        self._blobs: Mapping[str, bytes] = {}
+        self._used = True
+
+    def __repr__(self) -> str:
+        return f"<Mail to {', '.join(self._message.recipients()) or 'nobody'}: {self._message.subject!r}>"
+
+    def __del__(self) -> None:
+        if not self._used:
+            warn_if_dropped()
+
+    @step
+    def to(self, *addresses: Addresses) -> Mail:
+        """Add recipients. A string is exactly one address."""
+        return self._with(to=self._message.to + parse_addresses(addresses))
+
+    @step
+    def cc(self, *addresses: Addresses) -> Mail:
+        return self._with(cc=self._message.cc + parse_addresses(addresses))
+
+    @step
+    def bcc(self, *addresses: Addresses) -> Mail:
+        return self._with(bcc=self._message.bcc + parse_addresses(addresses))
+
+    @step
+    def reply_to(self, *addresses: Addresses) -> Mail:
+        return self._with(reply_to=self._message.reply_to + parse_addresses(addresses))
+
+    @step
+    def from_(self, address: AddressLike) -> Mail:
+        return self._with(from_=parse_address(address))
+
+    @step
+    def return_path(self, address: AddressLike) -> Mail:
+        """Where bounces go, if not to the sender."""
+        return self._with(return_path=parse_address(address).email)
+
+    @step
+    def subject(self, subject: str) -> Mail:
+        return self._with(subject=check_subject(subject))
+
+    @step
+    def text(self, text: str) -> Mail:
+        return self._with_body("text/plain", text)
+
+    @step
+    def html(self, html: str) -> Mail:
+        """The HTML body, sent exactly as given."""
+        return self._with_body("text/html", html)
+
+    @step
+    def header(self, name: str, value: str) -> Mail:
+        """Set a header, in place of any earlier one of that name."""
+        header = check_header(name, value)
+        lower = name.lower()
+        if lower == "message-id":
+            return self._with(message_id=header[1])
+        others = [other for other in self._message.headers if other[0].lower() != lower]
+        if len(others) >= MAX_HEADERS:
+            raise InvalidMail(f"the mail has over {MAX_HEADERS} headers")
+        return self._with(headers=(*others, header))
+
+    @step
+    def attach(self, source: Source, name: str | None = None, content_type: str | None = None) -> Mail:
+        """Attach a path, bytes or a binary file. It is read now."""
+        return self._with_file(source, name, content_type, None)
+
+    @step
+    def embed(
+        self, source: Source, cid: str | None = None, name: str | None = None, content_type: str | None = None
+    ) -> Mail:
+        """Add an image for `<img src="cid:...">`. The `cid` defaults to its file name."""
+        return self._with_file(source, name, content_type, cid or "")
+
+    @step
+    def unsubscribe(self, url: str) -> Mail:
+        """Offer one-click unsubscribe (RFC 8058). The URL must take a POST."""
+        if not isinstance(url, str) or not _HTTPS_URL.fullmatch(url):
+            raise InvalidMail(f"{url!r:.200} can't unsubscribe in one click: give an https:// URL, percent-encoded")
+        return self.header("List-Unsubscribe", f"<{url}>").header("List-Unsubscribe-Post", "List-Unsubscribe=One-Click")
+
+    @step
+    def via(self, relay: str) -> Mail:
+        """Send by this relay and no other."""
+        if not isinstance(relay, str) or not _RELAY_NAME.fullmatch(relay):
+            raise InvalidMail(f"{relay!r:.80} is not a relay name: use 1 to 64 letters, digits, '_', '.' and '-'")
+        return self._with(via=relay)
+
+    @classmethod
+    def from_message(cls, message: StandardMessage) -> Mail:
+        """A mail from any standard-library message. Its MIME structure is kept; Bcc moves to the envelope."""
+        from mailq.message.adopt import adopt
+
+        mail = cls()
+        mail._message, mail._blobs = adopt(message, current().settings.mail_max_size)
+        return mail
+
+    def queue(self, **options: Unpack[Options]) -> str:
+        """Store the mail for a worker to send, and return its job's id. It is on disk when this returns."""
+        return _enqueue([self], options, bulk=False)[0]
+
+    @staticmethod
+    def queue_many(mails: Iterable[Mail], **options: Unpack[Options]) -> list[str]:
+        """Queue them all, or none if one is bad."""
+        if not isinstance(mails, Iterable):
+            raise InvalidMail(f"queue_many takes an iterable of Mail, not {type(mails).__name__}")
+        return _enqueue(mails, options, bulk=True)
+
+    def send(self) -> Receipt:
+        """Deliver now, without the queue. Raises `DeliveryError` unless every recipient was accepted."""
+        return self._start_sending().result()
+
+    async def aqueue(self, **options: Unpack[Options]) -> str:
+        self._used = True
+        return await off_loop(self.queue, **options)
+
+    @staticmethod
+    async def aqueue_many(mails: Iterable[Mail], **options: Unpack[Options]) -> list[str]:
+        return await off_loop(Mail.queue_many, mails, **options)
+
+    async def asend(self) -> Receipt:
+        import asyncio
+
+        return await asyncio.wrap_future(self._start_sending())
+
+    def as_bytes(self) -> bytes:
+        """The message as it would be sent."""
+        from mailq.message.mime import compose, encode_file
+
+        _, message, _, blobs = self._seal(current())
+        return b"".join(
+            compose(message, {file: encode_file(message, file, blobs[file.hash]) for file in message.files()})
+        )
+
+    def _start_sending(self) -> Future[Receipt]:
+        app = current()
+        sealed = self._seal(app)
+        return app.sender.send(sealed.message, sealed.blobs)
+
+    def _seal(self, app: App) -> Sealed:
+        self._used = True
+        return seal(app, self._message, self._blobs)
+
+    def _with(self, **changes: Any) -> Mail:
+        mail = object.__new__(type(self))
+        mail._used, self._used = False, True
+        mail._message, mail._blobs = replace(self._message, **changes), self._blobs
+        return mail
+
+    def _with_body(self, content_type: str, content: str) -> Mail:
+        if not isinstance(content, str):
+            raise InvalidMail(f"a body must be a string, not {type(content).__name__}")
+        self._refuse_if_adopted()
+        others = [body for body in self._message.bodies if body.content_type != content_type]
+        return self._with(bodies=(*others, Body(content_type, content)))
+
+    def _with_file(self, source: Source, name: str | None, content_type: str | None, cid: str | None) -> Mail:
+        self._refuse_if_adopted()
+        files = self._message.attachments
+        if len(files) >= MAX_FILES:
+            raise InvalidMail(f"the mail has over {MAX_FILES:,} attachments; send an archive instead")
+        room = current().settings.mail_max_size - sum(file.size for file in files)
+        file, data = load_attachment(source, name, content_type, cid, room)
+        if file.cid and any(other.cid == file.cid for other in files):
+            raise InvalidMail(f"two embedded files have the cid {file.cid!r}; give one another cid=")
+        mail = self._with(attachments=(*files, file))
+        mail._blobs = {**self._blobs, file.hash: data}
+        return mail
+
+    def _refuse_if_adopted(self) -> None:
+        if self._message.entity:
+            raise InvalidMail("a mail from from_message() keeps its content; change that message instead")
+
+
+def _enqueue(mails: Iterable[Mail], options: Options, bulk: bool) -> list[str]:
+    app = current()
+    try:
+        placement = place(options, app.store.now())
+    except InvalidJob as error:
+        raise InvalidMailOption(str(error)) from None
+
+    def drafts() -> Iterator[tuple[Draft, Placement]]:
+        for mail in mails:
+            if not isinstance(mail, Mail):
+                raise InvalidMail(f"queue_many takes an iterable of Mail, and this one holds a {type(mail).__name__}")
+            yield draft(*mail._seal(app)), placement
+
+    return enqueue(app.store, drafts(), bulk=bulk, connection=transaction(app, options.get("connection")))

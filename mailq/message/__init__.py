@@ -1,0 +1,1 @@
+"""A mail as plain data, and its bytes on the wire."""

@@ -1,0 +1,100 @@
+"""Reads what is attached, at the call, so that the worker needs none of the caller's files."""
+
+from __future__ import annotations
+
+import hashlib
+import mimetypes
+import os
+import re
+from typing import IO
+
+from mailq.errors import InvalidMail
+from mailq.message.model import Attachment
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+
+MAX_FILE_NAME = 255
+BINARY = "application/octet-stream"
+
+_TOKEN = r"[A-Za-z0-9!#$&^_.+-]{1,127}"
+_CONTENT_TYPE = re.compile(rf'{_TOKEN}/{_TOKEN}(; ?{_TOKEN}=({_TOKEN}|"[ !#-\[\]-~]{{0,127}}")){{0,3}}')
+_CID = re.compile(r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~.@-]{1,200}")
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_BLOCK = 1 << 20
+
+
+def load_attachment(
+    source: Source, name: str | None, content_type: str | None, cid: str | None, room: int
+) -> tuple[Attachment, bytes]:
+    """Describe and read `source`. A `cid` of "" means its file name. Over `room` bytes is refused."""
+    if name is None:
+        path = source if isinstance(source, (str, os.PathLike)) else getattr(source, "name", None)
+        name = os.path.basename(path) if isinstance(path, (str, os.PathLike)) else cid or "attachment"
+    data = _read(source, room)
+    if not isinstance(name, str) or not name.strip() or len(name) > MAX_FILE_NAME or _UNSAFE.search(name):
+        raise InvalidMail(f"{name!r:.300} is not a file name: give name= 1 to {MAX_FILE_NAME} characters on one line")
+    name = name.strip()
+    if cid is not None and not (isinstance(cid, str) and _CID.fullmatch(cid := cid or name)):
+        raise InvalidMail(f"{cid!r:.300} can't be a content id: give cid= in ASCII without spaces, such as 'logo'")
+    if content_type is None:
+        content_type = _guess_type(name, data)
+    elif not isinstance(content_type, str) or not _CONTENT_TYPE.fullmatch(content_type):
+        raise InvalidMail(f"{content_type!r:.300} is not a content type; write it like 'application/pdf'")
+    return Attachment(name, content_type, hashlib.sha256(data).hexdigest(), len(data), cid or ""), data
+
+
+def too_large() -> InvalidMail:
+    return InvalidMail("the mail is larger than MAIL_MAX_SIZE; send a link instead, or raise that setting")
+
+
+def _read(source: Source, room: int) -> bytes:
+    if isinstance(source, (bytes, bytearray, memoryview)):
+        if memoryview(source).nbytes > room:
+            raise too_large()
+        return bytes(source)
+    if not isinstance(source, (str, os.PathLike)):
+        return _read_file(source, room)
+    try:
+        with open(source, "rb", buffering=0) as file:
+            if os.fstat(file.fileno()).st_size > room:
+                raise too_large()
+            return _read_file(file, room)
+    except InvalidMail:
+        raise
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InvalidMail(f"can't attach {os.fspath(source)!r:.300}: {reason}. A string is a path") from None
+
+
+def _read_file(file: IO[bytes], room: int) -> bytes:
+    if not hasattr(file, "read"):
+        raise InvalidMail(f"an attachment is a path, bytes or a binary file, not {type(file).__name__}")
+    blocks = []
+    try:
+        # A buffer that was just written stands at its end, and the caller means all of it.
+        if hasattr(file, "seekable") and file.seekable():
+            file.seek(0)
+        while (block := file.read(_BLOCK)) and isinstance(block, bytes) and (room := room - len(block)) >= 0:
+            blocks.append(block)
+    except UnicodeDecodeError:
+        block = None
+    except (OSError, ValueError) as error:
+        raise InvalidMail(f"can't read the attachment: {error}") from None
+    if not isinstance(block, bytes):
+        raise InvalidMail("the attachment is open as text; open it with 'rb'")
+    if room < 0:
+        raise too_large()
+    return b"".join(blocks)
+
+
+def _guess_type(name: str, data: bytes) -> str:
+    guessed, compression = mimetypes.guess_type("file" + os.path.splitext(name)[1])
+    if guessed is None or compression:
+        return BINARY
+    if guessed.startswith("text/") and not data.isascii():
+        try:
+            data.decode()
+        except UnicodeDecodeError:
+            return guessed
+        return f"{guessed}; charset=utf-8"
+    return guessed

@@ -1,0 +1,97 @@
+"""The message as data. Its JSON form is what the store keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct, field
+
+from mailq.errors import InvalidMail
+from mailq.message.address import Address
+
+VERSION = 1
+
+
+class Body(Struct, frozen=True, gc=False):
+    """One of the alternative forms of the text."""
+
+    content_type: str
+    content: str
+
+
+class Attachment(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A file, whose bytes are kept apart under their hash. With a `cid` it is shown inside the HTML."""
+
+    name: str
+    content_type: str
+    hash: str
+    size: int
+    cid: str = ""
+
+
+class Message(Struct, frozen=True, omit_defaults=True, gc=False):
+    version: int = 0  # set when the mail is sealed, so that it is never omitted
+    message_id: str = ""
+    from_: Address | None = field(default=None, name="from")
+    return_path: str = ""
+    to: tuple[Address, ...] = ()
+    cc: tuple[Address, ...] = ()
+    bcc: tuple[Address, ...] = ()
+    reply_to: tuple[Address, ...] = ()
+    subject: str = ""
+    headers: tuple[tuple[str, str], ...] = ()
+    bodies: tuple[Body, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+    # A finished MIME entity (Content-* headers, a blank line, content; CRLF) that replaces the two above.
+    entity: Attachment | None = None
+    via: str = ""
+
+    def recipients(self) -> list[str]:
+        """Who gets a copy, each once whatever the letter case."""
+        unique: dict[str, str] = {}
+        for address in self.to + self.cc + self.bcc:
+            unique.setdefault(address.email.lower(), address.email)
+        return list(unique.values())
+
+    def sender(self) -> str:
+        """The envelope sender, where bounces go."""
+        return self.return_path or (self.from_.email if self.from_ else "")
+
+    def files(self) -> Iterator[Attachment]:
+        yield from self.attachments
+        if self.entity:
+            yield self.entity
+
+    def body(self, content_type: str) -> str | None:
+        return next((body.content for body in self.bodies if body.content_type.startswith(content_type)), None)
+
+
+def _plain_text(value: object) -> str:
+    """Subclasses of str, such as the markup that template engines return, are stored as their text."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    raise NotImplementedError
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_plain_text)
+_decoder = msgspec.json.Decoder(Message)
+
+
+def dump_message(message: Message) -> bytes:
+    try:
+        return _encoder.encode(message)
+    except UnicodeEncodeError:
+        raise InvalidMail("the mail holds a lone surrogate, which is not text; decode its source as UTF-8") from None
+
+
+def load_message(payload: bytes) -> Message:
+    try:
+        message = _decoder.decode(payload)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InvalidMail(f"the stored mail is unreadable: {error}") from None
+    if message.version != VERSION:
+        raise InvalidMail(f"the stored mail has format {message.version}, and this mailq reads format {VERSION}")
+    if not message.from_ or not (message.to or message.cc or message.bcc):
+        raise InvalidMail("the stored mail is unreadable: it has no sender or no recipient")
+    return message

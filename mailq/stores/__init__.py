@@ -1,0 +1,34 @@
+"""The stores, and the one place that picks among them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from mailq.errors import ConfigError
+from mailq.jobs.store import Store
+
+
+def open_store(url: str, home: Path, file_mode: int) -> Store:
+    """The store that `url` names. It connects, and is made, on first use."""
+    scheme = url.partition("://")[0].partition("+")[0].lower()
+    if scheme == "sqlite":
+        from mailq.stores.sql.sqlite import open_sqlite
+
+        return open_sqlite(url, home, file_mode)
+    if scheme in ("postgres", "postgresql"):
+        from mailq.stores.sql.postgres import open_postgres
+
+        return open_postgres(url)
+    if scheme in ("mysql", "mariadb"):
+        from mailq.stores.sql.mysql import open_mysql
+
+        return open_mysql(url)
+    if scheme in ("redis", "rediss"):
+        from mailq.stores.redis import open_redis
+
+        return open_redis(url)
+    if scheme == "file":
+        from mailq.stores.files import open_files
+
+        return open_files(url, home, file_mode)
+    raise ConfigError("QUEUE_URL must start with sqlite:///, postgresql://, mysql://, redis:// or file://")

@@ -1,0 +1,1 @@
+"""One store for every SQL database. A dialect holds only what differs."""

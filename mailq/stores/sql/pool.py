@@ -1,0 +1,104 @@
+"""A few connections, opened on demand, shared by threads and never carried over a fork."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, Generic, Protocol, TypeVar
+
+
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+C = TypeVar("C", bound=Closable)
+
+_pools: weakref.WeakSet[Pool[Any]] = weakref.WeakSet()
+_emptied: list[Pool[Any]] = []
+_forking = threading.Lock()
+
+
+class Pool(Generic[C]):
+    def __init__(self, connect: Callable[[], C], size: int) -> None:
+        self._connect, self._size = connect, size
+        self._idle: list[C] = []
+        self._reset()
+        with _forking:
+            _pools.add(self)
+
+    def take(self) -> C:
+        """A connection for this thread alone, until `give` or `drop`."""
+        if self._pid != os.getpid():  # forked by a server that runs no fork hooks
+            self.close()
+            self._reset()
+        self._permits.get()
+        try:
+            return self._idle.pop()
+        except IndexError:
+            pass
+        try:
+            return self._connect()
+        except BaseException:
+            self._permits.put(None)
+            raise
+
+    def give(self, connection: C) -> None:
+        self._idle.append(connection)
+        self._permits.put(None)
+
+    def drop(self, connection: C) -> None:
+        with suppress(Exception):
+            connection.close()
+        self._permits.put(None)
+
+    def close(self) -> None:
+        """Close the idle connections."""
+        with suppress(IndexError):
+            while connection := self._idle.pop():
+                with suppress(Exception):
+                    connection.close()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._permits: SimpleQueue[None] = SimpleQueue()
+        for _ in range(self._size):
+            self._permits.put(None)
+
+
+def _before_fork() -> None:
+    # A child that inherits an open SQLite file believes that it holds its parent's locks, and can lose writes.
+    _forking.acquire()
+    for pool in list(_pools):
+        if pool._pid == os.getpid():
+            for _ in range(pool._size):
+                pool._permits.get()
+            pool.close()
+            _emptied.append(pool)
+
+
+def _after_fork(in_child: bool) -> None:
+    while _emptied:
+        pool = _emptied.pop()
+        if in_child:
+            pool._reset()
+        else:
+            for _ in range(pool._size):
+                pool._permits.put(None)
+    _forking.release()
+
+
+def _after_fork_in_child() -> None:
+    if _forking.locked():
+        _after_fork(in_child=True)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(in_child=False),
+        after_in_child=_after_fork_in_child,
+    )

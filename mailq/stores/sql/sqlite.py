@@ -1,0 +1,192 @@
+"""SQLite: a file that is made on first use."""
+
+from __future__ import annotations
+
+import logging
+import os
+import random
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+from mailq.errors import ConfigError, StoreError
+from mailq.stores.doorbell import Doorbell
+from mailq.stores.sql import schema
+from mailq.stores.sql.database import Row, Session
+from mailq.stores.sql.pool import Pool
+from mailq.stores.sql.store import SqlStore
+
+T = TypeVar("T")
+
+PATIENCE = 30  # seconds to wait for another process's lock
+log = logging.getLogger("mailq")
+
+
+def open_sqlite(url: str, home: Path, file_mode: int) -> SqlStore:
+    rest = url.partition("://")[2].partition("?")[0]
+    if not rest.startswith("/") or rest in ("/", "/:memory:"):
+        raise ConfigError("QUEUE_URL must name a file: sqlite:///relative.sqlite3 or sqlite:////absolute.sqlite3")
+    return SqlStore(Sqlite(home / Path(unquote(rest[1:])).expanduser(), file_mode))
+
+
+class _Connection(sqlite3.Connection):
+    file: os.stat_result
+    wal = False
+    durable = True
+
+    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        return self.execute(sql, values).fetchall()
+
+    def many(self, sql: str, rows: Sequence[Row]) -> int:
+        return self.executemany(sql, rows).rowcount
+
+
+class Sqlite:
+    def __init__(self, path: Path, file_mode: int) -> None:
+        self._path, self._mode = str(path), file_mode
+        self._writer = Pool(self._connect, 1)
+        self._readers = Pool(self._connect, 4)
+        self._unsynced = False
+        self._bell = Doorbell(Path(f"{path}-wake"), file_mode)
+        self.ring, self.wait, self.wake = self._bell.ring, self._bell.wait, self._bell.wake
+
+    @property
+    def where(self) -> str:
+        return f"sqlite:///{self._path}"
+
+    def now(self) -> int:
+        return time.time_ns() // 1_000_000
+
+    def read(self, work: Callable[[Session], T]) -> T:
+        return self._run(self._readers, work)
+
+    def write(self, work: Callable[[Session], T], *, durable: bool) -> T:
+        def transaction(connection: _Connection) -> T:
+            if connection.durable != durable and connection.wal:  # without WAL, only FULL is safe
+                connection.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
+                connection.durable = durable
+            changes = connection.total_changes
+            connection.execute("BEGIN IMMEDIATE")
+            result = work(connection)
+            connection.execute("COMMIT")
+            if connection.total_changes != changes:
+                self._unsynced = not connection.durable
+            return result
+
+        return self._run(self._writer, transaction)
+
+    def sync(self) -> None:
+        if self._unsynced:  # a synced commit carries all earlier ones to the disk
+            self.write(lambda db: db.rows("UPDATE mailq_schema SET synced_at = ?", (self.now(),)), durable=True)
+
+    def close(self) -> None:
+        self._readers.close()
+        self._writer.close()
+        self._bell.close()
+
+    def _run(self, pool: Pool[_Connection], work: Callable[[_Connection], T]) -> T:
+        # SQLite's own waiting sleeps up to 100 ms at a time, which starves a worker beside busy producers.
+        started = time.monotonic()
+        while True:
+            try:
+                return self._once(pool, work)
+            except (sqlite3.Error, OSError) as error:
+                waited = time.monotonic() - started
+                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                if code not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL) or waited > PATIENCE:
+                    pool.close()
+                    raise self._explain(error, code) from error
+                time.sleep(random.uniform(0.0001, 0.001 + min(waited / 50, 0.05)))
+
+    def _once(self, pool: Pool[_Connection], work: Callable[[_Connection], T]) -> T:
+        connection = pool.take()
+        while not self._is_current(connection):
+            log.warning("%s was deleted or replaced; opening it anew", self._path)
+            pool.drop(connection)
+            self._readers.close()
+            self._writer.close()
+            connection = pool.take()
+        try:
+            return work(connection)
+        finally:
+            try:
+                connection.rollback()  # does nothing after a commit
+            finally:
+                pool.give(connection)
+
+    def _is_current(self, connection: _Connection) -> bool:
+        try:
+            return os.path.samestat(connection.file, os.stat(self._path))
+        except OSError:
+            return False
+
+    def _connect(self) -> _Connection:
+        self._create_file()
+        connection = sqlite3.connect(
+            self._path,
+            timeout=0,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Connection,
+            cached_statements=512,
+        )
+        try:
+            connection.file = os.stat(self._path)
+            for pragma in (
+                "synchronous = FULL",
+                "fullfsync = ON",
+                "secure_delete = ON",
+                "journal_size_limit = 33554432",
+            ):
+                connection.execute(f"PRAGMA {pragma}")
+            self._prepare(connection)
+            connection.wal = connection.rows("PRAGMA journal_mode")[0][0] == "wal"
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _create_file(self) -> None:
+        # Looked for first: once the file exists, they may be another process's.
+        leftovers = [name for name in (f"{self._path}-wal", f"{self._path}-shm") if os.path.exists(name)]
+        if os.path.exists(self._path):
+            return
+        os.makedirs(os.path.dirname(self._path), exist_ok=True)
+        with suppress(FileExistsError):
+            os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, self._mode))
+            for name in leftovers:
+                Path(name).unlink(missing_ok=True)
+            os.chmod(self._path, self._mode)  # whatever the umask
+            log.info("created the store %s", self._path)
+
+    def _prepare(self, connection: _Connection) -> None:
+        exists = "SELECT 1 FROM sqlite_master WHERE name = 'mailq_schema'"
+        if not connection.rows(exists):
+            # The journal mode is stored in the file, so an app's own database keeps the one it has.
+            if not connection.rows("SELECT 1 FROM sqlite_master LIMIT 1"):
+                connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute("BEGIN IMMEDIATE")
+            if not connection.rows(exists):
+                for statement in schema.STATEMENTS:
+                    connection.execute(statement)
+            connection.execute("COMMIT")
+        schema.check_version(connection.rows("SELECT version FROM mailq_schema")[0][0], self._path)
+
+    def _explain(self, error: Exception, code: int) -> StoreError:
+        advice = ""
+        if isinstance(error, PermissionError) or code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
+            advice = (
+                ". This user must be able to write the file and its folder. If the app and the worker are different"
+                " users, give them one group, set QUEUE_FILE_MODE=0660 and chmod the existing files"
+            )
+        elif code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            advice = ". Check that its disk has room"
+        elif code == sqlite3.SQLITE_NOTADB:
+            advice = ". Check QUEUE_URL"
+        elif code == sqlite3.SQLITE_BUSY:
+            advice = f". Another process has held its write lock for over {PATIENCE} s"
+        return StoreError(f"can't use the store {self._path}: {error}{advice}")

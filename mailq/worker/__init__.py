@@ -1,0 +1,1 @@
+"""Claims jobs, runs them and records how they ended. Knows nothing of mail."""

@@ -1,0 +1,221 @@
+"""The worker: watches the store, gives each queue its slots, keeps leases, and stops cleanly."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from mailq.errors import StoreError
+from mailq.jobs.definition import Definition
+from mailq.jobs.handler import Handler
+from mailq.jobs.operations import edit
+from mailq.jobs.policy import Rules, reclaimed
+from mailq.jobs.store import Head, Query, Store
+from mailq.worker.lane import Lane
+from mailq.worker.ledger import Ledger
+from mailq.worker.pools import Pool
+from mailq.worker.runner import Runner
+from mailq.worker.thread import CallThread
+
+Mode = Literal["forever", "drain", "once"]
+
+POLL = 0.25  # seconds between looks at the store when nothing rings
+TICK = 0.5
+PATIENCE = 1.05  # a drain waits for a gate that opens within this many seconds
+
+log = logging.getLogger("mailq")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a worker works."""
+
+    rules: Rules
+    timeout: float
+    lease: float
+    concurrency: int
+    grace: float = 25
+    queues: Mapping[str, int | None] | None = None  # only these, each with its slots; None for all
+
+
+class Worker:
+    """Make it inside the loop that runs it."""
+
+    def __init__(
+        self, store: Store, plan: Plan, definitions: Mapping[str, Definition], handlers: Sequence[Handler], pool: Pool
+    ) -> None:
+        self.ledger = Ledger(store, plan.lease)
+        self._store, self._plan, self._pool = store, plan, pool
+        self._handlers = {handler.lane: handler for handler in handlers}
+        self._runner = Runner(self.ledger, definitions, pool, plan.rules, plan.timeout)
+        self._lanes: dict[tuple[str, str], Lane] = {}
+        self._stirred = asyncio.Event()
+        self._deadline: float | None = None  # set once it is stopping
+
+    def stop(self) -> None:
+        """Finish what is running, within the grace period. Called again, wait no longer."""
+        self._deadline = time.monotonic() + (self._plan.grace if self._deadline is None else 0)
+        self._stirred.set()
+
+    async def run(self, mode: Mode) -> int:
+        """Returns how many jobs ran. Unless it runs forever, a store that is down raises `StoreError`."""
+        chores = [asyncio.create_task(self._keep_up()), asyncio.create_task(self._keep_leases())]
+        if mode == "forever":
+            chores.append(asyncio.create_task(self._listen()))
+        else:
+            self.ledger.on_flushed = self._stir_if_idle
+        try:
+            if mode != "forever":
+                await self._reclaim()
+            await (self._work_once() if mode == "once" else self._work(drain=mode == "drain"))
+        finally:
+            try:
+                await self._wind_down()
+            finally:
+                for chore in chores:
+                    chore.cancel()
+                await asyncio.gather(*chores, return_exceptions=True)
+                self.ledger.close()
+        if self.ledger.trouble and mode != "forever":
+            raise self.ledger.trouble
+        return self._runner.ran
+
+    async def _work(self, drain: bool) -> None:
+        while self._deadline is None:
+            self._stirred.clear()
+            settled, ran = self._idle() and self.ledger.flushed, self._runner.ran
+            try:
+                due, pause = await self._look()
+            except StoreError:
+                if drain:
+                    raise
+                due, pause = [], POLL
+            now = time.monotonic()
+            lanes = {self._lane(head): None for head in due}
+            shut = [lane.opens_at - now for lane in lanes if lane.opens_at > now]
+            out_of_reach = sum(wait > PATIENCE for wait in shut) == len(lanes)
+            if drain and out_of_reach and settled and self._idle() and ran == self._runner.ran:
+                return
+            for lane in lanes:
+                if lane.opens_at <= now or now > lane.asked_at + POLL:
+                    lane.kick()
+            self._lanes = {key: lane for key, lane in self._lanes.items() if not lane.idle or lane in lanes}
+            await self._rest(min([pause, *shut]))
+
+    async def _work_once(self) -> None:
+        due, _ = await self._look()
+        for head in sorted(due, key=lambda head: (-head.priority, head.due)):
+            if await self._lane(head).take(1):
+                break
+        while self._deadline is None and not self._idle():
+            self._stirred.clear()
+            await self._rest(POLL)
+
+    async def _look(self) -> tuple[list[Head], float]:
+        """The lanes that have due jobs for this worker, and the seconds until it should look again."""
+        heads = await self.ledger.call(self._store.lanes)
+        if self.ledger.flushed:
+            self.ledger.recovered()
+        now, queues = self._store.now(), self._plan.queues
+        heads = [head for head in heads if queues is None or head.queue in queues]
+        waits = [(head.due - now) / 1000 for head in heads if head.due > now]
+        return [head for head in heads if head.due <= now], min([POLL, *waits])
+
+    def _lane(self, head: Head) -> Lane:
+        key = (head.queue, head.lane)
+        if key not in self._lanes:
+            handler = self._handlers.get(head.lane.partition(":")[0])
+            slots = (self._plan.queues or {}).get(head.queue) or self._plan.concurrency
+            slots = handler.slots(head.lane) if handler else slots
+            self._lanes[key] = Lane(key, slots, handler, self.ledger, self._runner, self._stir_if_idle)
+        return self._lanes[key]
+
+    def _idle(self) -> bool:
+        return all(lane.idle for lane in self._lanes.values())
+
+    def _stir_if_idle(self) -> None:
+        if self._idle():
+            self._stirred.set()
+
+    async def _rest(self, seconds: float) -> None:
+        timer = asyncio.get_running_loop().call_later(seconds, self._stirred.set)
+        await self._stirred.wait()
+        timer.cancel()
+
+    async def _listen(self) -> None:
+        thread = CallThread().start("mailq-wait")
+        try:
+            while True:
+                await thread.call(partial(self._store.wait, POLL))
+                self._stirred.set()
+                await asyncio.sleep(0.002)  # a busy producer's rings are heard as one
+        finally:
+            self._store.wake()
+            thread.close()
+
+    async def _keep_leases(self) -> None:
+        while True:
+            await asyncio.sleep(min(TICK, self._plan.lease / 6))
+            with suppress(StoreError):
+                self.ledger.renew()
+                for lane in self._lanes.values():
+                    lane.give_back_stale()
+
+    async def _keep_up(self) -> None:
+        while True:
+            await asyncio.sleep(TICK)
+            with suppress(StoreError):
+                await self._reclaim()
+                await self._tidy()
+
+    async def _tidy(self) -> None:
+        await self.ledger.call(self._store.sync)
+        for handler in self._handlers.values():
+            await handler.tick()
+
+    async def _reclaim(self) -> None:
+        """Make the jobs of dead workers due again."""
+        ledger = self.ledger
+
+        def work() -> list[str]:
+            now = self._store.now()
+            if ledger.trouble or now < ledger.calm_from:
+                return []
+            query = Query(states=["running"], lease_before=now)
+            return edit(self._store, query, lambda record, _: None if record.id in ledger.held else reclaimed(record))
+
+        if ids := await ledger.call(work):
+            log.warning("%d jobs are due again: their worker's lease ran out", len(ids))
+            self._stirred.set()
+
+    async def _wind_down(self) -> None:
+        self._deadline = self._deadline or time.monotonic() + self._plan.grace
+        for lane in self._lanes.values():
+            lane.stop()
+        for handler in self._handlers.values():
+            handler.stop()
+        while not self._idle() and (left := self._deadline - time.monotonic()) > 0:
+            self._stirred.clear()
+            await self._rest(left)
+        late = [task for lane in self._lanes.values() for task in lane.running]
+        for task in late:
+            task.cancel()
+        if late:
+            await asyncio.wait(late, timeout=2)
+        await self._pool.close()
+        try:
+            async with asyncio.timeout(max(self._deadline - time.monotonic(), 3)):
+                await self.ledger.flush()
+                with suppress(StoreError):
+                    await self._tidy()
+        except TimeoutError:
+            log.error("the store did not take %d results; those jobs will run again", len(self.ledger.held))
+            self.ledger.trouble = self.ledger.trouble or StoreError("the store did not answer")
+        for handler in self._handlers.values():
+            await handler.close()

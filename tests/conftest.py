@@ -1,0 +1,70 @@
+import os
+import pkgutil
+from pathlib import Path
+
+import pytest
+
+import mailq
+from mailq.jobs.definition import registry
+from mailq.stores import open_store
+from tests.support.site import Site
+from tests.support.smtp import ScriptedServer
+
+HERE = Path(__file__).parent
+BACKENDS = [module.name for module in pkgutil.iter_modules([str(HERE / "backends")])]
+
+pytest_plugins = [f"tests.backends.{name}" for name in BACKENDS]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("MAILQ_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped, and MAILQ_NO_SKIPS is set: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def site(tmp_path, monkeypatch):
+    """Every test runs in a home folder of its own, from which the machine's mail system is out of reach."""
+    for name in list(os.environ):
+        if name.upper().startswith(("MAIL_", "QUEUE_", "MAILQ_ENV", "MAILQ_DASH")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PYTHONPATH", str(HERE.parent))
+    home = tmp_path / "site"
+    home.mkdir()
+    monkeypatch.chdir(home)
+    known = dict(registry)
+    site = Site(home).set(MAIL_FROM_ADDRESS="app@sender.test", MAIL_SENDMAIL_PATH=home / "no-sendmail")
+    yield site
+    site.close()
+    mailq.configure()
+    registry.clear()
+    registry.update(known)
+
+
+@pytest.fixture
+def smtp(site):
+    """A scripted server, which the site sends to."""
+    server = ScriptedServer()
+    site.set(MAIL_HOST="127.0.0.1", MAIL_PORT=server.port)
+    yield server
+    mailq.configure()
+    server.close()
+
+
+@pytest.fixture(params=BACKENDS)
+def store_url(request, site):
+    """Runs the test on every store, with the site's queue in it."""
+    url = request.getfixturevalue(f"{request.param}_url")
+    site.set(QUEUE_URL=url)
+    yield url
+    site.close()
+    mailq.configure()
+
+
+@pytest.fixture
+def store(store_url, site):
+    store = open_store(store_url, site.home, 0o600)
+    yield store
+    store.close()

@@ -1,0 +1,343 @@
+"""What every store must do."""
+
+import hashlib
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec.structs import replace
+
+from mailq.jobs.record import Record, new_id, new_token
+from mailq.jobs.store import HIGHEST_PRIORITY, LOWEST_PRIORITY, Head, Query, Swap
+from mailq.stores import open_store
+
+MINUTE = 60_000
+
+
+def job(**fields):
+    return Record(**{"id": new_id(), "name": "Job", "payload": b"{}", "created": 1, "due": 1, **fields})
+
+
+def add(store, *records, blobs=None):
+    assert store.add(records, blobs or {}) == [record.id for record in records]
+    return records
+
+
+def blob(data):
+    return hashlib.sha256(data).hexdigest(), data
+
+
+def read(store, record):
+    return next(iter(store.find(Query(ids=[record.id], payloads=True))), None)
+
+
+def write(store, record, **changes):
+    assert store.update([replace(read(store, record), **changes)], new_token(), durable=True) == set()
+
+
+def ids(records):
+    return [record.id for record in records]
+
+
+def claim(store, limit=100, **options):
+    return store.claim("default", "", limit, MINUTE, **options)
+
+
+def test_a_record_comes_back_whole(store):
+    hash, data = blob(bytes(range(256)))
+    record = job(
+        name="Grüße 🎉",
+        queue="Büro.2",
+        lane="mail:a/b",
+        priority=-7,
+        max_attempts=9,
+        key="../Key 🎉'?%",
+        label="label 🎉\ttab",
+        tags=("to:zoë@example.org", "subject:a/b ../c%"),
+        blobs=(hash,),
+        created=1_800_000_000_123,
+        expires=4_000_000_000_000,
+        state="failed",
+        due=1_800_000_000_456,
+        attempts=2,
+        lost=1,
+        revived=3,
+        ended=1_800_000_000_789,
+        error="it broke 🎉\nbadly \\ '",
+        result='{"b":1,"a":"\\u0000"}',
+        history="[]",
+        payload='{"z":"\\u0000 🎉","a":1.10,"big":123456789012345678901234567890}'.encode(),
+    )
+    add(store, record, blobs={hash: data})
+    assert read(store, record) == record
+    assert store.find(Query()) == [replace(record, payload=None)]
+    assert store.blob(hash) == data
+
+
+def test_an_empty_payload_stays_empty(store):
+    (record,) = add(store, job(payload=b""))
+    assert [read(store, record).payload, claim(store)[0].payload] == [b"", b""]
+
+
+def test_another_handle_sees_what_was_added(store, store_url, site):
+    (record,) = add(store, job())
+    store.close()
+    other = open_store(store_url, site.home, 0o600)
+    assert read(other, record) == read(store, record) == record
+    other.close()
+
+
+def test_repeating_an_add_changes_nothing(store):
+    (record,) = add(store, job())
+    add(store, record)
+    write(store, record, state="done", ended=5)
+    add(store, record)
+    assert store.counts() == {("default", "done"): 1}
+    assert read(store, record).payload is None
+
+
+def test_a_key_is_held_until_its_job_is_cancelled_or_deleted(store):
+    first, twin, other = job(key="k"), job(key="k", queue="other"), job(key="K")
+    assert store.add([first, twin, other], {}) == [first.id, first.id, other.id]
+    for state in ("failed", "done"):
+        write(store, first, state=state, ended=5)
+        assert store.add([job(key="k")], {}) == [first.id]
+    assert store.delete([read(store, first)]) == 1
+    (second,) = add(store, job(key="k"))
+    write(store, second, state="cancelled", ended=5)
+    (third,) = add(store, job(key="k"))
+    assert store.delete([read(store, second)]) == 1
+    assert ids(store.find(Query(key="k"))) == store.add([job(key="k")], {}) == [third.id]
+
+
+def test_racing_adds_agree_on_the_holder_of_a_key(store):
+    with ThreadPoolExecutor(8) as threads:
+        answers = list(threads.map(lambda n: (n % 10, store.add([job(key=f"k{n % 10}")], {})[0]), range(80)))
+    assert len(set(answers)) == 10
+    assert store.counts() == {("default", "waiting"): 10}
+
+
+def test_claims_go_by_priority_then_due_time_then_id(store):
+    later = store.now() + MINUTE
+    a, b, c, low, top, _, _, _ = add(
+        store,
+        job(due=20),
+        job(due=20),
+        job(due=10),
+        job(priority=LOWEST_PRIORITY),
+        job(priority=HIGHEST_PRIORITY, due=30),
+        job(priority=5, due=later),
+        job(queue="default2"),
+        job(lane="mail"),
+    )
+    assert ids(claim(store, 3)) == ids([top, c, a])
+    assert ids(claim(store, min_priority=0)) == ids([b])
+    assert ids(claim(store)) == ids([low])
+    assert claim(store) == []
+
+
+def test_a_claim_takes_a_lease_and_a_new_token(store):
+    (record,) = add(store, job(payload=b"[1]"))
+    before = store.now()
+    (claimed,) = claim(store)
+    assert claimed == read(store, record) == replace(record, state="running", lease=claimed.lease, token=claimed.token)
+    assert claimed.token != record.token
+    assert before + MINUTE - 50 <= claimed.lease <= store.now() + MINUTE + 50
+    assert abs(store.now() / 1000 - time.time()) < 5
+
+
+def test_racing_claims_share_no_job(store, store_url, site):
+    records = add(store, *(job(priority=n % 3) for n in range(400)))
+
+    def drain(_):
+        own, taken = open_store(store_url, site.home, 0o600), []
+        while batch := claim(own, 7):
+            taken += ids(batch)
+        own.close()
+        return taken
+
+    with ThreadPoolExecutor(6) as threads:
+        taken = [id for batch in threads.map(drain, range(6)) for id in batch]
+    assert sorted(taken) == sorted(ids(records))
+
+
+def test_only_the_current_token_may_write_or_delete(store):
+    a, b = add(store, job(), job())
+    first = claim(store)
+    write(store, a, state="waiting", lease=0)
+    (second,) = claim(store)
+    done = [replace(record, state="done", ended=5, lease=0) for record in [*first, job()]]
+    for _ in range(2):  # as after a lost reply
+        assert store.update(done, "same", durable=False) == {a.id, done[2].id}
+    store.sync()
+    assert store.delete([first[0]]) == 0
+    assert read(store, a) == second
+    assert read(store, b) == replace(done[1], token="same", payload=None)
+
+
+def test_an_update_needs_no_payload_and_keeps_it(store):
+    (record,) = add(store, job(payload=b"[1]", priority=3))
+    (found,) = store.find(Query())
+    changes = {"due": 7, "attempts": 1, "lost": 2, "revived": 3, "error": "e", "result": "1", "history": "[]"}
+    assert store.update([replace(found, **changes)], "t", durable=True) == set()
+    assert read(store, record) == replace(record, token="t", **changes)
+    assert store.lanes() == [Head("default", "", 3, 7)]
+
+
+def test_a_blob_lives_while_any_job_needs_it(store):
+    hash, data = blob(os.urandom(1000))
+    done, cancelled, failed = add(store, *(job(blobs=(hash,)) for _ in range(3)), blobs={hash: data})
+    write(store, done, state="done", ended=5)
+    write(store, cancelled, state="cancelled", ended=5)
+    write(store, failed, state="failed", ended=5)
+    assert [read(store, one).payload for one in (done, cancelled, failed)] == [None, None, b"{}"]
+    assert store.blob(hash) == data
+    store.delete([read(store, failed)])
+    assert store.blob(hash) is None
+    add(store, job(blobs=(hash,)), blobs={hash: data})
+    store.delete([read(store, done)])
+    assert store.blob(hash) == data
+
+
+def test_a_job_that_lost_its_key_leaves_no_blob(store):
+    hash, data = blob(b"unused")
+    add(store, job(key="k"))
+    store.add([job(key="k", blobs=(hash,))], {hash: data})
+    assert store.blob(hash) is None
+
+
+def test_empty_and_large_blobs(store):
+    blobs = dict([blob(b""), blob(os.urandom(20 << 20))])
+    add(store, job(blobs=tuple(blobs)), blobs=blobs)
+    assert all(store.blob(hash) == data for hash, data in blobs.items())
+
+
+def test_a_blob_that_is_being_freed_and_added_at_once_survives(store):
+    hash, data = blob(b"shared")
+
+    def churn(_):
+        for _ in range(40):
+            (record,) = add(store, job(blobs=(hash,)), blobs={hash: data})
+            assert store.blob(hash) == data
+            write(store, record, state="done", ended=5)
+
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(churn, range(3)))
+
+
+def test_find_filters_and_pages(store):
+    a, b, c, d = add(
+        store,
+        job(name="A", tags=("to:ann", "x%")),
+        job(queue="other", tags=("to:anna",), state="failed", ended=100),
+        job(tags=("to:Ann",), state="done", ended=200, payload=None),
+        job(tags=("to:ann",), state="running", lease=50, key="k"),
+    )
+    cases = [
+        ({}, [d, c, b, a]),
+        ({"limit": 2}, [d, c]),
+        ({"before": c.id}, [b, a]),
+        ({"after": b.id}, [d, c]),
+        ({"ids": [a.id, c.id, "../nothing", ""]}, [c, a]),
+        ({"ids": []}, []),
+        ({"ids": [a.id, b.id], "states": ["failed"]}, [b]),
+        ({"states": ["waiting", "running"]}, [d, a]),
+        ({"queue": "other"}, [b]),
+        ({"queue": "Other"}, []),
+        ({"name": "A"}, [a]),
+        ({"key": "k"}, [d]),
+        ({"tag": "to:ann"}, [d, a]),
+        ({"tag": "to:ann", "limit": 1}, [d]),
+        ({"tag": "to:ann", "before": d.id}, [a]),
+        ({"tag": "to:ann", "states": ["waiting"]}, [a]),
+        ({"tag_prefix": "to:an"}, [d, b, a]),
+        ({"tag_prefix": "%"}, []),
+        ({"ended_after": 100, "ended_before": 200}, [b]),
+        ({"states": ["running"], "lease_before": 51}, [d]),
+        ({"states": ["running"], "lease_before": 50}, []),
+    ]
+    for fields, expected in cases:
+        assert ids(store.find(Query(**fields))) == ids(expected), fields
+    store.delete([a, d])
+    assert store.find(Query(tag="to:ann")) == []
+
+
+def test_large_batches(store):
+    records = add(store, *(job(key=str(n), tags=("t",)) for n in range(1200)))
+    assert store.add([job(key=str(n)) for n in range(1200)], {}) == ids(records)
+    claimed = claim(store, 1200)
+    assert store.update([replace(one, state="done", ended=5) for one in claimed], "t", durable=False) == set()
+    assert store.delete(store.find(Query(ids=ids(records), limit=1200))) == 1200
+    assert store.counts() == {}
+
+
+def test_counts(store):
+    add(store, job(), job(), job(queue="b", state="failed", ended=10), job(queue="b", state="done", ended=20))
+    claim(store, 1)
+    live = {("default", "waiting"): 1, ("default", "running"): 1}
+    assert store.counts() == live | {("b", "failed"): 1, ("b", "done"): 1}
+    assert store.counts(["waiting", "running"]) == live
+    assert store.counts(ended=(10, 20)) == {("b", "failed"): 1}
+
+
+def test_lanes_show_where_jobs_wait(store):
+    later = store.now() + MINUTE
+    assert store.lanes() == []
+    add(store, job(), job(due=later), job(priority=2, due=later), job(queue="b", lane="mail", due=9))
+    claim(store)
+    assert sorted(store.lanes()) == [("b", "mail", 0, 9), ("default", "", 0, later), ("default", "", 2, later)]
+
+
+def test_values_change_only_from_what_was_expected(store):
+    name = "a:../Zoë 🎉"
+    assert store.swap([Swap(name, None, "1"), Swap("b", "0", "1"), Swap("c", None, None)]) == [True, False, True]
+    assert store.swap([Swap(name, None, "2")]) == store.swap([Swap(name, "0", None)]) == [False]
+    assert store.swap([Swap(name, "1", "1")]) == store.swap([Swap(name, "1", "x🎉")]) == [True]
+    assert store.swap([Swap(name, "X🎉", "y")]) == [False]
+    assert store.get([name, name.lower(), "b"]) == {name: "x🎉"}
+    assert store.swap([Swap(name, "x🎉", None)]) == [True]
+    assert store.get([name]) == store.get([]) == {}
+
+
+def test_scan_pages_through_a_prefix(store):
+    store.swap([Swap(name, None, name) for name in ["a", "b:", "b:2", "b:1", "b:é", "b;", "B:1"]])
+    assert list(store.scan("b:")) == ["b:", "b:1", "b:2", "b:é"]
+    assert store.scan("b:", after="b:1", limit=1) == {"b:2": "b:2"}
+
+
+def test_racing_swaps_lose_no_update(store):
+    def increment(_):
+        while True:
+            old = store.get(["n"]).get("n")
+            if store.swap([Swap("n", old, str(int(old or 0) + 1))])[0]:
+                return
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(increment, range(100)))
+    assert store.get(["n"]) == {"n": "100"}
+
+
+def test_wake_ends_a_wait(store):
+    store.lanes()
+    store.wait(0.01)
+    waiter = threading.Thread(target=store.wait, args=[100], daemon=True)
+    waiter.start()
+    store.wake()
+    waiter.join(20)
+    assert not waiter.is_alive()
+
+
+def test_parent_and_child_both_write_after_a_fork(store):
+    add(store, job())
+    if (child := os.fork()) == 0:
+        try:
+            for _ in range(20):
+                add(store, job())
+            store.close()
+        finally:
+            os._exit(0)
+    for _ in range(20):
+        add(store, job())
+    os.waitpid(child, 0)
+    assert store.counts() == {("default", "waiting"): 41}
