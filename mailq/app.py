@@ -20,6 +20,7 @@ from mailq.stores import open_store
 if TYPE_CHECKING:
     from mailq.delivery.courier import Courier
     from mailq.delivery.direct import Sender
+    from mailq.delivery.job import SendMailJob
     from mailq.drivers.parcel import Driver
     from mailq.settings import Settings
 
@@ -55,6 +56,12 @@ class App:
         from mailq.delivery.relay import build_relay
 
         return Courier(build_relay(self.settings, now, self.driver), now)
+
+    def mail_handler(self) -> SendMailJob:
+        """What a worker runs mail with."""
+        from mailq.delivery.job import SendMailJob
+
+        return SendMailJob(self.courier(self.store.now), self.store, self.settings.mail_backoff)
 
     @property
     def sender(self) -> Sender:

@@ -22,5 +22,5 @@ def build_worker(app: App, pool: Pool, **changes: Any) -> tuple[Worker, SendMail
         lease=settings.queue_lease,
         concurrency=settings.queue_concurrency,
     )
-    mail = SendMailJob(app.courier(store.now), store, settings.mail_backoff)
+    mail = app.mail_handler()
     return Worker(store, replace(plan, **changes), registry, [mail], pool), mail

@@ -189,7 +189,9 @@ def _add(db: Session, records: Sequence[Record], blobs: Mapping[str, bytes]) -> 
     if db.many(_INSERT, list(map(_row, records))) < len(records):
         tokens = _tokens(db, records)
         keys = [one.key for one in records if one.key and one.id not in tokens]
-        holders = dict(_select_in(db, "SELECT job_key, id FROM mailq_jobs WHERE job_key IN ({})", keys))
+        holders: dict[str | None, str] = dict(
+            _select_in(db, "SELECT job_key, id FROM mailq_jobs WHERE job_key IN ({})", keys)
+        )
         ids = [one.id if one.id in tokens else holders[one.key] for one in records]
         records = [one for one in records if tokens.get(one.id) == one.token]
     if tags := [(tag, one.id) for one in records for tag in one.tags]:
