@@ -1,0 +1,1 @@
+"""mailq beside its peers, in one run: `make bench`."""
