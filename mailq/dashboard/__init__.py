@@ -1,0 +1,1 @@
+"""The pages: the dashboard, the development inbox, and /metrics and /healthz."""

@@ -1,0 +1,25 @@
+"""Listening sockets, with errors that say what to change."""
+
+from __future__ import annotations
+
+import errno
+import socket
+
+from mailq.errors import ConfigError
+
+
+def bind(host: str, port: int, option: str) -> socket.socket:
+    """`option` is the one with which the user can choose another address."""
+    host = host.strip("[]")
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:  # TypeError is a name that can't be encoded
+        reason = "the port is in use" if getattr(error, "errno", None) == errno.EADDRINUSE else str(error)
+        raise ConfigError(f"can't listen on {host}:{port}: {reason}. Choose another address with {option}") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    """Where a browser on this machine finds it."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
