@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import IO, NamedTuple
+from typing import IO
 
 import msgspec
 
@@ -19,7 +19,7 @@ MEMORY_BYTES = 16 << 20
 INLINE_PAYLOAD = 256 << 10  # a larger one becomes a blob, so that claims stay light
 
 
-class Draft(NamedTuple):
+class Draft(msgspec.Struct, frozen=True):
     """A job before it is placed."""
 
     id: str
@@ -36,26 +36,27 @@ def enqueue(
     store: Store, drafts: Iterable[tuple[Draft, Placement]], *, bulk: bool, connection: object = None
 ) -> list[str]:
     """Add the drafts and return their ids. In `bulk`, the key is joined with a hash of each."""
-    blobs, batches = _Shelf(), _Shelf()
+    shelf = _Shelf()  # blobs under their hashes, and full batches under their numbers
+    batches: list[str] = []
     try:
         batch: list[Record] = []
         size = 0
         for draft, placement in drafts:
             if len(batch) >= BATCH_JOBS or size >= BATCH_BYTES:
-                batches.put(str(len(batches)), msgspec.msgpack.encode(batch))
+                batches.append(str(len(batches)))
+                shelf.put(batches[-1], msgspec.msgpack.encode(batch))
                 batch, size = [], 0
             record, held = _record(draft, placement, bulk)
             batch.append(record)
             size += len(record.payload or b"")
             for hash, data in held.items():
-                size += blobs.put(hash, data)
+                size += shelf.put(hash, data)
         ids = []
         for name in batches:
-            ids += store.add(msgspec.msgpack.decode(batches[name], type=list[Record]), blobs, connection)
-        return ids + store.add(batch, blobs, connection) if batch else ids
+            ids += store.add(msgspec.msgpack.decode(shelf[name], type=list[Record]), shelf, connection)
+        return ids + store.add(batch, shelf, connection) if batch else ids
     finally:
-        blobs.close()
-        batches.close()
+        shelf.close()
 
 
 def _record(draft: Draft, at: Placement, bulk: bool) -> tuple[Record, Mapping[str, bytes]]:

@@ -32,9 +32,8 @@ STATEMENTS = (
         history TEXT,
         token TEXT NOT NULL,
         track TEXT NOT NULL
-    )""",
+    ) WITHOUT ROWID""",
     "CREATE INDEX mailq_jobs_waiting ON mailq_jobs (track, due_at, id) WHERE state = 'waiting'",
-    "CREATE INDEX mailq_jobs_state ON mailq_jobs (state, id)",
     "CREATE INDEX mailq_jobs_queue ON mailq_jobs (state, queue, id)",
     "CREATE INDEX mailq_jobs_ended ON mailq_jobs (ended_at, state, queue) WHERE ended_at IS NOT NULL",
     "CREATE UNIQUE INDEX mailq_jobs_key ON mailq_jobs (job_key) WHERE job_key IS NOT NULL",

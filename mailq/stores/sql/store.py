@@ -42,6 +42,17 @@ _DUE = f"""
     SELECT {_COLUMNS}, {_PAYLOAD} FROM mailq_jobs INDEXED BY mailq_jobs_waiting
     WHERE state = 'waiting' AND track = ? AND due_at <= ? ORDER BY due_at, id LIMIT ?
 """
+# Stands in for an index on (state, id), which would cost every enqueue another page. SQLite leaves each
+# queue's range as soon as it falls behind the limit.
+_QUEUES = """
+    WITH RECURSIVE queues (name) AS (
+        SELECT MIN(queue) FROM mailq_jobs WHERE state = ?
+        UNION ALL
+        SELECT (SELECT MIN(queue) FROM mailq_jobs WHERE state = ? AND queue > queues.name)
+        FROM queues WHERE name IS NOT NULL
+    )
+    SELECT name FROM queues
+"""
 _FILTERS = {
     "queue": "queue = ?",
     "name": "name = ?",
@@ -248,9 +259,9 @@ def _selects(query: Query) -> Iterator[tuple[str, Row]]:
     elif query.key is not None:
         yield select("mailq_jobs INDEXED BY mailq_jobs_key", states)
     else:
-        index = "mailq_jobs_state" if query.queue is None else "mailq_jobs_queue"
         for state in query.states:
-            yield select(f"mailq_jobs INDEXED BY {index}", "state = ?", (state,))
+            condition = f"state = ? AND queue IN ({_QUEUES})" if query.queue is None else "state = ?"
+            yield select("mailq_jobs INDEXED BY mailq_jobs_queue", condition, [state] * condition.count("?"))
 
 
 def _swap(db: Session, name: str, old: str | None, new: str | None) -> bool:
