@@ -1,0 +1,109 @@
+"""The suppression list: addresses that get no mail."""
+
+from __future__ import annotations
+
+import hashlib
+import shlex
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import msgspec
+from msgspec import Struct
+
+from mailq.errors import InvalidMail
+from mailq.jobs.operations import PAGE, edit_value
+from mailq.jobs.record import storable
+from mailq.jobs.store import Store, Swap
+from mailq.message.address import AddressLike, parse_address, parse_addresses
+
+_ANY = "suppressed"
+_PLAIN = _ANY + ":"
+_HASHED = _ANY + "#"  # of people who were forgotten: they stay suppressed, and the list does not name them
+
+
+class Suppression(Struct, frozen=True, gc=False):
+    address: str  # in lower case
+    reason: str
+    at: int  # milliseconds since 1970
+
+    def explain(self) -> str:
+        """Why a mail skipped this address, and the way out."""
+        lift = f"mailq suppress remove {'-- ' * self.address.startswith('-')}{shlex.quote(self.address)}"
+        return f"skipped, because the address is suppressed ({self.reason}). To lift that: {lift}"
+
+
+class _Entry(Struct, frozen=True, gc=False):
+    reason: str
+    at: int
+
+
+def suppress(store: Store, addresses: AddressLike | Iterable[AddressLike], reason: str) -> int:
+    """Returns how many were new. One that is already listed keeps its first reason; a bad one lists none."""
+    if not isinstance(reason, str):
+        raise InvalidMail(f"the reason must be a string, not {type(reason).__name__}")
+    value = _dump(storable(" ".join(reason.split()), 500), store.now())
+    return _swap_all(store, (Swap(_PLAIN + address, None, value) for address in _normal(addresses)))
+
+
+def lift(store: Store, addresses: AddressLike | Iterable[AddressLike]) -> int:
+    """Returns how many of them were listed."""
+    names = _names(_normal(addresses))
+    found = store.get(list(names))
+    _swap_all(store, (Swap(name, value, None) for name, value in found.items()))
+    return len({names[name] for name in found})
+
+
+def suppressed(store: Store, prefix: str = "", after: str = "", limit: int = 100) -> list[Suppression]:
+    """A page of the list, in order of address. The last address of a page, as `after`, gives the next."""
+    prefix, after = storable(prefix.lower(), 300), storable(after.lower(), 300)
+    found = store.scan(_PLAIN + prefix, after and _PLAIN + after, limit)
+    return [_load(name.removeprefix(_PLAIN), value) for name, value in found.items()]
+
+
+def look_up(store: Store, emails: Iterable[str]) -> dict[str, Suppression]:
+    """Those of these checked addresses that are suppressed, by the address in lower case."""
+    names = _names(email.lower() for email in emails)
+    return {names[name]: _load(names[name], value) for name, value in store.get(list(names)).items()}
+
+
+def in_use(store: Store) -> bool:
+    return bool(store.scan(_ANY, limit=1))
+
+
+def conceal(store: Store, address: AddressLike) -> bool:
+    """Replace the address's entry, if it has one, with one under its hash."""
+    email = parse_address(address).email.lower()
+    listed = look_up(store, [email]).get(email)
+    if listed:
+        edit_value(store, _hashed(email), lambda _: _dump("forgotten on request", listed.at))
+        edit_value(store, _PLAIN + email, lambda _: None)
+    return bool(listed)
+
+
+def _normal(addresses: AddressLike | Iterable[AddressLike]) -> Sequence[str]:
+    return sorted({address.email.lower() for address in parse_addresses([addresses])})
+
+
+def _names(emails: Iterable[str]) -> dict[str, str]:
+    return {name: email for email in emails for name in (_PLAIN + email, _hashed(email))}
+
+
+def _hashed(email: str) -> str:
+    return _HASHED + hashlib.sha256(email.encode()).hexdigest()
+
+
+def _swap_all(store: Store, swaps: Iterable[Swap]) -> int:
+    """In short transactions, so that a long list holds up no worker."""
+    count, rest = 0, iter(swaps)
+    while page := list(islice(rest, PAGE)):
+        count += sum(store.swap(page))
+    return count
+
+
+def _dump(reason: str, at: int) -> str:
+    return msgspec.json.encode(_Entry(reason, at)).decode()
+
+
+def _load(address: str, value: str) -> Suppression:
+    entry = msgspec.json.decode(value, type=_Entry)
+    return Suppression(address, entry.reason, entry.at)
