@@ -14,6 +14,7 @@ from mailq.drivers.smtp.replies import by_digit
 from mailq.errors import InvalidMail
 from mailq.jobs.ending import DONE, HANDED_BACK, Ending, stopped
 from mailq.jobs.handler import Allowance, Run
+from mailq.jobs.record import Record
 from mailq.jobs.store import Store
 from mailq.message.model import Message, load_message
 
@@ -47,6 +48,9 @@ class SendMailJob:
         if not self._informed:
             await self.tick()
         return self._health.allow(wanted, self._relay.in_flight)
+
+    def claimed(self, lane: str, records: Sequence[Record]) -> None:
+        """Nothing is read ahead."""
 
     async def tick(self) -> None:
         await self._health.share(self._store)
