@@ -1,0 +1,48 @@
+"""Numbers, times and text as the pages show them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from markupsafe import Markup
+
+_SPANS = ((2 * 86_400_000, 86_400_000, "days"), (2 * 3_600_000, 3_600_000, "h"), (60_000, 60_000, "min"))
+_URL = re.compile(r"""(https?://[^\s<>"]*[^\s<>"'.,;:!?)\]])""")
+_LAST_DATE = 253_402_300_799_000  # the end of the year 9999
+
+
+def span(milliseconds: int) -> str:
+    size, unit = next(((size, unit) for least, size, unit in _SPANS if milliseconds >= least), (1000, "s"))
+    return f"{milliseconds // size:,} {unit}"
+
+
+def iso(at: int) -> str:
+    return datetime.fromtimestamp(min(max(at, 0), _LAST_DATE) / 1000, UTC).isoformat(timespec="seconds")
+
+
+def ago(at: int, now: int) -> str:
+    return "just now" if abs(now - at) < 2000 else f"{span(now - at)} ago" if at < now else f"in {span(at - now)}"
+
+
+def size(count: int) -> str:
+    if count < 1024:
+        return f"{count} bytes"
+    return f"{count / 1024:.0f} KB" if count < 1 << 20 else f"{count / (1 << 20):.1f} MB"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def linked(text: str) -> Markup:
+    """Plain text, escaped, in which web addresses can be clicked."""
+    link = Markup('<a href="{0}" target="_blank" rel="noreferrer">{0}</a>')
+    return Markup().join(link.format(piece) if n % 2 else piece for n, piece in enumerate(_URL.split(text)))
+
+
+FILTERS: dict[str, Callable[..., Any]] = {"n": "{:,}".format} | {
+    function.__name__: function for function in (span, iso, ago, size, counted, linked)
+}

@@ -1,0 +1,46 @@
+"""Runs pages on a web server of their own, for the commands."""
+
+from __future__ import annotations
+
+import asyncio
+import ipaddress
+import logging
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from mailq.dashboard.access import Secret
+from mailq.dashboard.network import url_of
+from mailq.settings import Settings
+
+log = logging.getLogger("mailq")
+
+
+def is_loopback(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+
+
+def secret_door(listener: socket.socket, settings: Settings) -> tuple[Secret, str]:
+    """The door, and the address to print."""
+    if not is_loopback(listener):
+        log.warning("other machines can reach these pages, over plain HTTP: put a proxy with HTTPS in front")
+    password = settings.mailq_dashboard_password
+    door = Secret(password.get_secret_value().strip() if password else None, listener.getsockname()[1])
+    return door, url_of(listener) + (f"/?token={door.token}" if door.token else "/")
+
+
+def serve(app: ASGIApp, listener: socket.socket, beside: Callable[[], Awaitable[object]] | None = None) -> None:
+    """Until a signal comes. `beside` starts another server on the same loop."""
+    # No access log: addresses hold the token, and whom people searched for.
+    config = uvicorn.Config(app, access_log=False, log_level="warning", ws="none", timeout_graceful_shutdown=5)
+
+    async def run() -> None:
+        if beside:
+            await beside()
+        await uvicorn.Server(config).serve([listener])
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(run())
