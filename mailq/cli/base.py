@@ -11,6 +11,7 @@ import click
 from mailq.app import current, import_modules
 from mailq.cli import logs
 from mailq.errors import ConfigError
+from mailq.jobs.roster import is_attended
 from mailq.jobs.store import Store
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -70,3 +71,9 @@ def existing_store() -> Store:
             " Change to your app's folder, or pass --env-file"
         )
     return app.store
+
+
+def warn_if_no_worker(store: Store) -> None:
+    """For a command that has just queued something."""
+    if not is_attended(store):
+        click.echo("mailq: no worker has been seen lately; queued jobs wait until `mailq worker` runs", err=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import msgspec
 
@@ -11,10 +12,33 @@ from mailq.errors import InvalidJob
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 100
 
+_ANY = msgspec.json.Decoder()
+
+
+class UnfitData(Exception):
+    """What is stored can't be handed to the job. No later attempt would do better."""
+
 
 def dump_data(data: object, what: str = "data") -> bytes:
     _check(data, what, 0)
-    payload = msgspec.json.encode(data)
+    try:
+        return within_limit(msgspec.json.encode(data), what)
+    except InvalidJob:
+        raise
+    except ValueError:  # an integer of thousands of digits
+        raise InvalidJob(f"{what} holds a number that is too long for JSON; pass it as a string") from None
+
+
+def load_data(payload: bytes, decoder: msgspec.json.Decoder[Any] = _ANY) -> Any:
+    try:
+        return decoder.decode(payload)
+    except msgspec.ValidationError as error:
+        raise UnfitData(f"its stored data no longer fits its class: {error}") from None
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise UnfitData(f"its stored data is unreadable: {error}") from None
+
+
+def within_limit(payload: bytes, what: str) -> bytes:
     if len(payload) > MAX_BYTES:
         raise InvalidJob(f"{what} is over {MAX_BYTES >> 20} MB as JSON; store it elsewhere and pass a reference")
     return payload

@@ -5,14 +5,16 @@ from __future__ import annotations
 import traceback
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
 from mailq.errors import InvalidJob
-from mailq.jobs.data import dump_data
+from mailq.jobs.data import UnfitData, dump_data
 from mailq.jobs.options import Duration, seconds
+from mailq.jobs.record import storable
 
 MAX_RESULT = 4 << 20
+MAX_ERROR = 4_000
+MAX_TRACE = 16_000
 
 
 class Retry(Exception):
@@ -56,17 +58,23 @@ def returned(value: object) -> Ending:
         result = dump_data(value, "the result")
         if len(result) > MAX_RESULT:
             raise InvalidJob(f"the result is over {MAX_RESULT >> 20} MB")
-    except (InvalidJob, msgspec.EncodeError) as error:
+    except InvalidJob as error:
         # The work is done. Running it again would repeat its effects and return the same.
-        return Ending("done", error=f"the result was not kept: {error}", note="its result was not kept")
+        return Ending("done", error=storable(f"the result was not kept: {error}", MAX_ERROR), note="result not kept")
     return Ending("done", result.decode())
 
 
 def raised(error: BaseException) -> Ending:
     if isinstance(error, Retry):
-        return Ending("retry", error=str(error) or None, after=error.after)
-    trace = "".join(traceback.format_exception(error))
+        # Never zero, or it would keep its place and starve the jobs behind it.
+        return Ending("retry", error=storable(str(error), MAX_ERROR) or None, after=max(error.after, 0.001))
+    if isinstance(error, UnfitData):
+        return Ending("fail", error=storable(str(error), MAX_ERROR), note="its stored data is unreadable or unfit")
+    trace = storable("".join(traceback.format_exception(error))[-MAX_TRACE:], MAX_TRACE)
     kind = type(error).__name__
     if isinstance(error, Fail):
-        return Ending("fail", error=str(error) or kind, trace=trace, note="its handler raised Fail")
-    return Ending("error", error=traceback.format_exception_only(error)[0].strip(), trace=trace, note=kind)
+        return Ending(
+            "fail", error=storable(str(error), MAX_ERROR) or kind, trace=trace, note="its handler raised Fail"
+        )
+    text = "".join(traceback.format_exception_only(error)).strip()
+    return Ending("error", error=storable(text, MAX_ERROR), trace=trace, note=kind)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from mailq.jobs.record import Record, new_token
+from mailq.jobs.record import SPENT, Record, id_at, new_token
 from mailq.jobs.store import Query, Store, Swap
 
 PAGE = 500
@@ -33,6 +33,18 @@ def edit(store: Store, query: Query, change: Callable[[Record, int], Record | No
             changed += [record.id for record in wanted if record.id not in refused]
             page = store.find(replace(query, ids=list(refused), limit=PAGE)) if refused else []
     return changed
+
+
+def delete(store: Store, query: Query) -> int:
+    """Delete every match that is not running. Returns how many."""
+    return sum(store.delete([one for one in page if one.state != "running"]) for page in pages(store, query))
+
+
+def prunable(store: Store, keep_seconds: float) -> Query:
+    """A page of the done and cancelled jobs that ended longer ago than that."""
+    cutoff = store.now() + 1 - round(keep_seconds * 1000)
+    # A job is made before it ends, so its id bounds the search; the minute allows for the producer's clock.
+    return Query(states=SPENT, ended_before=cutoff, before=id_at(cutoff + 60_000), limit=PAGE)
 
 
 def edit_value(store: Store, name: str, change: Callable[[str | None], str | None]) -> str | None:

@@ -10,14 +10,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mailq.jobs.ending import Ending
+from mailq.jobs.ending import MAX_ERROR, Ending
 from mailq.jobs.record import Record, storable
 
 SUSPECT = 2  # after this many lost leases in a row, a job runs apart from the others that lost them
 KILLER = 4  # and after this many, it fails
 HISTORY = 25
-MAX_ERROR = 4_000
-MAX_TRACE = 16_000
+MAX_NOTE = 300
 JITTER = 0.1
 
 
@@ -33,6 +32,7 @@ class Attempt(Struct, frozen=True, omit_defaults=True):
     at: int
     error: str
     trace: str = ""
+    note: str = ""  # the reason without any of the job's data, fit for an alert
 
 
 def history(record: Record) -> list[Attempt]:
@@ -49,7 +49,7 @@ def settle(record: Record, ending: Ending, rules: Rules, now: int) -> Record:
     record = replace(record, state="done", lease=0, lost=0, attempts=attempts, ended=now, result=result, error=error)
     if ending.kind == "done":
         return record
-    attempt = Attempt(attempts, now, error or "", storable(ending.trace[-MAX_TRACE:], MAX_TRACE))
+    attempt = Attempt(attempts, now, error or "", ending.trace, storable(ending.note, MAX_NOTE))
     record = replace(record, history=msgspec.json.encode([*history(record), attempt][-HISTORY:]).decode())
     if ending.kind == "fail" or attempts >= (record.max_attempts or rules.max_attempts):
         return replace(record, state="failed")

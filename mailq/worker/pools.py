@@ -7,7 +7,8 @@ from functools import partial
 from typing import Protocol
 
 from mailq.jobs.definition import Call, Definition
-from mailq.jobs.ending import Ending, raised, returned, stopped
+from mailq.jobs.ending import Ending, stopped
+from mailq.jobs.plain import run_plain
 from mailq.worker.thread import CallThread
 
 
@@ -19,13 +20,6 @@ class Pool(Protocol):
 
 def timed_out(timeout: float) -> Ending:
     return stopped("error", f"timed out after {timeout:g} s")
-
-
-def run_plain(definition: Definition, call: Call) -> Ending:
-    try:
-        return returned(definition.run(call))
-    except (Exception, SystemExit, asyncio.CancelledError) as error:
-        return raised(error)
 
 
 class ThreadPool:
@@ -59,7 +53,7 @@ class CallerPool:
         self._thread = thread
 
     async def run(self, definition: Definition, call: Call, timeout: float) -> Ending:
-        return await self._thread.call(partial(run_plain, definition, call))
+        return await self._thread.call(partial(run_plain, definition, call, interruptible=True))
 
     async def close(self) -> None:
         """The thread is the caller's."""

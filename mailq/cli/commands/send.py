@@ -6,7 +6,7 @@ import click
 
 from mailq import Mail
 from mailq.app import current
-from mailq.cli.base import Command
+from mailq.cli.base import Command, warn_if_no_worker
 from mailq.errors import InvalidMail
 from mailq.message.address import split_addresses
 
@@ -54,6 +54,7 @@ def send(
         click.echo(f"Sent {receipt.message_id}: {receipt.reply}")
     else:
         click.echo(mail.queue())
+        warn_if_no_worker(current().store)
 
 
 def _read_text() -> str:

@@ -1,0 +1,1 @@
+"""Tells a person of failed jobs and paused relays."""
