@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BENCH := $(CURDIR)/.bench
+
+.PHONY: demo test lint bench soak
+
+demo: .venv/demo  ## Queue a mail, run the worker, and show what arrived
+	$(BIN)/python examples/demo.py
+
+test: .venv/dev  ## Tests whose system program is missing are skipped, and named
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .bench/ready  ## Needs Node.js, PostgreSQL, MariaDB and Redis. TOPICS="mail jobs" picks some
+	NODE_PATH=$(BENCH)/node_modules .bench/bin/python -m benchmarks $(TOPICS)
+
+soak: .bench/ready
+	.bench/bin/python -m benchmarks.soak sqlite
+	.bench/bin/python -m benchmarks.soak postgres
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable . aiosmtpd
+	touch $@
+
+.venv/dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+.bench/ready: pyproject.toml benchmarks/requirements.txt
+	$(PYTHON) -m venv .bench
+	.bench/bin/pip install --quiet --editable '.[postgres,mysql,redis,dkim,xlsx,dashboard]' -r benchmarks/requirements.txt
+	npm install --silent --prefix .bench bullmq@6.9.0 ioredis@6.2.0 nodemailer@11.4.1
+	touch $@
