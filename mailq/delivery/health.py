@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 from mailq.delivery.trouble import Shared, Trouble, share
 from mailq.drivers.parcel import Fate, Fates, Kind
@@ -15,28 +16,43 @@ from mailq.jobs.handler import Allowance
 from mailq.jobs.store import Store
 
 RUN = 10  # this many mails refused in a row are the sender's trouble
+STRIKES = 5  # a mail that is throttled this often, while others go, is throttled on its own account
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
 EVIDENCE = 1.0  # seconds that a doubtful mail waits for another to go
+PROBE = 5.0  # seconds that a probe may keep other mail waiting
 
-_CODES = re.compile(r"\d{3}( \d\.\d+\.\d+)?|sendmail [^:]*|")
+_CODES = re.compile(r"\d{3}( \d\.\d+\.\d+)?|sendmail [^:]*")
 
 log = logging.getLogger("mailq")
+
+
+@dataclass
+class _Throttled:
+    """A mail that met a rate or quota, which may be the relay's or only its recipient's."""
+
+    since: int
+    seen: int
+    strikes: int = 0
 
 
 class Health:
     def __init__(self, name: str, now: Callable[[], int]) -> None:
         self.name = name
         self.trouble: Trouble | None = None
-        self.succeeded_at = 0  # when the latest mail that was accepted set out
         self.troubled = False  # whether this process met the trouble itself
+        self.succeeded_at = 0  # when the latest mail that was accepted set out
+        self._cleared_at = 0  # trouble seen until then is over, though no mail may have gone
         self._now = now
-        self._dismissed = 0
-        self._pause = 0.0
+        self._pause = 0.0  # the length of the latest pause, until the relay is well again
         self._resume_at = 0.0
         self._probes = 1
-        self._doubted: set[str] = set()
-        self._alike: tuple[str, set[str]] = ("", set())
+        self._throttled: dict[str, _Throttled] = {}
         self._news: asyncio.Future[None] | None = None
+        # The mails refused since the last success: in doubtful words, found at fault for that, and with like codes.
+        self._doubted: set[str] = set()
+        self._blamed: set[str] = set()
+        self._alike: set[str] = set()
+        self._alike_codes = ""
 
     @property
     def paused(self) -> bool:
@@ -44,48 +60,41 @@ class Health:
 
     def allow(self, wanted: int, in_flight: int) -> Allowance:
         """All that is wanted while it is well; none during a pause; after one, enough to probe."""
-        if self.paused:
-            return Allowance(0, self._resume_at - time.monotonic())
+        left = self._resume_at - time.monotonic()
+        if left > 0:
+            return Allowance(0, left)
         if self._pause:
-            return Allowance(0 if in_flight else min(wanted, self._probes), 0.05)
+            return Allowance(0 if in_flight and -left < PROBE else min(wanted, self._probes), 0.05)
         return Allowance(wanted)
 
     def observe(self, mail_id: str, fates: Fates, set_out_at: int) -> Fates:
-        """Learn from one transaction. Returns its fates, with a run of like refusals turned doubtful."""
+        """Learn from one transaction. Returns its fates, corrected by what other mail has shown."""
         kinds = {fate.kind: fate for fate in fates.values()}
-        if fate := kinds.get(Kind.DOWN) or kinds.get(Kind.THROTTLED):
+        if fate := kinds.get(Kind.DOWN):
             self._suspend(fate, probes=1)
+        elif fate := kinds.get(Kind.THROTTLED):
+            if self._throttled_alone(mail_id, fate):
+                return {to: _recast(one, Kind.DEFERRED, one.kind is Kind.THROTTLED) for to, one in fates.items()}
         elif Kind.ACCEPTED in kinds:
+            if mail_id in self._throttled:  # so the limit was real, and is no mail's own
+                self._throttled.clear()
             self._succeed(set_out_at)
         elif fate := kinds.get(Kind.DOUBTFUL):
             self._doubt(mail_id, fate)
-        elif suspects := [fate for fate in fates.values() if _may_be_ours(fate)]:
-            fate, codes = suspects[0], _codes(suspects[0])
-            if codes != self._alike[0]:
-                self._alike = (codes, set())
-            if len(self._alike[1] - {mail_id}) < RUN and not (self.trouble and self.trouble.alike == codes):
-                self._alike[1].add(mail_id)
-                return fates
-            self._suspend(fate, probes=RUN, alike=codes)
-            # One that may have been delivered keeps that fate, and uses its attempt.
-            held = [fate for fate in suspects if fate.kind is not Kind.UNKNOWN]
-            return {to: Fate(Kind.DOUBTFUL, fate.reply) if fate in held else fate for to, fate in fates.items()}
+        elif Kind.UNSENT not in kinds:
+            return self._refused(mail_id, fates, set_out_at)
         return fates
 
-    def acquit(self, mail_id: str) -> None:
-        """That mail's refusal was its own fault after all."""
-        self._doubted.discard(mail_id)
-        if not self._doubted and not self._pause:
-            self.trouble, self._dismissed = None, self._now()
+    def blames(self, doubted_at: int) -> bool:
+        """Whether a mail that was doubted then, and again now, is itself at fault: other mail went between."""
+        return 0 < doubted_at <= self.succeeded_at and not self._pause
 
-    async def share(self, store: Store) -> None:
-        """Tell the store what this worker has seen, and learn what others have."""
-        mine = Shared(self.trouble, self.succeeded_at)
-        shared = await asyncio.to_thread(share, store, self.name, mine, self._dismissed)
-        if shared.succeeded_at > self.succeeded_at:
-            self._succeed(shared.succeeded_at)
-        if self.trouble is mine.trouble and shared.trouble and shared.trouble.seen > self.succeeded_at:
-            self.trouble = shared.trouble
+    def acquit(self, mail_id: str) -> None:
+        """Clear the relay of that mail's refusal."""
+        self._doubted.discard(mail_id)
+        self._blamed.add(mail_id)
+        if not self._doubted and not self._pause:
+            self._clear(self.trouble.seen if self.trouble else 0)
 
     async def await_evidence(self, since: int) -> bool:
         """Wait a moment for a mail that set out after `since` to be accepted."""
@@ -96,27 +105,78 @@ class Health:
                     await asyncio.shield(self._news)
         return self.succeeded_at >= since
 
+    async def share(self, store: Store) -> None:
+        """Tell the store what this worker has seen, and learn what others have."""
+        mine = Shared(self.trouble, self.succeeded_at, self._cleared_at)
+        shared = await asyncio.to_thread(share, store, self.name, mine)
+        if shared.succeeded_at > self.succeeded_at:
+            self._succeed(shared.succeeded_at)
+        self._clear(shared.cleared_at)
+        if self.trouble is mine.trouble and shared.trouble and shared.trouble.seen > self._cleared_at:
+            self.trouble = shared.trouble
+
     def _succeed(self, set_out_at: int) -> None:
         self.succeeded_at = max(self.succeeded_at, set_out_at)
-        if self._alike[0]:
-            self._alike = ("", set())
-        if self.trouble and set_out_at >= self.trouble.seen:  # an earlier one proves nothing about now
+        if self._doubted or self._blamed or self._alike:
+            self._doubted, self._blamed, self._alike = set(), set(), set()
+        self._clear(set_out_at)
+        self._announce()
+
+    def _clear(self, at: int) -> None:
+        self._cleared_at = max(self._cleared_at, at)
+        if self.trouble and at >= self.trouble.seen:  # what happened before it proves nothing about now
             if self._pause:
                 log.info("relay %s: sending again", self.name)
-            self.trouble, self._pause, self._resume_at = None, 0, 0
-            self._doubted.clear()
-        self._announce()
+            self.trouble, self.troubled, self._pause, self._resume_at = None, False, 0, 0
 
     def _doubt(self, mail_id: str, fate: Fate) -> None:
         """One such mail holds up no other: the next is the test."""
         self._doubted.add(mail_id)
-        if len(self._doubted) >= RUN:
+        if len(self._doubted | self._blamed) >= RUN:
             self._suspend(fate, probes=RUN)
         else:
             self._note(fate)
 
+    def _throttled_alone(self, mail_id: str, fate: Fate) -> bool:
+        """Only a mail's first throttling pauses the relay. True once it is plain that the limit is its own."""
+        now, known = self._now(), self._throttled.get(mail_id)
+        if not known:
+            recent = list(self._throttled.items())[1 - RUN :]
+            self._throttled = {other: _Throttled(one.since, one.seen) for other, one in recent}
+            self._throttled[mail_id] = _Throttled(now, now)
+            self._suspend(fate, probes=1)
+            return False
+        others_went, known.seen = self.succeeded_at >= known.seen, now
+        known.strikes += others_went
+        if others_went and known.strikes >= STRIKES:
+            return True
+        self._note(fate, since=known.since)
+        return False
+
+    def _refused(self, mail_id: str, fates: Fates, set_out_at: int) -> Fates:
+        """Ordinary refusals are the mail's own, until there is a run of them."""
+        last_suspect = self._doubted == {mail_id} or list(self._throttled) == [mail_id]
+        if self.trouble and (self.trouble.down or last_suspect):  # it answers, and in other words than before
+            self._clear(set_out_at)
+        self._doubted.discard(mail_id)
+        fate = next(filter(_may_be_ours, fates.values()), None)
+        if not fate:
+            return fates
+        codes = match[0] if (match := _CODES.match(fate.reply)) else fate.kind.name
+        if codes != self._alike_codes:
+            self._alike_codes, self._alike = codes, set()
+        if len(self._alike - {mail_id}) < RUN and not (self.trouble and self.trouble.alike == codes):
+            self._alike.add(mail_id)
+            return fates
+        self._suspend(fate, probes=RUN, alike=codes)
+        # One that may have been delivered keeps that fate, and uses its attempt.
+        return {
+            to: _recast(one, Kind.DOUBTFUL, _may_be_ours(one) and one.kind is not Kind.UNKNOWN)
+            for to, one in fates.items()
+        }
+
     def _suspend(self, fate: Fate, probes: int, alike: str = "") -> None:
-        self._note(fate, alike)
+        self._note(fate, alike=alike)
         if not self.paused:
             self._pause = min(self._pause * 2 or FIRST_PAUSE, LONGEST_PAUSE)
             self._resume_at, self._probes = time.monotonic() + self._pause, probes
@@ -124,9 +184,11 @@ class Health:
             log.warning("relay %s: paused for %.0f s: %s", self.name, self._pause, fate.reply)
             self._announce()
 
-    def _note(self, fate: Fate, alike: str = "") -> None:
-        now, old, self.troubled = self._now(), self.trouble, True
-        self.trouble = Trouble(fate.reply, old.since if old else now, now, alike or (old.alike if old else ""))
+    def _note(self, fate: Fate, since: int = 0, alike: str = "") -> None:
+        now, old = max(self._now(), self._cleared_at + 1), self.trouble
+        since = min(since or now, old.since if old else now)
+        self.trouble = Trouble(fate.reply, since, now, alike or (old.alike if old else ""), fate.kind is Kind.DOWN)
+        self.troubled = True
 
     def _announce(self) -> None:
         if self._news:
@@ -138,6 +200,5 @@ def _may_be_ours(fate: Fate) -> bool:
     return fate.kind in (Kind.REFUSED, Kind.DEFERRED, Kind.UNKNOWN) and not fate.particular
 
 
-def _codes(fate: Fate) -> str:
-    match = _CODES.match(fate.reply)
-    return (match and match[0]) or fate.kind.name
+def _recast(fate: Fate, kind: Kind, wanted: bool) -> Fate:
+    return Fate(kind, fate.reply) if wanted else fate

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mailq.jobs.operations import edit_value
 from mailq.jobs.store import Store
@@ -16,11 +17,13 @@ class Trouble(Struct, frozen=True, omit_defaults=True):
     since: int
     seen: int  # when it last showed
     alike: str = ""  # the codes of an ordinary refusal that came so often that it is taken for the sender's
+    down: bool = False  # no connection or login, so any answer to a mail shows that it is over
 
 
 class Shared(Struct, frozen=True, omit_defaults=True):
     trouble: Trouble | None = None
-    succeeded_at: int = 0  # kept up only around trouble
+    succeeded_at: int = 0  # these two are kept up only around trouble
+    cleared_at: int = 0  # trouble seen until then is over
 
 
 def troubles(store: Store) -> dict[str, Trouble]:
@@ -29,21 +32,20 @@ def troubles(store: Store) -> dict[str, Trouble]:
     return {name: one.trouble for name, one in shared.items() if one.trouble}
 
 
-def share(store: Store, name: str, mine: Shared, dismissed: int) -> Shared:
-    """Merge what this worker knows with what is stored. Trouble seen up to `dismissed` was one mail's own."""
+def share(store: Store, name: str, mine: Shared) -> Shared:
+    """Merge what this worker knows with what is stored."""
 
     def merge(value: str | None) -> str | None:
         stored = _load(value)
-        succeeded_at = max(stored.succeeded_at, mine.succeeded_at)
-        live = [one for one in (stored.trouble, mine.trouble) if one and one.seen > max(succeeded_at, dismissed)]
-        if not live and not stored.trouble and not mine.trouble:
+        if not stored.trouble and not mine.trouble:
             return value
+        cleared_at = max(stored.cleared_at, mine.cleared_at)
+        live = [one for one in (stored.trouble, mine.trouble) if one and one.seen > cleared_at]
         trouble = None
         if live:
             latest = max(live, key=lambda one: one.seen)
-            alike = latest.alike or live[0].alike
-            trouble = Trouble(latest.reason, min(one.since for one in live), latest.seen, alike)
-        return msgspec.json.encode(Shared(trouble, succeeded_at)).decode()
+            trouble = replace(latest, since=min(one.since for one in live), alike=latest.alike or live[0].alike)
+        return msgspec.json.encode(Shared(trouble, max(stored.succeeded_at, mine.succeeded_at), cleared_at)).decode()
 
     return _load(edit_value(store, _PREFIX + name, merge))
 

@@ -18,6 +18,7 @@ class Kind(Enum):
     OVERFLOW = auto()  # too many recipients for one transaction; go on at once
     UNSENT = auto()  # withdrawn before it was handed over
     STALE = auto()  # this connection is spent; never leaves the SMTP driver
+    CROWDED = auto()  # this connection is one too many; nor does this
     DOWN = auto()  # no connection, TLS, login or program
     THROTTLED = auto()  # the sender's rate or quota is spent
     DOUBTFUL = auto()  # looks like the sender's trouble, but may be this mail's own
@@ -30,6 +31,10 @@ class Fate(NamedTuple):
     kind: Kind
     reply: str
     particular: bool = False  # plainly about this mailbox or this message, so it says nothing of the relay
+
+    @property
+    def spends_connection(self) -> bool:
+        return self.kind is Kind.STALE or self.kind is Kind.CROWDED
 
 
 Fates = dict[str, Fate]

@@ -81,6 +81,7 @@ class SendmailDriver:
             await parcel.recorded
 
     async def _run(self, program: str, parcel: Parcel, message: IO[bytes], output: IO[bytes]) -> Fate:
+        parcel.handed_over = True
         process = await asyncio.create_subprocess_exec(
             *(program, "-i", "-f", parcel.sender, "--", *parcel.recipients),
             stdin=message,
@@ -88,7 +89,6 @@ class SendmailDriver:
             stderr=output,
             start_new_session=True,  # out of reach of the worker's Ctrl-C
         )
-        parcel.handed_over = True
         try:
             async with asyncio.timeout(self._timeout):
                 status = await process.wait()

@@ -1,1 +1,1 @@
-"""SMTP: `connect` opens a `link`, `session` runs transactions on it, `replies` sorts the answers, `pool` shares."""
+"""SMTP: `connect` opens a `link`, a `session` runs each `transaction` on it, `replies` sorts, `pool` shares."""

@@ -10,6 +10,7 @@ from mailq.drivers.smtp.replies import LOST, Reply
 from mailq.message.mime import Chunks
 
 MAX_UNREAD = 1 << 20  # bytes of replies
+MAX_LINE = 16 << 10
 MAX_TEXT = 1000
 BLOCK = 512 << 10
 
@@ -60,6 +61,8 @@ class Link(asyncio.Protocol):
                         self.abort(f"the server took no data for {timeout:g} s")
                 block.append(chunk[start : start + BLOCK])
                 size += len(block[-1])
+        if not content[-1].endswith(b"\r\n"):  # or the server would not see the dot
+            block.append(b"\r\n")
         return block
 
     async def wait(self, count: int, timeout: float) -> bool:
@@ -94,7 +97,7 @@ class Link(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._unread += len(data)
-        if self.lost or self._unread > MAX_UNREAD:
+        if self.lost or self._unread > MAX_UNREAD or len(self._partial) > MAX_LINE:
             return self.abort("the server's reply is too long")
         *lines, self._partial = (self._partial + data).split(b"\n")
         for line in lines:

@@ -49,6 +49,10 @@ class SmtpDriver:
             parcel.finish_all(WITHDRAWN)
         return None
 
+    def shrink(self) -> bool:
+        self._capped_until = time.monotonic() + CAPPED
+        return self._open > 1
+
     def withdraw(self) -> None:
         self._turn_away(WITHDRAWN)
 
@@ -119,9 +123,9 @@ class SmtpDriver:
             try:
                 link = await connect(self._server)
             except Unreachable as error:
-                if not error.passing or self._open:
+                if not error.passing:
                     raise
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(0.1)  # it may still be counting a connection that we closed
                 link = await connect(self._server)
         except Unreachable as error:
             if parcel:
@@ -144,6 +148,7 @@ class SmtpDriver:
         while session.usable():
             if parcel := self.poll():
                 return parcel
+            session.aged = True
             sleeper = asyncio.get_running_loop().create_future()
             self._sleepers.append(sleeper)
             try:

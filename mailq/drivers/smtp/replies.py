@@ -15,6 +15,10 @@ class Reply(NamedTuple):
     code: int
     text: str
 
+    @property
+    def positive(self) -> bool:
+        return 200 <= self.code < 300
+
     def __str__(self) -> str:
         return f"{self.code} {self.text}".strip() if self.code else self.text
 
@@ -26,32 +30,38 @@ class Stage(Flag):
     ANY = MAIL | RCPT | DATA
 
 
-# The first rule that matches "CODE text" decides. None means: by the first digit, and particular to this mail.
+_MAIL, _RCPT, _DATA, _ANY = Stage.MAIL, Stage.RCPT, Stage.DATA, Stage.ANY
+_OWN = None  # plainly about this mailbox or this message, so the first digit decides
+
+# The first rule that matches "CODE text" decides. Where none does, the first digit does.
 _RULES: list[tuple[Stage, str, Kind | None]] = [
     # The connection's trouble.
-    (Stage.ANY, r"^421|\b(mails?|messages)\b.*\b(this|per|one|single|a) (smtp )?(connection|session)", Kind.STALE),
-    # One transaction's limit, one mailbox, or this message's size.
-    (Stage.RCPT | Stage.DATA, r"^... [45]\.5\.3\b|too many (recipients|rcpt)|recipient count", Kind.OVERFLOW),
-    (Stage.RCPT, r"^... 5\.1\.([0-4]|6|10)\b(?!.*\bsender\b)|^5.. 5\.2\.1\b|^4.. 4\.[12]\.[12]\b", None),
-    (Stage.ANY, r"^... 5\.(3\.4|2\.3)\b|^5.*(too (large|big)|message (size|length)|size limit)", None),
+    (_ANY, r"(concurrent|simultaneous|too many) (smtp )?(connections|sessions)", Kind.CROWDED),
+    (_ANY, r"^421", Kind.STALE),
+    (_ANY, r"\b(mails?|messages)\b.{0,60}\b(this|per|one|single|a) (smtp )?(connection|session)", Kind.STALE),
+    # One mailbox, or this message's size.
+    (_RCPT, r"^... 5\.1\.([0-4]|6|10)\b(?!.*\bsender\b)|^5.. 5\.[24]\.1\b|^4.. 4\.[12]\.[12]\b", _OWN),
+    (_RCPT, r"^(?!552).*(mailbox (is )?(full|quota|size)|over.?quota)", _OWN),
+    (_ANY, r"^... 5\.(3\.4|2\.3)\b|^5.*(too (large|big|long)|message (size|length)|size limit)", _OWN),
+    # Recipients over time are the sender's rate; in one transaction, they only need another.
+    (_ANY, r"too (much mail|many recipients) from|\b(this|per) (second|minute|hour|day)\b", Kind.THROTTLED),
+    (_RCPT | _DATA, r"^... [45]\.5\.3\b|too many (recipients|rcpt)|recipient count|per transaction", Kind.OVERFLOW),
     # The sender's rate or quota.
-    (Stage.ANY, r"^432|^... [45]\.4\.5\b|SubmissionQuota|throttl|credits|rate.?limit", Kind.THROTTLED),
-    (Stage.ANY, r"(sending|daily|hourly|submission|message) (\w+ )?(limit|quota|rate)", Kind.THROTTLED),
-    (Stage.DATA, r"^554 5\.2\.2\b", Kind.THROTTLED),
+    (_ANY, r"^432|^... ([45]\.4\.5|4\.7\.500)\b|SubmissionQuota|throttl|credits|rate.?limit", Kind.THROTTLED),
+    (_ANY, r"(sending|daily|hourly|submission|message) (\w+ ){0,2}(limit|quota|rate)", Kind.THROTTLED),
+    (_DATA, r"^554 5\.2\.2\b", Kind.THROTTLED),
     # The sender's login or permission, or else one mail's From or recipient.
-    (Stage.ANY, r"^(530|53[458])|^... [45]\.(1\.[78]|7\.(8|9|30|57|60|139))\b", Kind.DOUBTFUL),
-    (Stage.ANY, r"authentication (is )?required|not authenticated|must authenticate|not verified", Kind.DOUBTFUL),
-    (Stage.ANY, r"relay(ing)? (access )?(is )?(denied|not|prohibited)|(to|not|n't) relay\b", Kind.DOUBTFUL),
-    (
-        Stage.ANY,
-        r"(sender address|client host|helo command) rejected|(sending|account) \w* ?(paused|suspended)",
-        Kind.DOUBTFUL,
-    ),
-    (Stage.DATA, r"^554 5\.2\.0\b|^454", Kind.DOUBTFUL),
-    (Stage.MAIL, r"^(?!552)", Kind.DOUBTFUL),
+    (_ANY, r"^(530|53[458])|^... [45]\.(1\.[78]|2\.252|7\.(8|9|30|57|60|139|70[58]))\b", Kind.DOUBTFUL),
+    (_ANY, r"authentication (is )?required|(not |un)authenticated|must authenticate|not authori[sz]ed", Kind.DOUBTFUL),
+    (_ANY, r"relay(ing)? (access )?(is )?(denied|not|prohibited)|(to|not|n't) relay\b|rcpthosts", Kind.DOUBTFUL),
+    (_ANY, r"(sender address|client host|helo command) rejected|sender verify|(not|a) verified", Kind.DOUBTFUL),
+    (_ANY, r"(sending|account|outgoing mail)\b.{0,40}\b(paused|suspended)", Kind.DOUBTFUL),
+    (_DATA, r"^554 5\.2\.0\b|^454", Kind.DOUBTFUL),
+    (_MAIL, r"^(?!552)", Kind.DOUBTFUL),
     # RFC 5321 4.5.3.1.10: either may mean "too many recipients". If it does not, trying alone shows that.
-    (Stage.RCPT, r"^[45]52", Kind.OVERFLOW),
-    (Stage.RCPT, r"(unknown|no such|invalid) (user|mailbox|recipient)|user (unknown|not found)|not exist", None),
+    (_RCPT, r"^[45]52", Kind.OVERFLOW),
+    # A missing mailbox, from a server that gives no enhanced code.
+    (_RCPT, r"(unknown|no such|invalid) (user|mailbox|recipient)|user (unknown|not found)|not exist|unrout", _OWN),
 ]
 _COMPILED = [(stages, re.compile(pattern, re.IGNORECASE), kind) for stages, pattern, kind in _RULES]
 _ADDRESS = re.compile(r"(?<!\S)\S*@\S*")  # servers echo addresses, whose words must not decide
@@ -70,5 +80,5 @@ def sort(reply: Reply, stage: Stage) -> Fate:
     bare = _ADDRESS.sub("", words)
     for stages, pattern, kind in _COMPILED:
         if stage in stages and pattern.search(bare):
-            return Fate(kind or by_digit(words), words, particular=kind is None)
+            return Fate(kind or by_digit(words), words, particular=kind is _OWN)
     return Fate(by_digit(words), words)

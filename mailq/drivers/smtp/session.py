@@ -9,9 +9,10 @@ from __future__ import annotations
 import asyncio
 from typing import Protocol
 
-from mailq.drivers.parcel import WITHDRAWN, Fate, Fates, Kind, Parcel
+from mailq.drivers.parcel import WITHDRAWN, Fate, Kind, Parcel
 from mailq.drivers.smtp.link import Link, command_bytes
-from mailq.drivers.smtp.replies import LOST, Reply, Stage, by_digit, sort
+from mailq.drivers.smtp.replies import LOST, Reply, Stage, sort
+from mailq.drivers.smtp.transaction import Transaction
 
 SLOW = 1.0  # seconds after a dot for which the next mail will wait on the same connection
 
@@ -19,86 +20,25 @@ SLOW = 1.0  # seconds after a dot for which the next mail will wait on the same 
 class Source(Protocol):
     """Where a connection gets its parcels, and what outlives it."""
 
-    overlap: bool
+    overlap: bool  # whether the relay answers a dot soon enough for the next envelope to go with it
 
     def poll(self) -> Parcel | None: ...
 
     def put_back(self, parcel: Parcel) -> None: ...
 
-
-class Transaction:
-    """A parcel as this server can take it."""
-
-    def __init__(self, parcel: Parcel, extensions: dict[str, str], reset: bool) -> None:
-        self.parcel, self.reset = parcel, reset
-        self.content, self.recipients = parcel.content, parcel.recipients
-        self.fates: Fates = {}
-        options = ""
-        if parcel.downgrade or not (parcel.sender.isascii() and all(map(str.isascii, self.recipients))):
-            if "smtputf8" in extensions:
-                options = " SMTPUTF8 BODY=8BITMIME" if "8bitmime" in extensions else " SMTPUTF8"
-            else:
-                self._refuse("the address is not ASCII, and the relay does not offer SMTPUTF8", only_utf8=True)
-                self.content = parcel.downgrade() if parcel.downgrade else self.content
-                if not parcel.sender.isascii():
-                    self._refuse("the sender's address is not ASCII, and the relay does not offer SMTPUTF8")
-        if (limit := extensions.get("size")) is not None:
-            size = sum(map(len, self.content))
-            options += f" SIZE={size}"
-            if limit.isdecimal() and len(limit) < 20 and 0 < int(limit) < size:
-                self._refuse(f"the mail is {size:,} bytes, and the relay takes at most {int(limit):,} (SIZE)")
-        self.commands = ["RSET"] * reset + [f"MAIL FROM:<{parcel.sender}>{options}"]
-        self.commands += [*(f"RCPT TO:<{address}>" for address in self.recipients), "DATA"]
-        try:
-            self.envelope = command_bytes(self.commands)
-        except ValueError as error:
-            self._refuse(str(error))
-
-    def _refuse(self, reason: str, only_utf8: bool = False) -> None:
-        for address in self.recipients:
-            if not (only_utf8 and address.isascii()):
-                self.fates[address] = Fate(Kind.REFUSED, reason, particular=True)
-        self.recipients = [address for address in self.recipients if address not in self.fates]
-
-    def judge_envelope(self, replies: list[Reply]) -> bool:
-        """Give a fate to each recipient who was turned away. True if the body may follow."""
-        mail, *answers, data = replies[self.reset :]
-        if mail.code // 100 != 2:
-            self.settle(sort(mail, Stage.MAIL))
-            return False
-        taken = [address for address, reply in zip(self.recipients, answers, strict=True) if reply.code // 100 == 2]
-        for address, reply in zip(self.recipients, answers, strict=True):
-            if reply.code // 100 != 2:
-                fate = sort(reply, Stage.RCPT)
-                if fate.kind is Kind.DOUBTFUL and taken:  # others were let through, so the sender is in order
-                    fate = Fate(by_digit(fate.reply), fate.reply, particular=True)
-                elif fate.kind is Kind.OVERFLOW and not taken and len(self.recipients) == 1:
-                    fate = Fate(Kind.DEFERRED, fate.reply, particular=True)
-                elif fate.kind is Kind.STALE and taken and data.code == 354:
-                    fate = Fate(Kind.OVERFLOW, fate.reply)
-                self.fates[address] = fate
-        self.recipients = taken
-        if taken and data.code != 354:
-            self.settle(sort(data, Stage.DATA))
-        return bool(taken) and data.code == 354
-
-    def settle(self, fate: Fate) -> None:
-        """One fate for all who have none yet."""
-        if fate.kind is Kind.OVERFLOW and len(self.parcel.recipients) == 1:
-            fate = Fate(by_digit(fate.reply), fate.reply)
-        for address in self.recipients:
-            self.fates[address] = fate
+    def shrink(self) -> bool:
+        """Do with one connection fewer for a while. False if this is the only one."""
 
 
 class Session:
     def __init__(self, link: Link, source: Source, timeout: float, barrier: asyncio.Future[None] | None) -> None:
         self.link = link
-        self.barrier = barrier  # done when the last result from this connection is safe
+        self.barrier = barrier  # done when the last delivery on this connection is on record
+        self.aged = False  # it has carried mail or stood idle, so a new connection might fare better
+        self.in_hand: list[Parcel] = []
         self._source, self._timeout = source, timeout
         self._pipelining = "pipelining" in link.extensions
-        self._used = False
         self._dirty = False  # a transaction was left unfinished, so the next starts with RSET
-        self.in_hand: list[Parcel] = []
 
     def usable(self) -> bool:
         if self.link.replies:
@@ -119,11 +59,11 @@ class Session:
                 self.link.abort("the server asked for a message that has no recipient")
             else:
                 self._dirty = True
-            if self._finish(current, mail_refused=replies[current.reset].code // 100 != 2):
-                if following:
-                    self._source.put_back(following.parcel)
-                self.in_hand.clear()
-                return current.parcel
+            self.in_hand.remove(current.parcel)
+            if (current.sender_refused and self.aged) or any(one.spends_connection for one in current.fates.values()):
+                return self._leave(current, following)
+            self.aged = True
+            current.parcel.finish(current.fates)
             current = following
         return None
 
@@ -138,14 +78,13 @@ class Session:
         return transaction
 
     async def _envelope_replies(self, transaction: Transaction) -> list[Reply]:
-        commands = transaction.commands
         if self._pipelining:
-            return await self.link.read(len(commands), self._timeout)
+            return await self.link.read(len(transaction.commands), self._timeout)
         replies: list[Reply] = []
-        first_rcpt = transaction.reset + 1
-        for index, command in enumerate(commands):
+        first_rcpt = transaction.first_rcpt
+        for index, command in enumerate(transaction.commands):
             needed = replies[first_rcpt:] if command == "DATA" else replies[first_rcpt - 1 : first_rcpt]
-            if index >= first_rcpt and not any(reply.code // 100 == 2 for reply in needed):
+            if index >= first_rcpt and not any(reply.positive for reply in needed):
                 replies.append(Reply(503, "not asked"))
             else:
                 self.link.write(command_bytes([command]))
@@ -157,7 +96,7 @@ class Session:
         link, parcel = self.link, transaction.parcel
         tail = await link.stream(transaction.content, self._timeout)
         if self.barrier and not self.barrier.done():
-            await self.barrier
+            await asyncio.shield(self.barrier)
         if link.lost or link.replies:  # it hung up or spoke before the dot, so it has not taken the mail
             link.abort("the server answered before the end of the message")
             transaction.settle(sort((await link.read(1, 0))[0], Stage.DATA))
@@ -171,35 +110,41 @@ class Session:
             following = self._begin(next_parcel)
         parcel.handed_over = True
         link.write(b"".join([*tail, b".\r\n", following.envelope if following else b""]))
-        self.barrier = parcel.recorded
         self._source.overlap = prompt = await link.wait(1, SLOW)
         if following and not prompt:
-            self.in_hand.remove(following.parcel)
-            self._source.put_back(following.parcel)
-        (reply,) = await link.read(1, 10 * self._timeout)
-        if reply.code // 100 == 2:
-            transaction.settle(Fate(Kind.ACCEPTED, str(reply)))
-        elif reply.code == LOST:
-            transaction.settle(Fate(Kind.UNKNOWN, f"may have been delivered: {reply} after the end of the message"))
-        else:
-            parcel.handed_over = False
-            transaction.settle(sort(reply, Stage.DATA))
+            self._put_back(following)
+        self._judge_dot(transaction, *await link.read(1, 10 * self._timeout))
         if following and not prompt:
             link.abort("the next mail went by another connection")
             return None
         return following
 
-    def _finish(self, transaction: Transaction, mail_refused: bool) -> bool:
-        """True if the trouble may be this connection's age, and the parcel should try a new one."""
-        fates, used, self._used = transaction.fates, self._used, True
-        stale = [address for address, fate in fates.items() if fate.kind is Kind.STALE]
-        if stale or (mail_refused and used):
-            self.link.abort("the connection is spent")
-            if used and not transaction.parcel.handed_over:
-                return True
-        for address in stale:
-            words = fates[address].reply
-            fates[address] = Fate(Kind.THROTTLED if words.startswith("4") else Kind.DOUBTFUL, words)
+    def _judge_dot(self, transaction: Transaction, reply: Reply) -> None:
+        if reply.positive:
+            transaction.settle(Fate(Kind.ACCEPTED, str(reply)))
+        elif reply.code == LOST:
+            transaction.settle(Fate(Kind.UNKNOWN, f"may have been delivered: {reply} after the end of the message"))
+        else:
+            transaction.settle(sort(reply, Stage.DATA))
+            transaction.parcel.handed_over = False
+            return  # with no barrier: the parcel may go again, and would wait for its own record
+        self.barrier = transaction.parcel.recorded
+
+    def _leave(self, current: Transaction, following: Transaction | None) -> Parcel | None:
+        """The connection is spent, and nobody got `current`. Returns its parcel if that should try a new one."""
+        self.link.abort("the connection is spent")
+        fewer = any(fate.kind is Kind.CROWDED for fate in current.fates.values()) and self._source.shrink()
+        if following:
+            self._put_back(following)
+        if fewer:
+            self._source.put_back(current.parcel)
+        elif self.aged:
+            return current.parcel
+        else:
+            current.blame_relay()
+            current.parcel.finish(current.fates)
+        return None
+
+    def _put_back(self, transaction: Transaction) -> None:
         self.in_hand.remove(transaction.parcel)
-        transaction.parcel.finish(fates)
-        return False
+        self._source.put_back(transaction.parcel)

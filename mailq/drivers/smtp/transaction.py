@@ -1,0 +1,93 @@
+"""One parcel as a server can take it: its commands, and the fates that their replies give."""
+
+from __future__ import annotations
+
+from mailq.drivers.parcel import Fate, Fates, Kind, Parcel
+from mailq.drivers.smtp.link import command_bytes
+from mailq.drivers.smtp.replies import Reply, Stage, by_digit, sort
+
+
+class Transaction:
+    def __init__(self, parcel: Parcel, extensions: dict[str, str], reset: bool) -> None:
+        """With `reset`, it starts with RSET."""
+        self.parcel, self.content = parcel, parcel.content
+        self.recipients = parcel.recipients  # those who have no fate yet
+        self.fates: Fates = {}
+        self.sender_refused = False
+        self.cut_short = False  # the connection ended after it had answered for some of the recipients
+        self.first_rcpt = reset + 1  # its place among the commands
+        options = self._utf8_option(extensions) + self._size_option(extensions)
+        self.commands = ["RSET"] * reset + [f"MAIL FROM:<{parcel.sender}>{options}"]
+        self.commands += [*(f"RCPT TO:<{address}>" for address in self.recipients), "DATA"]
+        try:
+            self.envelope = command_bytes(self.commands)
+        except ValueError as error:
+            self._refuse(self.recipients, str(error))
+
+    def judge_envelope(self, replies: list[Reply]) -> bool:
+        """Give a fate to each recipient who was turned away. True if the body may follow."""
+        mail, *answers, data = replies[self.first_rcpt - 1 :]
+        if not mail.positive:
+            self.sender_refused = True
+            self.settle(sort(mail, Stage.MAIL))
+            return False
+        answered = dict(zip(self.recipients, answers, strict=True))
+        self.recipients = taken = [address for address, reply in answered.items() if reply.positive]
+        for index, (address, reply) in enumerate(answered.items()):
+            if reply.positive:
+                continue
+            fate = sort(reply, Stage.RCPT)
+            if fate.kind is Kind.DOUBTFUL and taken:  # others were let through, so the sender is in order
+                fate = Fate(by_digit(fate.reply), fate.reply, particular=True)
+            elif fate.kind is Kind.OVERFLOW and len(answered) == 1:
+                fate = Fate(Kind.DEFERRED, fate.reply, particular=True)
+            elif fate.spends_connection and taken and data.code == 354:
+                fate = Fate(Kind.OVERFLOW, fate.reply)
+            elif fate.spends_connection and not any(one.spends_connection for one in self.fates.values()):
+                self.cut_short = index > 0
+            self.fates[address] = fate
+        if taken and data.code != 354:
+            self.settle(sort(data, Stage.DATA))
+        return bool(taken) and data.code == 354
+
+    def settle(self, fate: Fate) -> None:
+        """One fate for all who have none yet."""
+        if fate.kind is Kind.OVERFLOW and len(self.parcel.recipients) == 1:
+            fate = Fate(by_digit(fate.reply), fate.reply)
+        for address in self.recipients:
+            self.fates[address] = fate
+
+    def blame_relay(self) -> None:
+        """A new connection ended too, so its age was not the cause."""
+        for address, fate in self.fates.items():
+            if fate.spends_connection:
+                kind = Kind.THROTTLED if fate.reply.startswith("4") else Kind.DOUBTFUL
+                # Servers hang up after too many recipients, or too many unknown ones. Fewer will get further.
+                self.fates[address] = Fate(Kind.OVERFLOW if self.cut_short else kind, fate.reply)
+
+    def _utf8_option(self, extensions: dict[str, str]) -> str:
+        parcel = self.parcel
+        if not parcel.downgrade and parcel.sender.isascii() and all(map(str.isascii, self.recipients)):
+            return ""
+        if "smtputf8" in extensions:
+            return " SMTPUTF8 BODY=8BITMIME" if "8bitmime" in extensions else " SMTPUTF8"
+        reason = "address is not ASCII, and the relay does not offer SMTPUTF8"
+        self._refuse([address for address in self.recipients if not address.isascii()], f"the {reason}")
+        if not parcel.sender.isascii():
+            self._refuse(self.recipients, f"the sender's {reason}")
+        if parcel.downgrade:
+            self.content = parcel.downgrade()
+        return ""
+
+    def _size_option(self, extensions: dict[str, str]) -> str:
+        if (limit := extensions.get("size")) is None:
+            return ""
+        size = sum(map(len, self.content))
+        if limit.isdecimal() and len(limit) < 20 and 0 < int(limit) < size:
+            reason = f"the mail is {size:,} bytes, and the relay takes at most {int(limit):,} (SIZE)"
+            self._refuse(self.recipients, reason)
+        return f" SIZE={size}"
+
+    def _refuse(self, addresses: list[str], reason: str) -> None:
+        self.fates |= dict.fromkeys(addresses, Fate(Kind.REFUSED, reason, particular=True))
+        self.recipients = [address for address in self.recipients if address not in self.fates]
