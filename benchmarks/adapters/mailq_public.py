@@ -39,8 +39,13 @@ class PlainNoop(Job):
         noop(data)
 
 
+def connect() -> None:
+    """Settings, imports and the store are lazy. The peers too are connected before their clock starts."""
+    Queue.job("none")
+    Mail.to(SENDER).text("Hello").as_bytes()
+
+
 def setup() -> None:
-    Queue.pending_count()
     if count := CONFIG.get("suppressed"):
         from mailq.app import current
         from mailq.delivery.suppression import suppress
