@@ -55,7 +55,7 @@ def parse_address(value: AddressLike) -> Address:
             raise ValueError("A string is exactly one address: pass several separately, or as a list.")
         if email.endswith(">") and "<" in email and isinstance(value, str):
             name, _, email = email[:-1].rpartition("<")
-            name, email = _unquote(name.strip()), email.strip()
+            name, email = unquote(name.strip()), email.strip()
         if len(name) > MAX_NAME:
             raise ValueError(f"The name is longer than {MAX_NAME} characters.")
         return Address(_wire_form(email), name)
@@ -90,7 +90,7 @@ def _named_after_itself(text: str) -> bool:
     return name.strip().lower() == email.lower()
 
 
-def _unquote(text: str) -> str:
+def unquote(text: str) -> str:
     match = _QUOTED.fullmatch(text)
     return re.sub(r"\\(.)", r"\1", match[1]) if match else text
 
@@ -100,7 +100,7 @@ def _wire_form(email: str) -> str:
     if not at:
         raise ValueError("It has no @-sign.")
     quoted = typed.startswith('"') and _QUOTED.fullmatch(typed) is not None
-    local = unicodedata.normalize("NFC", _unquote(typed) if quoted else typed)
+    local = unicodedata.normalize("NFC", unquote(typed) if quoted else typed)
     local = _syntax().validate_email_local_part(local, quoted_local_part=quoted)["local_part"]
     email = f"{local}@{_ascii_domain(domain)}"
     if len(email.encode()) > MAX_ADDRESS:

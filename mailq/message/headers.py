@@ -9,20 +9,25 @@ from itertools import groupby
 from urllib.parse import quote as percent_encode
 
 from mailq.errors import InvalidMail
-from mailq.message.address import Address, quote
+from mailq.message.address import Address, quote, unquote
 
 MAX_LINE = 998  # RFC 5322
 MAX_VALUE = 20_000
 _WIDTH = 76  # RFC 2047's limit for a line with encoded words; used for all folding
 
 _BREAK = re.compile("\r\n|[\n\r\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _NAME = re.compile(r"[!-9;-~]{1,76}")
 _MESSAGE_ID = re.compile(r"<[!-;=?A-~]{1,200}@[!-;=?A-~]{1,255}>")
 _ATOM = re.compile(r"[A-Za-z0-9!#$%&'*+/^_`{|}~-]{1,70}")
 _FOLDABLE = re.compile(r"(?<=\S) (?=\S)")
 
-# Programs read these, and none of them decodes encoded words.
-_LITERAL = re.compile(r"list-(?!id$).*|(resent-)?(message-id|date)|in-reply-to|references|archived-at")
+# Programs read these, so they are never encoded as a whole: only the name in `Name <address>` may be.
+_NAMED = (
+    "(resent-)?(to|cc|sender)|resent-(from|bcc)|list-id"
+    "|(disposition-notification|return-receipt|mail-followup|mail-reply|errors)-to"
+)
+_LITERAL = re.compile(f"{_NAMED}|list-.*|resent-.*|message-id|date|in-reply-to|references|archived-at")
 _OWN_STEP = {
     "from": "from_",
     "to": "to",
@@ -53,6 +58,9 @@ def check_header(name: str, value: str) -> tuple[str, str]:
         raise InvalidMail(f"the {name} header holds a line break; give its value on one line")
     if _LITERAL.fullmatch(lower):
         value = value.strip()
+        phrase, bracket, address = value.rpartition("<")
+        if not phrase.isascii() and "@" not in phrase and re.fullmatch(_NAMED, lower):
+            value = " ".join([*_phrase(unquote(phrase.strip())), bracket + address])
         if not _fits_literally(name, value):
             raise InvalidMail(f"the {name} header must be ASCII (percent-encode a URL), in lines of {MAX_LINE} at most")
         if lower == "message-id" and not _MESSAGE_ID.fullmatch(value):
@@ -109,6 +117,8 @@ def _check_text(what: str, value: str) -> None:
         raise InvalidMail(f"{what} must be a string, not {type(value).__name__}")
     if len(value) > MAX_VALUE:
         raise InvalidMail(f"{what} is longer than {MAX_VALUE:,} characters")
+    if not value.isascii() and _SURROGATE.search(value):
+        raise InvalidMail(f"{what} holds a lone surrogate, which is not text; decode its source as UTF-8")
 
 
 def _fits_literally(name: str, value: str) -> bool:

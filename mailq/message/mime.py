@@ -53,7 +53,7 @@ def _head(message: Message, utf8: bool) -> str:
     for name, addresses in (("From", senders), ("To", message.to), ("Cc", message.cc), ("Reply-To", message.reply_to)):
         if addresses:
             head += address_header(name, addresses, utf8)
-    if not message.to and not message.cc:
+    if not (message.to or message.cc or any(name.lower() == "to" for name, _ in message.headers)):
         head += "To: undisclosed-recipients:;\r\n"
     head += text_header("Subject", message.subject)
     date = f"Date: {_date(int(time.time()))}\r\n"
