@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from mailq.app import App, current, transaction
 from mailq.chain import step, warn_if_dropped
+from mailq.content import NO_CONTENT, Content, TemplateName
 from mailq.delivery.draft import draft
 from mailq.errors import InvalidJob, InvalidMail, InvalidMailOption, Receipt
 from mailq.jobs.intake import Draft, enqueue
@@ -38,11 +39,12 @@ _HTTPS_URL = re.compile(r"https://[!#-;=?-~]+")
 class Mail:
     """A mail being written. It is immutable: each step returns a new one."""
 
-    __slots__ = ("_blobs", "_message", "_used")
+    __slots__ = ("_blobs", "_content", "_message", "_used")
 
     def __init__(self) -> None:
         self._message = _EMPTY
         self._blobs: Mapping[str, bytes] = {}
+        self._content = NO_CONTENT
         self._used = True
 
     def __repr__(self) -> str:
@@ -92,6 +94,26 @@ class Mail:
         return self._with_body("text/html", html)
 
     @step
+    def template(self, name: TemplateName, data: Mapping[str, Any] | None = None, /, **variables: Any) -> Mail:
+        """Render NAME.html, .md or .txt, from MAIL_TEMPLATES or the built-in ones. `.subject()` wins over its own."""
+        return self._with_rendering(self._content.with_template(name, data, variables))
+
+    @step
+    def markdown(self, source: str) -> Mail:
+        """HTML in the built-in layout, and text, from Markdown. HTML in `source` is kept."""
+        return self._with_rendering(self._content.with_markdown(source))
+
+    @step
+    def locale(self, locale: str) -> Mail:
+        """Prefer the template's translation, such as welcome.de.html. It may come before or after `.template()`."""
+        return self._with_content(self._content.with_locale(locale))
+
+    @step
+    def calendar(self, ics: str | bytes) -> Mail:
+        """Make the mail an invitation to the event in this iCalendar text."""
+        return self._with_content(self._content.with_calendar(ics))
+
+    @step
     def header(self, name: str, value: str) -> Mail:
         """Set a header, in place of any earlier one of that name."""
         header = check_header(name, value)
@@ -130,12 +152,15 @@ class Mail:
         return self._with(via=relay)
 
     @classmethod
-    def from_message(cls, message: StandardMessage) -> Mail:
-        """A mail from any standard-library message. Its MIME structure is kept; Bcc moves to the envelope."""
+    def from_message(cls, message: StandardMessage, recipients: Iterable[AddressLike] | None = None) -> Mail:
+        """A mail from any standard-library message. Its MIME structure is kept; Bcc moves to the envelope.
+
+        `recipients`, if given, get the copies in place of those that the headers name.
+        """
         from mailq.message.adopt import adopt
 
         mail = cls()
-        mail._message, mail._blobs = adopt(message, current().settings.mail_max_size)
+        mail._message, mail._blobs = adopt(message, current().settings.mail_max_size, recipients)
         return mail
 
     def queue(self, **options: Unpack[Options]) -> str:
@@ -182,13 +207,28 @@ class Mail:
 
     def _seal(self, app: App) -> Sealed:
         self._used = True
-        return seal(app, self._message, self._blobs)
+        if self._content is NO_CONTENT:
+            return seal(app, self._message, self._blobs)
+        return seal(app, *self._content.fill(app, self._message, self._blobs))
 
     def _with(self, **changes: Any) -> Mail:
         mail = object.__new__(type(self))
         mail._used, self._used = False, True
         mail._message, mail._blobs = replace(self._message, **changes), self._blobs
+        mail._content = self._content
         return mail
+
+    def _with_content(self, content: Content, **changes: Any) -> Mail:
+        self._refuse_if_adopted()
+        mail = self._with(**changes)
+        mail._content = content
+        return mail
+
+    def _with_rendering(self, content: Content) -> Mail:
+        """It replaces the bodies that it writes itself; a text that it only derives gives way to `.text()`."""
+        rendered = content.rendered
+        kept = "text/plain" if not rendered or rendered.text_is_derived else "" if rendered.html else "text/html"
+        return self._with_content(content, bodies=tuple(b for b in self._message.bodies if b.content_type == kept))
 
     def _with_body(self, content_type: str, content: str) -> Mail:
         if not isinstance(content, str):

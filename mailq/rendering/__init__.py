@@ -1,0 +1,34 @@
+"""Turns a template and its values into a subject, HTML and text. Light to import: Jinja comes with the first use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mailq.rendering.templates import Templates
+
+_filters: dict[str, Callable[..., Any]] = {}
+_globals: dict[str, Any] = {}
+
+
+def add_template_filter(name: str, function: Callable[..., Any]) -> None:
+    """Let every template write `{{ value | name }}`."""
+    _filters[name] = function
+    templates_in.cache_clear()
+
+
+def add_template_global(name: str, value: Any) -> None:
+    """Give every template a value or a function. A variable of the same name wins."""
+    _globals[name] = value
+    templates_in.cache_clear()
+
+
+@lru_cache(maxsize=32)
+def templates_in(home: Path, folder: str, brand_name: str | None = None) -> Templates:
+    """The templates in `home / folder`, then the built-in ones. Edits to them show at once."""
+    from mailq.rendering.templates import Templates
+
+    return Templates(home / Path(folder).expanduser(), _filters, {"brand_name": brand_name or "", **_globals})

@@ -1,0 +1,63 @@
+"""Makes an iCalendar file into an invitation (RFC 6047)."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mailq.errors import InvalidMail
+from mailq.message.address import Address
+from mailq.message.model import Body
+
+MAX_SIZE = 5 << 20
+
+_FOLD = re.compile(r"\n[ \t]")
+_METHOD = re.compile(r"^METHOD:[ \t]*([A-Z-]{1,40})[ \t]*$", re.IGNORECASE | re.MULTILINE)
+_SUMMARY = re.compile(r'^SUMMARY(?:;(?:"[^"\n]*"|[^:"\n])*)?:(.*)', re.IGNORECASE | re.MULTILINE)
+_EVENT = re.compile(r"^BEGIN:VEVENT[ \t]*\n", re.IGNORECASE | re.MULTILINE)
+
+
+class Invitation(NamedTuple):
+    ics: str
+    method: str | None
+    summary: str
+
+    def body(self, sender: Address | None, guests: Sequence[Address]) -> Body:
+        """A file with a METHOD goes as it is. One without gets what clients need to show Accept and Decline."""
+        ics = self.ics
+        if not self.method:
+            people = ""
+            if sender and not _has("ORGANIZER", ics):
+                people += f"ORGANIZER:mailto:{sender.email}\n"
+            if not _has("ATTENDEE", ics):
+                people += "".join(f"ATTENDEE;PARTSTAT=NEEDS-ACTION;RSVP=TRUE:\n mailto:{one.email}\n" for one in guests)
+            ics = _EVENT.sub(lambda match: match[0] + people, ics).replace("\n", "\nMETHOD:REQUEST\n", 1)
+        return Body(f"text/calendar; method={self.method or 'REQUEST'}", ics)
+
+
+def read_invitation(ics: str | bytes) -> Invitation:
+    if not isinstance(ics, (str, bytes)):
+        raise InvalidMail(f"a calendar is iCalendar text or bytes, not {type(ics).__name__}")
+    if len(ics) > MAX_SIZE:
+        raise InvalidMail(f"the calendar is over {MAX_SIZE >> 20} MB; send it with .attach()")
+    try:
+        text = ics.decode() if isinstance(ics, bytes) else ics
+    except UnicodeDecodeError:
+        raise InvalidMail("the calendar is not UTF-8 text; save it as UTF-8") from None
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").strip()
+    # In an indented Python string, every line would read as the continuation of the first.
+    last = text.rpartition("\n")[2]
+    text = text.replace("\n" + last[: len(last) - len(last.lstrip())], "\n") + "\n"
+    if not (text[:15].upper() == "BEGIN:VCALENDAR" and text[-14:].upper() == "END:VCALENDAR\n"):
+        raise InvalidMail(
+            "a calendar runs from BEGIN:VCALENDAR to END:VCALENDAR; pass the file's content, not its name"
+        )
+    unfolded = _FOLD.sub("", text)
+    method, summary = _METHOD.search(unfolded), _SUMMARY.search(unfolded)
+    title = re.sub(r"\\(.)", lambda match: " " if match[1] in "nN" else match[1], summary[1]) if summary else ""
+    return Invitation(text, method[1].upper() if method else None, title.strip() or "Invitation")
+
+
+def _has(name: str, ics: str) -> bool:
+    return re.search(f"^{name}[;:]", ics, re.IGNORECASE | re.MULTILINE) is not None

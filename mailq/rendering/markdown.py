@@ -1,0 +1,93 @@
+"""Markdown, and how values pass through it as plain text.
+
+Backslashes can't escape a value, since they mean nothing in code or in HTML. So a value's punctuation and white
+space cross the parser as private-use characters, and are put back, escaped for HTML, on the other side.
+"""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import pass_context
+from markupsafe import Markup, escape
+
+from mailq.errors import TemplateError
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+MAX_SOURCE = 1 << 20
+
+_STAND_INS = {character: chr(0x10FF00 + ord(character)) for character in string.punctuation + " \t\r\n"}
+_SHIELD = str.maketrans(_STAND_INS)
+_SHIELD_IN_TAG = str.maketrans({character: _STAND_INS[character] for character in "|\r\n"})
+_ORIGINALS = {ord(stand_in): character for character, stand_in in _STAND_INS.items()}
+_AS_HTML = {code: str(escape(character)) for code, character in _ORIGINALS.items()}
+_SHIELDED = re.compile("[\U0010ff00-\U0010ff7f]+")
+_TAG_OR_ENTITY = re.compile(r"(<[^<>]*>|&#?\w+;)")
+
+_inside: ContextVar[bool] = ContextVar("inside_markdown", default=False)
+
+
+def to_html(source: str) -> str:
+    if len(source) > MAX_SOURCE:
+        raise TemplateError(f"the Markdown is over {MAX_SOURCE >> 20} MB; send it as an attachment")
+    html: str = _parser(raw_html=True).render(source)
+    return html
+
+
+def markdown_filter(value: object) -> Markup:
+    """`{{ value | markdown }}`: the value's Markdown counts, but not its HTML or images."""
+    if len(source := str(value)) > MAX_SOURCE:
+        raise TemplateError(f"the Markdown is over {MAX_SOURCE >> 20} MB; send it as an attachment")
+    return Markup(_parser(raw_html=False).render(source))
+
+
+def section(may_be_inline: bool, caller: Callable[[], str]) -> Markup:
+    """Render a part of a template that is written in Markdown."""
+    nested, token = _inside.get(), _inside.set(True)
+    try:
+        source = str(caller())
+    finally:
+        _inside.reset(token)
+    html = to_html(source)
+    if may_be_inline and "\n" not in source and html.startswith("<p>"):
+        html = html.removeprefix("<p>").removesuffix("</p>\n")
+    if nested:  # the parser will see it again
+        return Markup(_shield_html(html) + ("\n\n" if html.endswith("\n") else ""))
+    return Markup(_SHIELDED.sub(lambda match: match[0].translate(_AS_HTML), html))
+
+
+@pass_context  # so that Jinja does not work it out while compiling
+def shield(_: object, value: Any, authored: bool) -> Any:
+    """Wraps every `{{ value }}`. Markup stays Markdown only if `authored`: a filter may have mixed values into it."""
+    if not _inside.get():
+        return value
+    if not hasattr(type(value), "__html__"):
+        return str(value).translate(_SHIELD)
+    return value if authored else Markup(_shield_html(str(value.__html__())))
+
+
+def _shield_html(html: str) -> str:
+    pieces = _TAG_OR_ENTITY.split(html)
+    return "".join(piece.translate(_SHIELD_IN_TAG if index % 2 else _SHIELD) for index, piece in enumerate(pieces))
+
+
+@cache
+def _parser(raw_html: bool) -> MarkdownIt:
+    from markdown_it import MarkdownIt
+
+    class Parser(MarkdownIt):
+        def normalizeLink(self, url: str) -> str:
+            return super().normalizeLink(url.translate(_ORIGINALS))
+
+    parser = Parser("commonmark", {"html": raw_html, "xhtmlOut": False}).enable(["table", "strikethrough"])
+    # Templates and Python strings are indented for their own reasons, so only a fence makes code.
+    parser.disable(["code"] if raw_html else ["code", "image"])
+    parser.add_render_rule("table_open", lambda *_: '<table class="table" width="100%">\n')
+    return parser
