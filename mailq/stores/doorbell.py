@@ -23,13 +23,15 @@ class Doorbell:
         self._woken = threading.Event()
 
     def ring(self) -> None:
-        try:
-            pipe = os.open(self._path, _FLAGS)
-        except OSError:  # no worker is waiting
+        if not os.access(self._path, os.W_OK):  # no worker is waiting; a failing open would cost more
             return
         with suppress(OSError):
-            os.write(pipe, b".")
-        os.close(pipe)
+            pipe = os.open(self._path, _FLAGS)
+            try:
+                if stat.S_ISFIFO(os.fstat(pipe).st_mode):
+                    os.write(pipe, b".")
+            finally:
+                os.close(pipe)
 
     def wake(self) -> None:
         self._woken.set()

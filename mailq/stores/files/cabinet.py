@@ -1,0 +1,187 @@
+"""Keeps the files and their index in step.
+
+The files are the truth. An entry is written before its file and removed after it, so a crash at any point
+leaves at worst an entry too many or a file in its last folder, and whoever meets one puts it right.
+"""
+
+from __future__ import annotations
+
+import logging
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from mailq.jobs.record import SPENT, STATES, Record
+from mailq.stores.files import documents
+from mailq.stores.files.documents import Value, id_in, job_file, value_file
+from mailq.stores.files.folder import Folder
+from mailq.stores.files.index import BrokenIndex, Index
+from mailq.stores.matching import LAST
+
+T = TypeVar("T")
+
+log = logging.getLogger("mailq")
+
+
+class Change(NamedTuple):
+    old: Record | None
+    new: Record | None
+    staged: str | None = None  # the new file, unless the old one is already right
+
+
+class Cabinet:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self.index = Index(folder, "index")
+
+    def locked(self, work: Callable[[], T]) -> T:
+        """Run `work` under the lock, which every other method needs; again, if the index had to be rebuilt."""
+        with self._folder.opened(), self._folder.locked():
+            try:
+                return work()
+            except BrokenIndex as broken:
+                self._rebuild(broken)
+                return work()
+
+    def job(self, id: str, likely: str = "waiting") -> Record | None:
+        if documents.is_id(id):
+            for state in dict.fromkeys((likely, *STATES)):
+                if record := self._read(state, id):
+                    if record.state != state:
+                        self.adopt(record, state)
+                    return record
+        return None
+
+    def jobs(self, entries: Sequence[str], likely: str = "waiting") -> list[Record]:
+        """The jobs that these entries lead to. Entries that lead nowhere are removed."""
+        records, stale = [], []
+        for entry in entries:
+            record = self.job(id_in(entry), likely)
+            if record and entry in documents.entries(record):
+                records.append(record)
+            else:
+                stale.append(entry)
+                if record:  # a person may have edited the file
+                    self.adopt(record, record.state)
+        self.forget(stale)
+        return records
+
+    def first(self, prefix: str) -> Record | None:
+        while entries := self.index.some(prefix, prefix + LAST):
+            if records := self.jobs(entries[:1]):
+                return records[0]
+        return None
+
+    def value(self, file: str) -> Value | None:
+        if (raw := self._folder.read(file)) is None:
+            return None
+        try:
+            value = msgspec.json.decode(raw, type=Value)
+            if value_file(value.name) != file:
+                raise ValueError("its name is not the hash of the name in it")
+        except ValueError as error:
+            self._folder.set_aside(file, error)
+            return None
+        return value
+
+    def apply(self, changes: Sequence[Change]) -> None:
+        added: set[str] = set()
+        removed: set[str] = set()
+        for old, new, _ in changes:
+            entries_of = documents.moving_entries if old and new else documents.entries
+            before, after = entries_of(old) if old else set(), entries_of(new) if new else set()
+            added |= after - before
+            removed |= before - after
+        self.index.add(added)
+        if any(new and (not old or new.state == "waiting") for old, new, _ in changes):
+            self._folder.sync()  # a waiting job with no entry would never run
+        for old, new, staged in changes:
+            # Replaced where it is and then moved, so that there is exactly one file at every moment.
+            if staged and (there := old or new):
+                self._folder.move(staged, job_file(there.state, there.id))
+            if old and not new:
+                self._folder.remove(job_file(old.state, old.id))
+            elif old and new and old.state != new.state:
+                self._folder.move(job_file(old.state, old.id), job_file(new.state, new.id))
+        self.forget(removed)
+        self.free({hash for old, new, _ in changes if old and (not new or new.state in SPENT) for hash in old.blobs})
+
+    def forget(self, entries: Collection[str]) -> None:
+        if entries:
+            self._folder.sync()  # the files first, or a power cut could bring back a job without its entries
+            with self._mending():
+                self.index.remove(entries)
+
+    def free(self, hashes: Iterable[str]) -> None:
+        """Remove those of these blobs that no job needs."""
+        for hash in hashes:
+            with self._mending():
+                if not self.first(f"blob\n{hash}\n"):
+                    self._folder.remove(f"blobs/{hash}")
+
+    def adopt(self, record: Record, found_in: str) -> None:
+        """Give a job's file its entries and its right folder."""
+        self.index.add(documents.entries(record))
+        if found_in != record.state:
+            self._folder.sync()
+            self._folder.move(job_file(found_in, record.id), job_file(record.state, record.id))
+
+    def identify(self, state: str, name: str) -> Record | None:
+        """The job in a file that was found by listing a folder."""
+        id = name.removesuffix(".json")
+        if id != name and documents.is_id(id):
+            return self.job(id, state)
+        self._folder.set_aside(f"{state}/{name}", "not named as a job's file")
+        return None
+
+    def _rebuild(self, reason: object) -> None:
+        """Make the index anew from the files, beside the old one, so that a crash leaves no half of it in use."""
+        folder = self._folder
+        if any(any(folder.names(part)) for part in (*STATES, "values")):
+            log.warning("%s: %s; making the index again from the files", folder.path, reason)
+        shutil.rmtree(f"{folder.path}/tmp/index", ignore_errors=True)
+        folder.make("tmp")
+        self.index, lasting = Index(folder, "tmp/index"), self.index
+        try:
+            self.index.create(documents.KINDS)
+            entries = self._all_entries()
+            while batch := list(islice(entries, 100_000)):
+                self.index.add(batch)
+        finally:
+            self.index = lasting
+        folder.sync()
+        shutil.rmtree(f"{folder.path}/index", ignore_errors=True)
+        if folder.exists("index"):
+            folder.set_aside("index", "not a folder")
+        folder.move("tmp/index", "index")
+        folder.sync()
+
+    def _all_entries(self) -> Iterator[str]:
+        for state in STATES:
+            for name in sorted(self._folder.names(state)):
+                if record := self.identify(state, name):
+                    yield from documents.entries(record)
+        for name in list(self._folder.names("values")):
+            if value := self.value(f"values/{name}"):
+                yield f"value\n{value.name}"
+
+    def _read(self, state: str, id: str) -> Record | None:
+        if (raw := self._folder.read(job_file(state, id))) is None:
+            return None
+        try:
+            return documents.load_job(raw, id)
+        except (ValueError, RecursionError) as error:
+            self._folder.set_aside(job_file(state, id), error)
+            return None
+
+    @contextmanager
+    def _mending(self) -> Iterator[None]:
+        """For the tidying that follows a change, which `locked` must not make twice."""
+        try:
+            yield
+        except BrokenIndex as broken:
+            self._rebuild(broken)

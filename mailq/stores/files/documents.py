@@ -1,0 +1,106 @@
+"""What is in the JSON files, and the index entries that lead to each."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from contextlib import suppress
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import asdict, replace
+
+from mailq.jobs.record import SPENT, STATES, Record
+from mailq.jobs.store import HIGHEST_PRIORITY
+
+KINDS = (*STATES, "blob", "due", "ended", "key", "tag", "value")  # an entry is its kind and more, a line each
+
+is_id = re.compile(r"[0-9A-Za-z_-]{1,100}").fullmatch
+_EPOCH = 10**15  # added to times, so that those before 1970 sort as text too
+_encode = msgspec.json.encode
+
+
+class Value(Struct):
+    name: str
+    value: str
+
+
+class _Data(Struct):
+    data: Raw = Raw()
+
+
+_records, _data, _raw = msgspec.json.Decoder(Record), msgspec.json.Decoder(_Data), msgspec.json.Decoder(Raw)
+
+
+def job_file(state: str, id: str) -> str:
+    return f"{state}/{id}.json"
+
+
+def value_file(name: str) -> str:
+    return f"values/{hashlib.sha256(name.encode()).hexdigest()}.json"
+
+
+def first_line(record: Record) -> bytes:
+    """All that a claim changes, padded so that it can be written over in place. A disk writes a sector whole."""
+    line = b'{ "state": "%b", "lease": %d, "token": %b,' % (record.state.encode(), record.lease, _encode(record.token))
+    return line.ljust(79) + b"\n"
+
+
+def dump_job(record: Record) -> bytes:
+    fields = asdict(record)
+    del fields["state"], fields["lease"], fields["token"]
+    data = b""
+    with suppress(ValueError):  # a payload that can't stand in the file as it is stays in base64
+        if record.payload is None or len(_raw.decode(record.payload)) == len(record.payload):
+            data = b',\n  "data": %b' % record.payload if record.payload else b""
+            del fields["payload"]
+    return b"%b%b%b\n}\n" % (first_line(record), msgspec.json.format(_encode(fields))[2:-2], data)
+
+
+def load_job(raw: bytes, id: str) -> Record:
+    """Raises ValueError if this is not the file of that job."""
+    raw = raw.removeprefix(b"\xef\xbb\xbf")  # as some editors save it
+    record, data = _records.decode(raw), _data.decode(raw).data
+    if record.id != id:
+        raise ValueError("its name is not the id of the job in it")
+    if abs(record.priority) > HIGHEST_PRIORITY or abs(record.due) >= _EPOCH or "\n" in record.queue + record.lane:
+        raise ValueError("its queue, lane, priority or due time is impossible")
+    if not all(map(is_id, record.blobs)):
+        raise ValueError("a blob's name is not a hash")
+    return replace(record, payload=bytes(data)) if data else record
+
+
+def stamp(milliseconds: int) -> str:
+    return f"{milliseconds + _EPOCH:016}"
+
+
+def unstamp(text: str) -> int:
+    return int(text) - _EPOCH
+
+
+def rank(priority: int) -> str:
+    """Sorts the higher priority first."""
+    return f"{HIGHEST_PRIORITY - priority:07}"
+
+
+def moving_entries(record: Record) -> set[str]:
+    """The entries that come and go with the job's state. Running jobs are few, and need none to be listed."""
+    id, state = record.id, record.state
+    entries = set() if state == "running" else {f"{state}\n{id}\t{record.queue}"}
+    if state == "waiting":
+        entries.add(f"due\n{record.queue}\n{record.lane}\n{rank(record.priority)}\n{stamp(record.due)}\n{id}")
+    if record.ended is not None:
+        entries.add(f"ended\n{stamp(record.ended)}\n{state}\n{id}\t{record.queue}")
+    if record.key is not None and state != "cancelled":
+        entries.add(f"key\n{record.key}\n{id}")
+    if state not in SPENT:
+        entries.update(f"blob\n{hash}\n{id}" for hash in record.blobs)
+    return entries
+
+
+def entries(record: Record) -> set[str]:
+    return moving_entries(record) | {f"tag\n{tag}\n{record.id}" for tag in record.tags}
+
+
+def id_in(entry: str) -> str:
+    return entry.rpartition("\n")[2].partition("\t")[0]

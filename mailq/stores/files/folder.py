@@ -1,0 +1,213 @@
+"""The store's folder: its lock, and writes that a crash can't tear. Names are relative to it."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import logging
+import os
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from mailq.errors import StoreError
+from mailq.jobs.record import STATES, new_token
+
+FORMAT = 1
+PATIENCE = 30  # seconds to wait for another process's lock
+_MARK = "mailq-format"
+_PARTS = (*STATES, "blobs", "values", "tmp")
+
+log = logging.getLogger("mailq")
+
+
+class Folder:
+    def __init__(self, path: Path, mode: int) -> None:
+        self.path, self.mode = str(path), mode
+        self._root = f"{path}/"
+        self._unsynced: set[str] = set()
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Surrounds all use of the folder. Looks each time, since it may have been deleted or upgraded."""
+        try:
+            if self.read(_MARK) != b"%d\n" % FORMAT:
+                with self.locked():
+                    self._prepare()
+            yield
+        except OSError as error:
+            raise StoreError(f"can't use the store {self.path}: {error}{_advice(error)}") from error
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps out other processes and threads. The system frees the lock of one that dies."""
+        try:
+            lock = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        except FileNotFoundError:
+            self.make("")
+            lock = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            _acquire(lock)
+            yield
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough if another thread has forked meanwhile
+            os.close(lock)
+
+    def make(self, name: str) -> None:
+        path = Path(self._root + name)
+        missing = [folder for folder in (path, *path.parents) if not folder.exists()]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            path.mkdir(0o700)
+            # Whoever may read the files may enter; with setgid, what one user makes belongs to the shared group.
+            path.chmod(self.mode | (self.mode & 0o444) >> 2 | (0o2000 if self.mode & 0o060 else 0))
+        for folder in missing:
+            _flush(str(folder.parent))
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            file = os.open(self._root + name, os.O_RDONLY | os.O_NONBLOCK)  # a stray pipe must not block
+        except FileNotFoundError:
+            return None
+        try:
+            return os.read(file, os.fstat(file).st_size)
+        except IsADirectoryError:
+            return b""
+        finally:
+            os.close(file)
+
+    def exists(self, name: str) -> bool:
+        return os.access(self._root + name, os.F_OK)
+
+    def names(self, part: str) -> Iterator[str]:
+        """Hidden files, such as .gitkeep and an editor's swap file, are not the store's business."""
+        with suppress(FileNotFoundError), os.scandir(self._root + part) as entries:
+            yield from (entry.name for entry in entries if entry.name[0] != ".")
+
+    def stage(self, data: bytes) -> str:
+        """Write a file that is ready to be moved into place. Needs no lock."""
+        name = f"tmp/{new_token()}"
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        try:
+            file = os.open(self._root + name, flags, self.mode)
+        except FileNotFoundError:
+            self.make("tmp")
+            file = os.open(self._root + name, flags, self.mode)
+        try:
+            os.fchmod(file, self.mode)  # whatever the umask
+            _write(file, data)
+            os.fsync(file)  # or a power cut could leave an empty file in the place of a good one
+        except OSError:
+            os.unlink(self._root + name)
+            raise
+        finally:
+            os.close(file)
+        return name
+
+    def write(self, name: str, data: bytes) -> None:
+        self.move(self.stage(data), name)
+
+    def amend(self, name: str, data: bytes, *, append: bool) -> int:
+        """Write at the end of a file, or over its start. Returns where the writing ended."""
+        file = os.open(self._root + name, os.O_WRONLY | (os.O_APPEND if append else 0))
+        try:
+            _write(file, data)
+            if append:
+                self._unsynced.add(name)
+            return os.lseek(file, 0, os.SEEK_CUR)
+        finally:
+            os.close(file)
+
+    def move(self, old: str, new: str) -> None:
+        part = new.rpartition("/")[0]
+        try:
+            os.rename(self._root + old, self._root + new)
+        except FileNotFoundError:  # someone removed the folder with what was in it
+            self.make(part)
+            os.rename(self._root + old, self._root + new)
+        self._unsynced.add(part)
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._root + name)
+            self._unsynced.add(name.rpartition("/")[0])
+
+    def set_aside(self, name: str, reason: object) -> None:
+        place = f"damaged/{new_token()[:6]}-{name.replace('/', '-')[:60]}"
+        with suppress(FileNotFoundError):
+            self.move(name, place)
+            log.warning("%r is damaged or stray (%s); moved it to %r", self._root + name, reason, self._root + place)
+
+    @property
+    def synced(self) -> bool:
+        return not self._unsynced
+
+    def sync(self) -> None:
+        """Put on disk all that was appended, moved and removed so far."""
+        for name in list(self._unsynced):
+            with suppress(FileNotFoundError):
+                _flush(self._root + name)
+            self._unsynced.discard(name)
+        if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync stops at the drive's cache
+            _flush(self.path, fcntl.F_FULLFSYNC)
+
+    def _prepare(self) -> None:
+        mark = self.read(_MARK)
+        if mark and mark.strip().isdigit():
+            if int(mark) > FORMAT:
+                raise StoreError(
+                    f"the store {self.path} has format {int(mark)}, and this mailq knows only {FORMAT}. Upgrade mailq"
+                )
+        elif mark is not None:
+            self.set_aside(_MARK, "not a number")
+        elif taken := [part for part in _PARTS if part != "tmp" and any(self.names(part))] + list(self.names("index")):
+            # Tidying would move another program's files.
+            raise StoreError(
+                f"{self.path} has files ({taken[0]}) but no {_MARK}. Give the queue a folder of its own or,"
+                f" if this is one, write {FORMAT} in that file"
+            )
+        else:
+            log.info("created the store %s", self.path)
+        for part in _PARTS:
+            self.make(part)
+        self.write(_MARK, b"%d\n" % FORMAT)
+        self.sync()
+
+
+def _acquire(lock: int) -> None:
+    # Polls, because a blocking flock would wait for ever on a process that was stopped.
+    started = time.monotonic()
+    while True:
+        try:
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if (waited := time.monotonic() - started) > PATIENCE:
+                raise OSError(f"another process has held its lock for over {PATIENCE} s") from None
+            time.sleep(random.uniform(0.0001, 0.001 + min(waited / 200, 0.02)))
+
+
+def _write(file: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(file, rest) :]
+
+
+def _flush(path: str, command: int | None = None) -> None:
+    file = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(file) if command is None else fcntl.fcntl(file, command)
+    finally:
+        os.close(file)
+
+
+def _advice(error: OSError) -> str:
+    if isinstance(error, PermissionError):
+        return (
+            ". This user must be able to write the folder and all in it. If the app and the worker are different"
+            " users, give them one group, set QUEUE_FILE_MODE=0660 and chmod the existing files"
+        )
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return ". Check that its disk has room, and free inodes"
+    return ". QUEUE_URL must name a folder" if isinstance(error, NotADirectoryError) else ""

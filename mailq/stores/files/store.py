@@ -1,0 +1,194 @@
+"""The store's operations, on files."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from msgspec.structs import astuple, replace
+
+from mailq.errors import InvalidJob
+from mailq.jobs.record import SPENT, STATES, Record, State, new_token
+from mailq.jobs.store import HIGHEST_PRIORITY, LOWEST_PRIORITY, Head, Query
+from mailq.stores.doorbell import Doorbell
+from mailq.stores.files.cabinet import Cabinet, Change
+from mailq.stores.files.documents import dump_job, first_line, is_id, job_file, rank, unstamp
+from mailq.stores.files.folder import Folder
+from mailq.stores.files.search import Search
+from mailq.stores.files.values import Values
+from mailq.stores.matching import LAST, pick
+
+SWEEP_EVERY = 60  # seconds
+SWEEP_FILES = 1000  # a worker looks no further into a folder; `counts` sees every file
+ABANDONED = 3600  # seconds after which a file in tmp/ is a dead process's
+
+
+class FileStore:
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self._cabinet = folder, Cabinet(folder)
+        self._search = Search(folder, self._cabinet)
+        self._locked, self._index = self._cabinet.locked, self._cabinet.index
+        self._bell = Doorbell(Path(folder.path, "wake"), folder.mode)
+        self._sweep_at = 0.0
+        values = Values(folder, self._cabinet, self._search)
+        self.get, self.scan, self.swap = values.get, values.scan, values.swap
+        self.wait, self.wake, self.close = self._bell.wait, self._bell.wake, self._bell.close
+
+    @property
+    def where(self) -> str:
+        return f"file://{self._folder.path}"
+
+    def now(self) -> int:
+        return time.time_ns() // 1_000_000
+
+    def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
+        if connection is not None:
+            raise InvalidJob("connection= needs a store in that SQL database, but this queue is a folder of files")
+        if not all(is_id(name) for record in records for name in (record.id, *record.blobs)):
+            raise InvalidJob("a job's id and its blobs' hashes must be letters and digits")
+        records = [replace(one, payload=None) if one.state in SPENT else one for one in records]
+        staged: list[str] = []
+
+        def work() -> list[str]:
+            ids, changes, holders = [], {}, dict[str | None, Record]()
+            for record, file in zip(records, staged, strict=True):
+                holder = self._cabinet.job(record.id)
+                if not holder and record.key is not None:
+                    holder = holders.get(record.key) or self._cabinet.first(f"key\n{record.key}\n")
+                if not holder:
+                    holder = holders[record.key] = record
+                    changes[record.id] = Change(None, record, file)
+                ids.append(holder.id)
+            for hash in {
+                hash for _, new, _ in changes.values() if new and new.state not in SPENT for hash in new.blobs
+            }:
+                if not self._folder.exists(f"blobs/{hash}"):
+                    self._folder.write(f"blobs/{hash}", blobs[hash])
+            self._cabinet.apply(list(changes.values()))
+            self._folder.sync()
+            return ids
+
+        with self._folder.opened():
+            try:
+                staged.extend(self._folder.stage(dump_job(one)) for one in records)  # the slow part, without the lock
+                ids = self._locked(work)
+            finally:
+                for file in staged:
+                    self._folder.remove(file)
+        self._bell.ring()
+        return ids
+
+    def claim(self, queue: str, lane: str, limit: int, lease: int, min_priority: int = LOWEST_PRIORITY) -> list[Record]:
+        def work() -> list[Record]:
+            now, token = self.now(), new_token()
+            low, high = f"due\n{queue}\n{lane}\n", f"due\n{queue}\n{lane}\n{rank(min_priority)}\n{LAST}"
+            due: list[Record] = []
+            while len(due) < limit and (entries := self._index.some(low, high)[: limit - len(due)]):
+                track = entries[0].rsplit("\n", 2)[0]
+                ready = [one for one in entries if one.startswith(track) and unstamp(one.split("\n")[4]) <= now]
+                due += self._cabinet.jobs(ready)
+                low = ready[-1] + "\0" if ready else f"{track}\n{LAST}"
+            claimed = [replace(record, state="running", lease=now + lease, token=token) for record in due]
+            self._cabinet.apply(list(map(self._start, due, claimed)))
+            return claimed
+
+        return self._locked(work)
+
+    def update(self, records: Sequence[Record], token: str, *, durable: bool) -> set[str]:
+        def work() -> set[str]:
+            refused, changes = set(), {}
+            for record in records:
+                old = self._cabinet.job(record.id, "running")
+                if old and old.token == record.token:
+                    changes[old.id] = old, _updated(old, record, token)
+                elif not old or old.token != token:
+                    refused.add(record.id)
+            self._cabinet.apply([Change(old, new, self._folder.stage(dump_job(new))) for old, new in changes.values()])
+            if durable:
+                self._folder.sync()
+            return refused
+
+        refused = self._locked(work)
+        if any(one.state == "waiting" for one in records):
+            self._bell.ring()
+        return refused
+
+    def delete(self, records: Sequence[Record]) -> int:
+        def work() -> int:
+            stored = ((self._cabinet.job(one.id, one.state), one.token) for one in records)
+            changes = {old.id: Change(old, None) for old, token in stored if old and old.token == token}
+            self._cabinet.apply(list(changes.values()))
+            self._folder.sync()
+            return len(changes)
+
+        return self._locked(work)
+
+    def find(self, query: Query) -> list[Record]:
+        with self._folder.opened():
+            return pick(query, self._search.candidates(query))
+
+    def counts(
+        self, states: Sequence[State] = STATES, ended: tuple[int, int] | None = None
+    ) -> dict[tuple[str, State], int]:
+        with self._folder.opened():
+            if ended:
+                return {group: n for group, n in self._search.count_ended(*ended).items() if group[1] in states}
+            return self._search.count(states)
+
+    def lanes(self) -> list[Head]:
+        def work() -> list[Head]:
+            heads, low = [], "due\n"
+            while entries := self._index.some(low, f"due\n{LAST}"):
+                _, queue, lane, place, due, id = entries[0].split("\n")
+                if self._folder.exists(job_file("waiting", id)) or self._cabinet.jobs(entries[:1]):
+                    heads.append(Head(queue, lane, HIGHEST_PRIORITY - int(place), unstamp(due)))
+                    low = f"due\n{queue}\n{lane}\n{place}\n{LAST}"
+                else:
+                    self._cabinet.jobs(entries)  # where one is stale many may be, and these go in one write
+            return heads
+
+        if time.monotonic() >= self._sweep_at:
+            self._sweep()
+            self._sweep_at = time.monotonic() + SWEEP_EVERY
+        return self._locked(work)
+
+    def blob(self, hash: str) -> bytes | None:
+        with self._folder.opened():
+            data = self._folder.read(f"blobs/{hash}") if is_id(hash) else None
+        if data is None or hashlib.sha256(data).hexdigest() == hash:
+            return data
+        self._locked(lambda: self._folder.set_aside(f"blobs/{hash}", "its name is not the hash of its content"))
+        return None
+
+    def sync(self) -> None:
+        if not self._folder.synced:
+            self._locked(self._folder.sync)
+
+    def _start(self, old: Record, new: Record) -> Change:
+        """A claim changes only the file's first line, unless a person has laid the file out anew."""
+        file, before, after = job_file(old.state, old.id), first_line(old), first_line(new)
+        if len(before) != len(after) or not (self._folder.read(file) or b"").startswith(before):
+            return Change(old, new, self._folder.stage(dump_job(new)))
+        self._folder.amend(file, after, append=False)
+        return Change(old, new)
+
+    def _sweep(self) -> None:
+        """Take in or set aside what people put among the waiting jobs, and clear what crashes left."""
+        folder = self._folder
+        with folder.opened():
+            if len(list(islice(folder.names("waiting"), SWEEP_FILES))) < SWEEP_FILES:
+                self._search.count(["waiting"])
+            for name in list(folder.names("tmp")):
+                with suppress(OSError):
+                    if os.stat(path := f"{folder.path}/tmp/{name}").st_mtime < time.time() - ABANDONED:
+                        os.unlink(path)
+
+
+def _updated(old: Record, wanted: Record, token: str) -> Record:
+    new = Record(*astuple(old)[:12], *astuple(wanted)[12:22], token, None if wanted.state in SPENT else old.payload)  # type: ignore[call-arg]
+    return replace(new, key=None) if new.state == "cancelled" else new

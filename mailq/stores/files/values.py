@@ -1,0 +1,61 @@
+"""The key-value part: a file for each value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import islice
+
+import msgspec
+
+from mailq.jobs.store import Swap
+from mailq.stores.files.cabinet import Cabinet
+from mailq.stores.files.documents import Value, value_file
+from mailq.stores.files.folder import Folder
+from mailq.stores.files.search import STEP, Search
+from mailq.stores.matching import LAST
+
+
+class Values:
+    def __init__(self, folder: Folder, cabinet: Cabinet, search: Search) -> None:
+        self._folder, self._cabinet, self._search = folder, cabinet, search
+
+    def get(self, names: Sequence[str]) -> dict[str, str]:
+        with self._folder.opened():  # most names have no value, and that takes no lock to see
+            present = [file for file in map(value_file, names) if self._folder.exists(file)]
+        values = self._cabinet.locked(lambda: list(map(self._cabinet.value, present))) if present else []
+        return {one.name: one.value for one in values if one}
+
+    def scan(self, prefix: str, after: str = "", limit: int = 1000) -> dict[str, str]:
+        low = after + "\0" if after >= prefix else prefix
+        entries = self._search.entries(f"value\n{low}", f"value\n{prefix}{LAST}")
+        found: dict[str, str] = {}
+        while batch := list(islice(entries, min(limit - len(found), STEP))):
+            found |= self.get([entry.removeprefix("value\n") for entry in batch])
+        return found
+
+    def swap(self, swaps: Sequence[Swap]) -> list[bool]:
+        effects: list[bool] = []
+        for at in range(0, len(swaps), STEP):
+            effects += self._cabinet.locked(partial(self._swap, swaps[at : at + STEP]))
+        return effects
+
+    def _swap(self, swaps: Sequence[Swap]) -> list[bool]:
+        stored = {name: self._cabinet.value(value_file(name)) for name, _, _ in swaps}
+        before = {name: value.value if value else None for name, value in stored.items()}
+        after, effects = dict(before), []
+        for name, old, new in swaps:
+            effects.append(after[name] == old)
+            if effects[-1]:
+                after[name] = new
+        changed = {name: value for name, value in after.items() if value != before[name]}
+        self._cabinet.index.add(f"value\n{name}" for name in changed if before[name] is None)
+        self._folder.sync()
+        for name, value in changed.items():
+            if value is None:
+                self._folder.remove(value_file(name))
+            else:
+                self._folder.write(value_file(name), msgspec.json.encode(Value(name, value)) + b"\n")
+        self._folder.sync()
+        self._cabinet.forget([f"value\n{name}" for name, value in changed.items() if value is None])
+        return effects

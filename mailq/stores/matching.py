@@ -1,0 +1,50 @@
+"""Answers a query for the stores that have no query language: their indexes offer records, and this picks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import islice
+
+from msgspec.structs import replace
+
+from mailq.jobs.record import Record
+from mailq.jobs.store import Query
+
+LAST = "\U0010ffff"  # sorts after any text
+
+
+def pick(query: Query, candidates: Iterable[Record]) -> list[Record]:
+    """The first candidates that match, each once, highest id first. It reads no more of them than it needs."""
+    found: dict[str, Record] = {}
+    fresh = (one for one in candidates if one.id not in found and _matches(query, one))
+    for record in islice(fresh, query.limit):
+        found[record.id] = record if query.payloads else replace(record, payload=None)
+    return [found[id] for id in sorted(found, reverse=True)]
+
+
+def id_range(query: Query, prefix: str) -> tuple[str, str]:
+    """The bounds of the index entries that are `prefix` and then an id which the query allows."""
+    return prefix + (query.after or ""), prefix + (LAST if query.before is None else query.before)
+
+
+def tag_range(query: Query, prefix: str = "") -> tuple[str, str]:
+    """The bounds of the index entries that are `prefix`, a tag that the query asks for, a line break and an id."""
+    if query.tag is not None:
+        return id_range(query, f"{prefix}{query.tag}\n")
+    return f"{prefix}{query.tag_prefix}", f"{prefix}{query.tag_prefix}{LAST}"
+
+
+def _matches(query: Query, record: Record) -> bool:
+    return (
+        record.state in query.states
+        and query.queue in (None, record.queue)
+        and query.name in (None, record.name)
+        and query.key in (None, record.key)
+        and (query.tag is None or query.tag in record.tags)
+        and (query.tag_prefix is None or any(tag.startswith(query.tag_prefix) for tag in record.tags))
+        and (query.after is None or record.id > query.after)
+        and (query.before is None or record.id < query.before)
+        and (query.ended_after is None or (record.ended is not None and record.ended >= query.ended_after))
+        and (query.ended_before is None or (record.ended is not None and record.ended < query.ended_before))
+        and (query.lease_before is None or record.lease < query.lease_before)
+    )

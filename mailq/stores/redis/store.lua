@@ -1,0 +1,281 @@
+-- Every operation of the Redis store. KEYS[1] is the prefix of all keys, ARGV[1] the operation and ARGV[2] its
+-- request in JSON; payloads and blobs follow. A client whose reply was lost sends the same call again.
+
+local FORMAT = 1
+local STATES = { 'waiting', 'running', 'done', 'failed', 'cancelled' }
+local SPENT = { done = true, cancelled = true }
+local FEW = 2000 -- so many ids can be sorted by the client
+
+local call, null, P = redis.call, cjson.null, KEYS[1]
+local operation, request = ARGV[1], cjson.decode(ARGV[2])
+local announce = false
+
+local function attached(n) return ARGV[n + 2] end
+local function whole(number) return string.format('%.0f', number) end
+local function group(kind, state, queue) return P .. kind .. ':' .. state .. ':' .. queue end
+local function track_of(job) return job.queue .. '\n' .. job.lane .. '\n' .. job.priority end
+
+-- Runs `work` once for this call. A repeat gets the first answer.
+local function once(work)
+  local key = P .. 'reply:' .. request.call
+  local earlier = call('GET', key)
+  if earlier then return cjson.decode(earlier) end
+  local answer = work()
+  call('SET', key, cjson.encode(answer), 'EX', 60)
+  return answer
+end
+
+-- Jobs and their indexes
+
+local function load(id)
+  local fields = call('HMGET', P .. 'job:' .. id, 'fixed', 'token', 'state', 'ended')
+  if not fields[1] then return nil end
+  local job = cjson.decode(fields[1])
+  job.token, job.state, job.ended = fields[2], fields[3], fields[4]
+  return job
+end
+
+local function unlist(job)
+  call('ZREM', group('ids', job.state, job.queue), job.id)
+  if job.ended ~= 'null' then call('ZREM', group('ended', job.state, job.queue), job.id) end
+  if job.state == 'waiting' then
+    local track = track_of(job)
+    call('ZREM', P .. 'due:' .. track, job.id)
+    if call('EXISTS', P .. 'due:' .. track) == 0 then call('ZREM', P .. 'tracks', track) end
+  end
+end
+
+local function write(job, change, token)
+  local state, due, lease, ended, notes = unpack(change, 3)
+  call('HSET', P .. 'job:' .. job.id,
+    'token', token, 'state', state, 'due', due, 'lease', lease, 'ended', ended, 'notes', notes)
+  call('ZADD', group('ids', state, job.queue), 0, job.id)
+  if ended ~= 'null' then call('ZADD', group('ended', state, job.queue), ended, job.id) end
+  if state == 'waiting' then
+    call('ZADD', P .. 'due:' .. track_of(job), due, job.id)
+    call('ZADD', P .. 'tracks', -job.priority, track_of(job))
+    announce = true
+  end
+end
+
+local function drop_content(job)
+  call('DEL', P .. 'payload:' .. job.id)
+  for _, hash in ipairs(job.blobs) do
+    call('SREM', P .. 'uses:' .. hash, job.id)
+    if call('EXISTS', P .. 'uses:' .. hash) == 0 then call('DEL', P .. 'blob:' .. hash) end
+  end
+end
+
+local function drop_key(job)
+  if job.key ~= null and call('HGET', P .. 'keys', job.key) == job.id then call('HDEL', P .. 'keys', job.key) end
+end
+
+-- For each job that exists, and has `token` if one is given: its record in JSON, and its payload.
+local function read(ids, payloads, token)
+  local reply = {}
+  for _, id in ipairs(ids) do
+    local f = call('HMGET', P .. 'job:' .. id, 'fixed', 'token', 'state', 'due', 'lease', 'ended', 'notes', 'keyless')
+    if f[1] and (not token or f[2] == token) then
+      reply[#reply + 1] = f[1]:sub(1, -2) .. (f[8] and ',"key":null' or '') .. ',"token":' .. cjson.encode(f[2])
+        .. ',"state":"' .. f[3] .. '","due":' .. f[4] .. ',"lease":' .. f[5] .. ',"ended":' .. f[6] .. ',' .. f[7]:sub(2)
+      reply[#reply + 1] = payloads and call('GET', P .. 'payload:' .. id)
+    end
+  end
+  return reply
+end
+
+local function insert(job, change, fixed, payload)
+  call('HSET', P .. 'job:' .. job.id, 'fixed', fixed)
+  call('SADD', P .. 'queues', job.queue)
+  write(job, change, change[2])
+  if job.key ~= null and change[3] ~= 'cancelled' then call('HSET', P .. 'keys', job.key, job.id) end
+  for _, tag in ipairs(job.tags) do call('ZADD', P .. 'tags', 0, tag .. '\n' .. job.id) end
+  if SPENT[change[3]] then return end
+  if payload > 0 then call('SET', P .. 'payload:' .. job.id, attached(payload)) end
+  for _, hash in ipairs(job.blobs) do
+    call('SADD', P .. 'uses:' .. hash, job.id)
+    if call('EXISTS', P .. 'blob:' .. hash) == 0 then
+      local pieces = {}
+      for n = request.blobs[hash][1], request.blobs[hash][2] do pieces[#pieces + 1] = attached(n) end
+      call('SET', P .. 'blob:' .. hash, table.concat(pieces))
+    end
+  end
+end
+
+-- Operations that write
+
+local writes = {}
+
+function writes.add()
+  local ids = {}
+  for n, item in ipairs(request.jobs) do
+    local job = cjson.decode(item[2])
+    local known = call('EXISTS', P .. 'job:' .. job.id) == 1 and job.id
+    local holder = known or job.key ~= null and call('HGET', P .. 'keys', job.key)
+    if not holder then insert(job, unpack(item)) end
+    ids[n] = holder or job.id
+  end
+  return ids
+end
+
+function writes.claim()
+  local token, lease = request.call, whole(request.now + request.lease)
+  return read(once(function()
+    local ids, queue = {}, request.lane:match('^[^\n]*')
+    for _, track in ipairs(call('ZRANGEBYSCORE', P .. 'tracks', '-inf', -request.floor)) do
+      if #ids < request.limit and track:sub(1, #request.lane) == request.lane then
+        local due = P .. 'due:' .. track
+        for _, id in ipairs(call('ZRANGEBYSCORE', due, '-inf', whole(request.now), 'LIMIT', 0, request.limit - #ids)) do
+          call('ZREM', due, id)
+          call('ZREM', group('ids', 'waiting', queue), id)
+          if call('EXISTS', P .. 'job:' .. id) == 1 then -- unless someone deleted the key by hand
+            call('ZADD', group('ids', 'running', queue), 0, id)
+            call('HSET', P .. 'job:' .. id, 'state', 'running', 'lease', lease, 'token', token)
+            ids[#ids + 1] = id
+          end
+        end
+        if call('EXISTS', due) == 0 then call('ZREM', P .. 'tracks', track) end
+      end
+    end
+    return ids
+  end), true, token)
+end
+
+function writes.update()
+  local refused = {}
+  for _, change in ipairs(request.jobs) do
+    local job, state = load(change[1]), change[3]
+    if job and job.token == change[2] then
+      unlist(job)
+      write(job, change, request.token)
+      if SPENT[state] then drop_content(job) end
+      if state == 'cancelled' and job.key ~= null then
+        drop_key(job)
+        call('HSET', P .. 'job:' .. job.id, 'keyless', 1)
+      end
+    elseif not job or job.token ~= request.token then
+      refused[#refused + 1] = change[1]
+    end
+  end
+  return refused
+end
+
+function writes.delete()
+  return once(function()
+    local count, queues = 0, {}
+    for _, item in ipairs(request.jobs) do
+      local job = load(item[1])
+      if job and job.token == item[2] then
+        unlist(job)
+        drop_content(job)
+        drop_key(job)
+        for _, tag in ipairs(job.tags) do call('ZREM', P .. 'tags', tag .. '\n' .. job.id) end
+        count, queues[job.queue] = count + call('DEL', P .. 'job:' .. job.id), true
+      end
+    end
+    for queue in pairs(queues) do
+      local left = 0
+      for _, state in ipairs(STATES) do left = left + call('EXISTS', group('ids', state, queue)) end
+      if left == 0 then call('SREM', P .. 'queues', queue) end
+    end
+    return count
+  end)
+end
+
+function writes.swap()
+  return once(function()
+    local effects = {}
+    for n, swap in ipairs(request.swaps) do
+      local name, old, new = unpack(swap)
+      effects[n] = (call('HGET', P .. 'values', name) or null) == old and 1 or 0
+      if effects[n] == 1 and new == null then
+        call('HDEL', P .. 'values', name)
+        call('ZREM', P .. 'names', name)
+      elseif effects[n] == 1 then
+        call('HSET', P .. 'values', name, new)
+        call('ZADD', P .. 'names', 0, name)
+      end
+    end
+    return effects
+  end)
+end
+
+-- Operations that read
+
+local reads = {}
+
+local function descending(key)
+  return call('ZREVRANGEBYLEX', key, '(' .. request.high, '[' .. request.low, 'LIMIT', 0, request.size)
+end
+
+function reads.ping() return 1 end
+function reads.read() return read(request.ids, request.payloads) end
+function reads.blob() return call('GET', P .. 'blob:' .. request) end
+function reads.holder() return { call('HGET', P .. 'keys', request) or nil } end
+function reads.tagged() return cjson.encode(descending(P .. 'tags')) end
+
+-- The highest ids of each queue and state that the query names.
+function reads.listed()
+  local query, ids = request.query, {}
+  local from = query.ended_after ~= null and whole(query.ended_after) or '-inf'
+  local to = query.ended_before ~= null and '(' .. whole(query.ended_before) or '+inf'
+  for _, queue in ipairs(query.queue ~= null and { query.queue } or call('SMEMBERS', P .. 'queues')) do
+    for _, state in ipairs(query.states) do
+      local ended = group('ended', state, queue)
+      local few = (from ~= '-inf' or to ~= '+inf') and call('ZCOUNT', ended, from, to) <= FEW
+      for _, id in ipairs(few and call('ZRANGEBYSCORE', ended, from, to) or descending(group('ids', state, queue))) do
+        ids[#ids + 1] = id
+      end
+    end
+  end
+  return cjson.encode(ids)
+end
+
+function reads.counts()
+  local rows, ended = {}, request.ended
+  for _, queue in ipairs(call('SMEMBERS', P .. 'queues')) do
+    for _, state in ipairs(request.states) do
+      local count = ended and call('ZCOUNT', group('ended', state, queue), whole(ended[1]), '(' .. whole(ended[2]))
+        or call('ZCARD', group('ids', state, queue))
+      if count > 0 then rows[#rows + 1] = { queue, state, count } end
+    end
+  end
+  return rows
+end
+
+function reads.lanes()
+  local rows = {}
+  for _, track in ipairs(call('ZRANGE', P .. 'tracks', 0, -1)) do
+    local due = call('ZRANGE', P .. 'due:' .. track, 0, 0, 'WITHSCORES')[2]
+    if due then rows[#rows + 1] = { track, tonumber(due) } end
+  end
+  return rows
+end
+
+function reads.get()
+  local values = {}
+  for n, name in ipairs(request) do values[n] = call('HGET', P .. 'values', name) end
+  return values
+end
+
+function reads.scan()
+  local rows = {}
+  for n, name in ipairs(call('ZRANGEBYLEX', P .. 'names', request[1], request[2], 'LIMIT', 0, request[3])) do
+    rows[n] = { name, call('HGET', P .. 'values', name) }
+  end
+  return cjson.encode(rows)
+end
+
+local format = call('GET', P .. 'format')
+if format and format ~= tostring(FORMAT) then
+  return redis.error_reply('ERR it has format ' .. format .. ', and this mailq knows only ' .. FORMAT .. '. Upgrade mailq')
+end
+if reads[operation] then return reads[operation]() end
+
+-- A full server refuses a script only at its first write, and never a DEL. So new jobs are refused whole, while
+-- workers go on and free memory.
+if operation ~= 'add' then call('DEL', P .. 'nothing') end
+if not format then call('SET', P .. 'format', FORMAT) end
+local reply = writes[operation]()
+if announce then redis.pcall('PUBLISH', P .. 'wake', '') end -- a user without channels still works, by polling
+return reply

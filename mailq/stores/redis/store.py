@@ -1,0 +1,147 @@
+"""The store's operations, each one call of store.lua."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import astuple
+
+from mailq.errors import InvalidJob, StoreError
+from mailq.jobs.record import SPENT, STATES, Record, State, new_token
+from mailq.jobs.store import LOWEST_PRIORITY, Head, Query, Swap
+from mailq.stores.matching import LAST, id_range, pick, tag_range
+from mailq.stores.redis.server import Server
+
+PAGE = 500  # jobs read by one call, during which the server does nothing else
+PIECE = 1 << 20  # a blob is sent in pieces, because the timeout is for each
+
+_FIXED = Record.__struct_fields__[:12]
+_encode = msgspec.json.encode
+_decode = msgspec.json.decode
+_records = msgspec.json.Decoder(Record)
+
+
+class RedisStore:
+    def __init__(self, server: Server) -> None:
+        self._server, self._run = server, server.run
+        self.now, self.close = server.now, server.close
+        self.wait, self.wake = server.listener.wait, server.listener.wake
+
+    @property
+    def where(self) -> str:
+        return self._server.where
+
+    def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
+        if connection is not None:
+            raise InvalidJob("connection= needs a store in that SQL database, but QUEUE_URL names Redis")
+        attached: list[bytes | memoryview] = []
+
+        def attach(*pieces: bytes | memoryview) -> tuple[int, int]:
+            attached.extend(pieces)
+            return len(attached) - len(pieces) + 1, len(attached)
+
+        jobs, places = [], {}
+        for record in records:
+            live = record.state not in SPENT
+            fixed = _encode(dict(zip(_FIXED, astuple(record), strict=False))).decode()
+            payload = attach(record.payload)[0] if live and record.payload is not None else 0
+            jobs.append((_change(record), fixed, payload))
+            for hash in record.blobs:
+                if live and hash not in places:
+                    data = memoryview(blobs[hash])
+                    places[hash] = attach(*(data[at : at + PIECE] for at in range(0, len(data) or 1, PIECE)))
+        return _texts(self._run("add", {"jobs": jobs, "blobs": places}, *attached))
+
+    def claim(self, queue: str, lane: str, limit: int, lease: int, min_priority: int = LOWEST_PRIORITY) -> list[Record]:
+        request = {"lane": f"{queue}\n{lane}\n", "limit": limit, "lease": lease, "floor": min_priority}
+        return self._read("claim", request | {"call": new_token(), "now": self.now()})
+
+    def update(self, records: Sequence[Record], token: str, *, durable: bool) -> set[str]:
+        return set(_texts(self._run("update", {"jobs": list(map(_change, records)), "token": token})))
+
+    def delete(self, records: Sequence[Record]) -> int:
+        return int(self._run("delete", {"jobs": [(one.id, one.token) for one in records], "call": new_token()}))
+
+    def find(self, query: Query) -> list[Record]:
+        pages = (self._read("read", {"ids": ids, "payloads": query.payloads}) for ids in self._candidates(query))
+        return pick(query, (record for page in pages for record in page))
+
+    def counts(
+        self, states: Sequence[State] = STATES, ended: tuple[int, int] | None = None
+    ) -> dict[tuple[str, State], int]:
+        rows = self._run("counts", {"states": list(states), "ended": ended or False})
+        return {(queue.decode(), state.decode()): count for queue, state, count in rows}
+
+    def lanes(self) -> list[Head]:
+        rows = ((*track.decode().split("\n"), due) for track, due in self._run("lanes", None))
+        return [Head(queue, lane, int(priority), due) for queue, lane, priority, due in rows]
+
+    def blob(self, hash: str) -> bytes | None:
+        data: bytes | None = self._run("blob", hash)
+        return data
+
+    def get(self, names: Sequence[str]) -> dict[str, str]:
+        values = self._run("get", list(names))
+        return {name: value.decode() for name, value in zip(names, values, strict=True) if value is not None}
+
+    def scan(self, prefix: str, after: str = "", limit: int = 1000) -> dict[str, str]:
+        low = f"({after}" if after >= prefix else f"[{prefix}"
+        return dict(_decode(self._run("scan", [low, f"({prefix}{LAST}", limit])) or ())
+
+    def swap(self, swaps: Sequence[Swap]) -> list[bool]:
+        return list(map(bool, self._run("swap", {"swaps": list(swaps), "call": new_token()})))
+
+    def sync(self) -> None:
+        """The server's settings alone decide what reaches its disk. Workers call this, so here they say what."""
+        self._server.describe()
+
+    def _read(self, operation: str, request: object) -> list[Record]:
+        reply = self._run(operation, request)
+        try:
+            records = list(map(_records.decode, reply[::2]))
+        except msgspec.DecodeError as error:
+            raise StoreError(f"a job in {self.where} was changed by another program: {error}") from error
+        for record, payload in zip(records, reply[1::2], strict=True):
+            msgspec.structs.force_setattr(record, "payload", payload)
+        return records
+
+    def _candidates(self, query: Query) -> Iterator[Sequence[str]]:
+        """Pages of ids, from the index that narrows the query most."""
+        if query.ids is not None:
+            ids = sorted(set(query.ids), reverse=True)
+            yield from (ids[at : at + PAGE] for at in range(0, len(ids), PAGE))
+            return
+        if query.key is not None:
+            yield _texts(self._run("holder", query.key))
+            return
+        tagged = query.tag is not None or query.tag_prefix is not None
+        low, high = tag_range(query) if tagged else id_range(query, "")
+        size = min(max(query.limit, 1), PAGE)
+        while True:
+            request = {"low": low, "high": high, "size": size, "query": query}
+            offered = _decode(self._run("tagged" if tagged else "listed", request))
+            entries = sorted((entry for entry in offered if entry < high), reverse=True)[:size]
+            yield [entry.rpartition("\n")[2] for entry in entries]
+            if len(entries) < size:
+                return
+            high, size = entries[-1], PAGE
+
+
+def _change(record: Record) -> tuple[Any, ...]:
+    """What `write` in the script takes. It needs no more than to store the notes, so they go as one text."""
+    notes = {
+        "attempts": record.attempts,
+        "lost": record.lost,
+        "revived": record.revived,
+        "error": record.error,
+        "result": record.result,
+        "history": record.history,
+    }
+    ended = "null" if record.ended is None else str(record.ended)
+    return record.id, record.token, record.state, str(record.due), str(record.lease), ended, _encode(notes).decode()
+
+
+def _texts(reply: list[bytes]) -> list[str]:
+    return [item.decode() for item in reply]

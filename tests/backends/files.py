@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def files_url(tmp_path):
+    return f"file://{tmp_path}/queue"

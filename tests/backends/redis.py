@@ -1,0 +1,62 @@
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.programs import free_port, need
+from tests.support.waiting import wait_until
+
+
+class RedisServer:
+    """A private redis-server, which keeps its data and its port when it is started again."""
+
+    def __init__(self, folder, *options):
+        self.folder, self.port, self.options = folder, free_port(), options
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.start()
+
+    def start(self):
+        log = self.folder / "redis.log"
+        log.write_text("")
+        own = ["--port", self.port, "--bind", "127.0.0.1", "--dir", self.folder, "--logfile", log, "--save", ""]
+        self.process = subprocess.Popen([need("redis-server"), *map(str, [*own, *self.options])])
+        wait_until(lambda: "Ready to accept" in log.read_text(), explain=log.read_text)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def client(self, **options):
+        import redis
+
+        return redis.Redis("127.0.0.1", self.port, **options)
+
+
+@pytest.fixture
+def start_redis(tmp_path_factory):
+    """Starts servers with the given options, for one test."""
+    servers = []
+
+    def start(*options):
+        servers.append(RedisServer(tmp_path_factory.mktemp("redis"), *options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture
+def redis_server(start_redis):
+    return start_redis("--appendonly", "yes")
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    return redis_server.url
