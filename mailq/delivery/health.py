@@ -87,23 +87,23 @@ class Health:
 
     def blames(self, doubted_at: int) -> bool:
         """Whether a mail that was doubted then, and again now, is itself at fault: other mail went between."""
-        return 0 < doubted_at <= self.succeeded_at and not self._pause
+        return 0 < doubted_at <= self.succeeded_at and not (self.trouble and self.trouble.paused)
 
     def acquit(self, mail_id: str) -> None:
         """Clear the relay of that mail's refusal."""
         self._doubted.discard(mail_id)
         self._blamed.add(mail_id)
-        if not self._doubted and not self._pause:
-            self._clear(self.trouble.seen if self.trouble else 0)
+        if self.trouble and not self.trouble.paused and not self._doubted:
+            self._clear(self.trouble.seen)
 
     async def await_evidence(self, since: int) -> bool:
-        """Wait a moment for a mail that set out after `since` to be accepted."""
+        """Wait a moment for other mail to show that a mail doubted at `since` may be to blame."""
         with suppress(TimeoutError):
             async with asyncio.timeout(EVIDENCE):
                 while self.succeeded_at < since and not self.paused:
                     self._news = self._news or asyncio.get_running_loop().create_future()
                     await asyncio.shield(self._news)
-        return self.succeeded_at >= since
+        return self.blames(since)
 
     async def share(self, store: Store) -> None:
         """Tell the store what this worker has seen, and learn what others have."""
@@ -176,7 +176,7 @@ class Health:
         }
 
     def _suspend(self, fate: Fate, probes: int, alike: str = "") -> None:
-        self._note(fate, alike=alike)
+        self._note(fate, alike=alike, paused=True)
         if not self.paused:
             self._pause = min(self._pause * 2 or FIRST_PAUSE, LONGEST_PAUSE)
             self._resume_at, self._probes = time.monotonic() + self._pause, probes
@@ -184,11 +184,10 @@ class Health:
             log.warning("relay %s: paused for %.0f s: %s", self.name, self._pause, fate.reply)
             self._announce()
 
-    def _note(self, fate: Fate, since: int = 0, alike: str = "") -> None:
-        now, old = max(self._now(), self._cleared_at + 1), self.trouble
-        since = min(since or now, old.since if old else now)
-        self.trouble = Trouble(fate.reply, since, now, alike or (old.alike if old else ""), fate.kind is Kind.DOWN)
-        self.troubled = True
+    def _note(self, fate: Fate, since: int = 0, alike: str = "", paused: bool = False) -> None:
+        now = max(self._now(), self._cleared_at + 1)
+        trouble = Trouble(fate.reply, since or now, now, paused, down=fate.kind is Kind.DOWN, alike=alike)
+        self.trouble, self.troubled = trouble.joined(self.trouble), True
 
     def _announce(self) -> None:
         if self._news:

@@ -16,8 +16,17 @@ class Trouble(Struct, frozen=True, omit_defaults=True):
     reason: str
     since: int
     seen: int  # when it last showed
-    alike: str = ""  # the codes of an ordinary refusal that came so often that it is taken for the sender's
+    paused: bool = False  # it is taken for the relay's; until then, only the mail that met it waits
     down: bool = False  # no connection or login, so any answer to a mail shows that it is over
+    alike: str = ""  # the codes of an ordinary refusal that came so often that it is taken for the sender's
+
+    def joined(self, other: Trouble | None) -> Trouble:
+        """Both as one spell of trouble, in the words of the later."""
+        if not other:
+            return self
+        late, early = (self, other) if self.seen >= other.seen else (other, self)
+        since = min(late.since, early.since)
+        return replace(late, since=since, paused=late.paused or early.paused, alike=late.alike or early.alike)
 
 
 class Shared(Struct, frozen=True, omit_defaults=True):
@@ -27,7 +36,7 @@ class Shared(Struct, frozen=True, omit_defaults=True):
 
 
 def troubles(store: Store) -> dict[str, Trouble]:
-    """The relays on which sending is paused, by name."""
+    """The relays on which mail is held up, by name."""
     shared = {name.removeprefix(_PREFIX): _load(value) for name, value in store.scan(_PREFIX).items()}
     return {name: one.trouble for name, one in shared.items() if one.trouble}
 
@@ -40,11 +49,10 @@ def share(store: Store, name: str, mine: Shared) -> Shared:
         if not stored.trouble and not mine.trouble:
             return value
         cleared_at = max(stored.cleared_at, mine.cleared_at)
-        live = [one for one in (stored.trouble, mine.trouble) if one and one.seen > cleared_at]
         trouble = None
-        if live:
-            latest = max(live, key=lambda one: one.seen)
-            trouble = replace(latest, since=min(one.since for one in live), alike=latest.alike or live[0].alike)
+        for one in (stored.trouble, mine.trouble):
+            if one and one.seen > cleared_at:
+                trouble = one.joined(trouble)
         return msgspec.json.encode(Shared(trouble, max(stored.succeeded_at, mine.succeeded_at), cleared_at)).decode()
 
     return _load(edit_value(store, _PREFIX + name, merge))
