@@ -17,7 +17,7 @@ from mailq.dashboard.network import bind, url_of
 from mailq.dashboard.tally import Tally, oldest_waits
 from mailq.delivery.trouble import troubles
 from mailq.errors import ConfigError, StoreError
-from mailq.jobs.pauses import paused_queues
+from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import STATES
 from mailq.jobs.roster import workers
 from mailq.jobs.store import Store
@@ -63,11 +63,11 @@ class _Collector:
         jobs = Gauge("mailq_jobs", "Jobs on record.", labels=["queue", "state"])
         wait = Gauge("mailq_oldest_wait_seconds", "How long the longest due job has waited.", labels=["queue"])
         pause = Gauge("mailq_queue_paused", "1 while a person has paused the queue.", labels=["queue"])
-        for queue in sorted({"default", *(name for name, _ in counts), *paused} - {"*"}):
+        for queue in sorted({"default", *(name for name, _ in counts), *paused} - {ALL}):
             for state in STATES:
                 jobs.add_metric([queue, state], counts.get((queue, state), 0))
             wait.add_metric([queue], waits.get(queue, 0) / 1000)
-            pause.add_metric([queue], bool(paused & {queue, "*"}))
+            pause.add_metric([queue], bool(paused & {queue, ALL}))
         yield from (jobs, wait, pause)
         yield Gauge("mailq_workers", "Workers that are alive.", len(workers(store)))
         yield Gauge("mailq_relays_paused", "Relays on which sending is paused.", len(troubles(store)))

@@ -1,0 +1,28 @@
+from __future__ import annotations
+
+import click
+
+from mailq.app import current
+from mailq.cli.base import Command, existing_store
+from mailq.dashboard.extra import require
+from mailq.dashboard.network import bind
+
+
+@click.command(cls=Command)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8026, show_default=True, help="0 picks a free one.")
+def dashboard(host: str, port: int) -> None:
+    """Watch and steer the queue in a browser.
+
+    It asks for MAILQ_DASHBOARD_PASSWORD or, if that is not set, for the token in the address that it prints.
+    """
+    require("mailq dashboard", "starlette", "uvicorn", "prometheus_client")
+    from mailq.dashboard import pages
+    from mailq.dashboard.serve import secret_door, serve
+
+    store = existing_store()
+    with bind(host, port, "--host or --port") as listener:
+        door, url = secret_door(listener, current().settings)
+        click.echo(f"The dashboard for {store.where} is at\n\n    {url}\n")
+        click.echo("That address is its key: keep it to yourself." if door.token else "Sign in with the password.")
+        serve(pages.dashboard(door), listener)

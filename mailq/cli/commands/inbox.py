@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from mailq.app import current
+from mailq.cli.base import Command
+from mailq.dashboard.extra import require
+from mailq.dashboard.network import bind, url_of
+
+if TYPE_CHECKING:
+    from mailq.settings import Settings
+
+_PORT = click.IntRange(0, 65535)
+
+
+@click.command(cls=Command)
+@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, the pages ask for a secret.")
+@click.option("--port", type=_PORT, default=8025, show_default=True, help="For the pages; 0 picks a free one.")
+@click.option("--smtp-port", type=_PORT, default=1025, show_default=True, help="For the mail.")
+def inbox(host: str, port: int, smtp_port: int) -> None:
+    """Catch mail while developing, and preview templates. Nothing is passed on."""
+    require("mailq inbox", "starlette", "uvicorn", "aiosmtpd")
+    from mailq.dashboard.access import ThisMachine
+    from mailq.dashboard.inbox import pages
+    from mailq.dashboard.inbox.mailbox import Mailbox
+    from mailq.dashboard.serve import is_loopback, secret_door, serve
+
+    settings, mailbox = current().settings, Mailbox()
+    with bind(host, port, "--host or --port") as web, bind(host, smtp_port, "--smtp-port") as smtp:
+        door, url = (ThisMachine(), url_of(web) + "/") if is_loopback(web) else secret_door(web, settings)
+        setup = _setup(settings, *smtp.getsockname()[:2])
+        lines = "".join(f"    {key}={value}\n" for key, value in setup.items())
+        click.echo(f"To send mail here, put these lines in .env:\n\n{lines}\nThe inbox is at {url}")
+        serve(pages.inbox(mailbox, door, setup), web, lambda: mailbox.listen(smtp))
+
+
+def _setup(settings: Settings, host: str, port: int) -> dict[str, object]:
+    """Two settings, and any that would otherwise send the mail elsewhere or not at all."""
+    setup: dict[str, object] = {"MAIL_HOST": {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), "MAIL_PORT": port}
+    if settings.mail_driver not in (None, "smtp"):
+        setup["MAIL_DRIVER"] = "smtp"
+    if settings.mail_encryption not in (None, "none"):
+        setup["MAIL_ENCRYPTION"] = "none"
+    return setup

@@ -1,0 +1,82 @@
+"""What the buttons do. Each goes back to a page, which then says what was done."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from mailq.dashboard.formats import counted
+from mailq.dashboard.visit import Visit
+from mailq.delivery.suppression import lift, suppress
+from mailq.errors import InvalidJob, InvalidMail
+from mailq.jobs import pauses, policy
+from mailq.jobs.operations import delete, edit
+from mailq.jobs.record import STATES
+from mailq.jobs.store import Query, Store
+from mailq.message.address import split_addresses
+
+
+def _chosen(visit: Visit) -> Query:
+    """One job, or all that are in one state. A form that names neither must not mean everything."""
+    if visit["id"]:
+        return Query(ids=[visit["id"]])
+    if not (states := [state for state in STATES if state == visit["state"]]):
+        raise HTTPException(400, "Name a job, or a state.")
+    return Query(states=states, queue=visit["queue"] or None)
+
+
+def _pause(store: Store, visit: Visit) -> int:
+    pauses.pause(store, visit["queue"])
+    return 1
+
+
+def _resume(store: Store, visit: Visit) -> int:
+    pauses.resume(store, visit["queue"])
+    return 1
+
+
+def _suppress(store: Store, visit: Visit) -> int:
+    return suppress(store, split_addresses(visit["address"]), visit["reason"] or "added in the dashboard")
+
+
+_ACTIONS: dict[str, Callable[[Store, Visit], int]] = {
+    "retry": lambda store, visit: len(edit(store, _chosen(visit), policy.revived)),
+    "cancel": lambda store, visit: len(edit(store, _chosen(visit), policy.cancelled)),
+    "delete": lambda store, visit: delete(store, _chosen(visit)),
+    "pause": _pause,
+    "resume": _resume,
+    "suppress": _suppress,
+    "lift": lambda store, visit: lift(store, visit["address"]),
+}
+
+# What to say when it changed something, and when it did not. The address carries only the name and the number,
+# so a link can't put words on the page.
+_WORDS = {
+    "retry": ("Retried {jobs}.", "Nothing was retried: it has expired, or its state has changed."),
+    "cancel": ("Cancelled {jobs}.", "Nothing was cancelled: it is running, or has ended."),
+    "delete": ("Deleted {jobs}.", "Nothing was deleted: it is running, or already gone."),
+    "pause": ("Paused. Jobs that are running will finish.", ""),
+    "resume": ("Resumed.", ""),
+    "suppress": ("Suppressed {addresses}.", "That address was already on the list."),
+    "lift": ("The address gets mail again.", "That address was not on the list."),
+}
+
+
+def act(store: Store, visit: Visit) -> Response:
+    if not (action := _ACTIONS.get(visit["action"])):
+        raise HTTPException(404, "There is no such action.")
+    try:
+        count = action(store, visit)
+    except (InvalidJob, InvalidMail) as error:
+        raise HTTPException(400, str(error)) from None
+    return visit.go(visit["back"], did=visit["action"], n=count)
+
+
+def notice(visit: Visit) -> str:
+    if visit["did"] not in _WORDS or not visit["n"].isdecimal():
+        return ""
+    count = int(visit["n"])
+    words = _WORDS[visit["did"]][count == 0]
+    return words.format(jobs=counted(count, "job"), addresses=counted(count, "address", "addresses"))

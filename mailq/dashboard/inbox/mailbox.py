@@ -1,0 +1,74 @@
+"""Takes any mail by SMTP, and keeps the latest in memory."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import socket
+import threading
+import time
+from typing import NamedTuple
+
+from aiosmtpd.smtp import SMTP, AuthResult, Envelope, Session
+
+from mailq.dashboard.letter import Letter, parsed_letter
+from mailq.jobs.record import new_id
+
+log = logging.getLogger("mailq")
+
+MAX_MAILS = 1000
+MAX_BYTES = 256 << 20
+MAX_SIZE = 100 << 20  # of one mail; above the default MAIL_MAX_SIZE, once encoded
+
+
+class Arrival(NamedTuple):
+    id: str
+    at: int
+    sender: str
+    recipients: list[str]
+    size: int
+    letter: Letter
+
+
+class Mailbox:
+    def __init__(self) -> None:
+        self.arrivals: list[Arrival] = []  # newest first; replaced and never changed, so readers need no lock
+        self._lock = threading.Lock()
+
+    def add(self, sender: str, recipients: list[str], source: bytes) -> Arrival:
+        letter = parsed_letter(source)
+        arrival = Arrival(new_id(), time.time_ns() // 1_000_000, sender, recipients, len(source), letter)
+        with self._lock:
+            kept = [arrival, *self.arrivals[: MAX_MAILS - 1]]
+            size = sum(one.size for one in kept)
+            while size > MAX_BYTES:
+                size -= kept.pop().size
+            self.arrivals = kept
+        return arrival
+
+    def clear(self) -> None:
+        with self._lock:
+            self.arrivals = []
+
+    async def listen(self, listener: socket.socket) -> None:
+        logging.getLogger("mail.log").setLevel(logging.ERROR)  # aiosmtpd's, which warns at each login
+
+        def connection() -> SMTP:
+            # Any login will do, so that an app's settings need not be taken out.
+            return SMTP(
+                self,
+                hostname="localhost",
+                ident="mailq inbox",
+                data_size_limit=MAX_SIZE,
+                enable_SMTPUTF8=True,
+                auth_require_tls=False,
+                authenticator=lambda *_: AuthResult(success=True),
+            )
+
+        self._server = await asyncio.get_running_loop().create_server(connection, sock=listener)
+
+    async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
+        source = envelope.original_content or b""
+        arrival = await asyncio.to_thread(self.add, envelope.mail_from or "", envelope.rcpt_tos, source)
+        log.info("a mail arrived: %s", arrival.id)
+        return f"250 2.0.0 Kept in the inbox as {arrival.id}"

@@ -1,0 +1,157 @@
+"""The dashboard's pages."""
+
+from __future__ import annotations
+
+from functools import lru_cache, partial
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.routing import Router
+
+from mailq.app import current
+from mailq.dashboard import monitor
+from mailq.dashboard.actions import act, notice
+from mailq.dashboard.letter import Letter, stored_letter
+from mailq.dashboard.overview import survey
+from mailq.dashboard.reader import MAX_SHOWN, letter_pages, reading
+from mailq.dashboard.search import PAGE, RECENT, browse, newest, recipients, search
+from mailq.dashboard.site import Door, Page, site
+from mailq.dashboard.tally import Tally, total
+from mailq.dashboard.visit import Visit
+from mailq.delivery.draft import JOB_NAME
+from mailq.delivery.progress import Recipient, load_progress
+from mailq.delivery.suppression import look_up, suppressed
+from mailq.errors import InvalidMail
+from mailq.jobs import policy
+from mailq.jobs.operations import payload_of
+from mailq.jobs.record import STATES, Record
+from mailq.jobs.store import Query, Store
+from mailq.message.model import load_message
+
+_tally_of = lru_cache(maxsize=1)(Tally)
+
+
+def dashboard(door: Door) -> Router:
+    pages = [
+        Page("/", _overview),
+        Page("/jobs", _jobs),
+        Page("/jobs/{id}", _job),
+        *letter_pages("/jobs/{id}", _letter),
+        Page("/suppressed", _suppressed),
+        Page("/do/{action}", _act, "POST"),
+        *(Page(path, partial(_monitor, path), public=True) for path in monitor.PATHS),
+    ]
+    return site("dashboard", pages, door, [("Overview", "/"), ("Jobs", "/jobs"), ("Suppressed", "/suppressed")])
+
+
+def _tally(visit: Visit) -> Tally:
+    tally = _tally_of(current().store)
+    if notice(visit):  # another of the web server's processes may have done it
+        tally.forget()
+    return tally
+
+
+def _render(visit: Visit, template: str, **values: object) -> Response:
+    common = {"now": current().store.now(), "notice": notice(visit), "recipients": recipients, "MAIL": JOB_NAME}
+    return visit.render(template, **common, **values)
+
+
+def _overview(visit: Visit) -> Response:
+    tally = _tally(visit)
+    latest = newest(tally.store, Query(limit=6))
+    return _render(visit, "overview", overview=survey(tally), latest=latest, where=tally.store.where)
+
+
+def _jobs(visit: Visit) -> Response:
+    tally, before = _tally(visit), visit["before"] or None
+    if visit["q"]:
+        return _render(visit, "search", found=search(tally.store, visit["q"], before), RECENT=RECENT)
+    states, queue = [state for state in STATES if state == visit["state"]], visit["queue"] or None
+    counts = tally.counts()
+    return _render(
+        visit,
+        "jobs",
+        found=browse(tally.store, Query(states=states or STATES, queue=queue, before=before)),
+        state=states[0] if states else None,
+        queue=queue,
+        queues=sorted({name for name, _ in counts} | ({queue} if queue else set())),
+        counts={state: total(counts, [state], queue) for state in STATES},
+    )
+
+
+def _job(visit: Visit) -> Response:
+    store = current().store
+    record = _record(store, visit["id"], payloads=not visit.refreshing)
+    fates, message_id, content, problem = dict[str, Recipient](), "", None, ""
+    if record.name == JOB_NAME:
+        fates = dict.fromkeys(recipients(record), Recipient("waiting", ""))
+        if record.result:
+            progress = load_progress(record.result)
+            fates, message_id = progress.recipients, progress.message_id
+        try:
+            content = (letter := _letter_of(store, record)) and reading(visit, letter, f"/jobs/{record.id}")
+        except InvalidMail as error:
+            problem = str(error)
+    return _render(
+        visit,
+        "job",
+        job=record,
+        fates=fates,
+        listed=look_up(store, fates) if fates else {},
+        message_id=message_id,
+        content=content,
+        problem=problem,
+        data=record.name != JOB_NAME and _pretty(payload_of(store, record)),
+        result=record.name != JOB_NAME and _pretty(record.result and record.result.encode()),
+        attempts=policy.history(record),
+        can_retry=policy.revived(record, store.now()),
+        can_cancel=policy.cancelled(record, store.now()),
+    )
+
+
+def _letter(visit: Visit) -> Letter:
+    store = current().store
+    if not (letter := _letter_of(store, _record(store, visit["id"], payloads=True))):
+        raise HTTPException(404, "The content of this mail is no longer kept.")
+    return letter
+
+
+def _suppressed(visit: Visit) -> Response:
+    entries = suppressed(current().store, visit["start"], visit["after"], PAGE + 1)
+    return _render(visit, "suppressed", entries=entries[:PAGE], more=len(entries) > PAGE)
+
+
+def _act(visit: Visit) -> Response:
+    tally = _tally(visit)
+    try:
+        return act(tally.store, visit)
+    finally:
+        tally.forget()
+
+
+def _monitor(path: str, visit: Visit) -> Response:
+    status, body, content_type = monitor.answer(_tally_of(current().store), path)
+    return Response(body, status, media_type=content_type)
+
+
+def _record(store: Store, id: str, payloads: bool) -> Record:
+    if not (found := store.find(Query(ids=[id], payloads=payloads))):
+        raise HTTPException(404, "There is no such job. It may have been deleted, or pruned after QUEUE_KEEP_DAYS.")
+    return found[0]
+
+
+def _letter_of(store: Store, record: Record) -> Letter | None:
+    payload = payload_of(store, record) if record.name == JOB_NAME else None
+    return stored_letter(load_message(payload), store.blob) if payload else None
+
+
+def _pretty(json: bytes | str | None) -> str:
+    if not isinstance(json, bytes):
+        return ""
+    if len(json) > MAX_SHOWN:
+        return json[:MAX_SHOWN].decode(errors="replace") + f"\n… and {len(json) - MAX_SHOWN:,} more bytes"
+    try:
+        return msgspec.json.format(json).decode()
+    except (ValueError, RecursionError):  # a damaged payload is just what a person comes here to see
+        return json.decode(errors="replace")
