@@ -1,4 +1,4 @@
-"""The process-wide app: settings, store and relay, each built when first needed."""
+"""The process-wide app: settings, store and relays, each built when first needed."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,11 @@ if TYPE_CHECKING:
     from mailq.delivery.direct import Sender
     from mailq.delivery.job import SendMailJob
     from mailq.drivers.parcel import Driver
+    from mailq.message.mime import Chunks
+    from mailq.message.model import Attachment, Message
     from mailq.settings import Settings
+
+MOST_RELAY_NAMES = 10_000  # remembered as checked
 
 
 class App:
@@ -31,6 +35,7 @@ class App:
         self.settings, self.driver = settings, driver
         self._store: Store | None = None
         self._sender: tuple[int, Sender] | None = None
+        self._relay_names: set[str] = set()
 
     @property
     def store(self) -> Store:
@@ -39,6 +44,11 @@ class App:
                 settings = self.settings
                 self._store = self._store or open_store(settings.store_url, settings.home, settings.queue_file_mode)
         return self._store
+
+    def store_if_any(self) -> Store | None:
+        """None if the store is a file or folder that nothing has made yet."""
+        scheme, _, path = self.store.where.partition("://")
+        return None if scheme in ("sqlite", "file") and not os.path.exists(path) else self.store
 
     @cached_property
     def from_address(self) -> Address | None:
@@ -53,9 +63,35 @@ class App:
     def courier(self, now: Callable[[], int]) -> Courier:
         """A new courier, with connections of its own, for one event loop."""
         from mailq.delivery.courier import Courier
-        from mailq.delivery.relay import build_relay
+        from mailq.delivery.relays import Relays
 
-        return Courier(build_relay(self.settings, now, self.driver), now)
+        relays = Relays(self.settings, now, lambda: self.store, self.driver)
+        return Courier(relays, now, self.settings.mail_redirect_to)
+
+    def check_relay(self, name: str) -> None:
+        """Raise `ConfigError` if it is already certain that `.via(name)` leads nowhere."""
+        from mailq.settings.named import LookupFailed, find
+
+        if name not in self._relay_names:
+            with suppress(LookupFailed):  # the worker will ask again
+                find(self.settings, name)
+            if len(self._relay_names) >= MOST_RELAY_NAMES:
+                self._relay_names.clear()
+            self._relay_names.add(name)
+
+    def as_sent(self, message: Message, parts: Mapping[Attachment, bytes]) -> Chunks:
+        """The message as its first relay would get it: redirected and signed."""
+        from mailq.delivery.redirect import redirected
+        from mailq.delivery.relay import build_signer
+        from mailq.message.mime import compose
+        from mailq.settings.named import chain, find
+
+        settings = self.settings
+        content = compose(redirected(message, to) if (to := settings.mail_redirect_to) else message, parts)
+        if self.driver:
+            return content
+        signer = build_signer(find(settings, message.via) if message.via else chain(settings)[0])
+        return signer.sign(content) if signer else content
 
     def mail_handler(self) -> SendMailJob:
         """What a worker runs mail with."""
@@ -69,7 +105,8 @@ class App:
             if not self._sender or self._sender[0] != os.getpid():  # its thread does not survive a fork
                 from mailq.delivery.direct import Sender
 
-                self._sender = os.getpid(), Sender(self.courier(lambda: time.time_ns() // 1_000_000))
+                courier = self.courier(lambda: time.time_ns() // 1_000_000)
+                self._sender = os.getpid(), Sender(courier, self.store_if_any, self.settings.mail_timeout)
             return self._sender[1]
 
     def close(self) -> None:
@@ -83,8 +120,10 @@ class App:
 class Host:
     """What a framework that hosts mailq supplies."""
 
-    defaults: Callable[[], Mapping[str, Any]] = dict  # settings for the keys that nothing else sets
-    connection: Callable[[App], object] | None = None  # the open transaction that a job should join, or None
+    # Given the keys that are set, the settings for those that are not.
+    defaults: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
+    # Given the caller's `connection=`, the open transaction that a job should join, or None.
+    connection: Callable[[App, object], object] | None = None
     stand_in: Callable[[], App | None] | None = None  # an app to use instead of the real one, as under test
 
 
@@ -111,7 +150,7 @@ def settings_with(**changes: Any) -> Settings:
     """The settings as they would be read now, with these on top."""
     from mailq.settings import load_settings
 
-    return load_settings(_overrides | changes, host.defaults())
+    return load_settings(_overrides | changes, host.defaults)
 
 
 def configure(**settings: Any) -> None:
@@ -119,9 +158,18 @@ def configure(**settings: Any) -> None:
     from mailq.settings import load_settings
 
     global _app, _overrides
-    checked = load_settings(settings, host.defaults()) if settings else None
+    checked = load_settings(settings, host.defaults) if settings else None
     with _lock:
         old, _app, _overrides = _app, App(checked) if checked else None, settings
+    if old:
+        old.close()
+
+
+def reload() -> None:
+    """Read the settings anew at the next use, keeping what `configure` was told."""
+    global _app
+    with _lock:
+        old, _app = _app, None
     if old:
         old.close()
 
@@ -139,7 +187,7 @@ def use(app: App) -> Iterator[App]:
 
 def transaction(app: App, connection: object) -> object:
     """The connection that an enqueue should write on, if any."""
-    return host.connection(app) if connection is None and host.connection else connection
+    return host.connection(app, connection) if host.connection else connection
 
 
 def import_modules(names: tuple[str, ...], home: os.PathLike[str]) -> None:

@@ -4,17 +4,29 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import logging
 import os
 import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 
 from mailq.delivery.courier import Courier
-from mailq.drivers.parcel import SENDER_TROUBLE, Fates, Kind
-from mailq.errors import DeliveryError, Receipt
+from mailq.delivery.failover import fail_over
+from mailq.delivery.meter import Pace
+from mailq.delivery.relay import Relay
+from mailq.delivery.screen import dead_mailboxes, learn, reasons_to_skip
+from mailq.delivery.suppression import look_up
+from mailq.drivers.parcel import SENDER_TROUBLE, Fate, Fates, Kind
+from mailq.errors import DeliveryError, MailqError, Receipt
 from mailq.jobs.ending import Retry
+from mailq.jobs.store import Store
 from mailq.message.model import Message
+
+SHUNNED = 30  # seconds for which a store that failed is not asked again
+
+log = logging.getLogger("mailq")
 
 
 class RelayTrouble(DeliveryError, Retry):
@@ -22,8 +34,10 @@ class RelayTrouble(DeliveryError, Retry):
 
 
 class Sender:
-    def __init__(self, courier: Courier) -> None:
-        self._courier = courier
+    def __init__(self, courier: Courier, store: Callable[[], Store | None], patience: float) -> None:
+        """`store` gives None while there is none. `patience` is the longest wait for the rate, in seconds."""
+        self._courier, self._store, self._keeper = courier, store, _NoRecord(Pace(patience=patience, eager=False))
+        self._shunned_until = 0.0
         self._pid = os.getpid()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="mailq-send", daemon=True)
@@ -52,10 +66,33 @@ class Sender:
         async def load(hash: str) -> bytes:
             return blobs[hash]
 
-        return _receipt(message, await self._courier.deliver(message, message.recipients(), load, _NoRecord()))
+        async def by(relay: Relay, waiting: list[str]) -> Fates:
+            return await self._courier.deliver(relay, message, waiting, load, self._keeper)
+
+        route, recipients = await self._courier.relays.route(message.via), message.recipients()
+        store, skipped = await self._screen(recipients)
+        fates = {address: Fate(Kind.REFUSED, reason) for address, reason in skipped.items()}
+        if waiting := [address for address in recipients if address not in skipped]:
+            fates |= (await fail_over(route, waiting, by))[0]
+        if store and (dead := dead_mailboxes(fates)):
+            await asyncio.to_thread(learn, store, dead)
+        return _receipt(message, fates)
+
+    async def _screen(self, recipients: list[str]) -> tuple[Store | None, dict[str, str]]:
+        """The store, if it can be used, and whom it says to skip. This is how mail goes when the queue is down."""
+        try:
+            if time.monotonic() >= self._shunned_until and (store := self._store()):
+                return store, reasons_to_skip(recipients, await asyncio.to_thread(look_up, store, recipients))
+        except MailqError as error:
+            self._shunned_until = time.monotonic() + SHUNNED
+            log.warning("send() goes on without the suppression list: %s", error)
+        return None, {}
 
 
 class _NoRecord:
+    def __init__(self, pace: Pace) -> None:
+        self.pace = pace
+
     def owned(self) -> bool:
         return True
 
@@ -74,7 +111,7 @@ def _receipt(message: Message, fates: Fates) -> Receipt:
     receipt = Receipt(message.message_id, list(accepted), reply, refused, deferred)
     if len(accepted) == len(fates):
         return receipt
-    if all(fate.kind in SENDER_TROUBLE for fate in fates.values()):
+    if all(fate.kind in (*SENDER_TROUBLE, Kind.UNSENT) for fate in fates.values()):
         raise RelayTrouble(f"the mail was not sent: {reply}", receipt)
     missed = "; ".join(f"{address}: {reason}" for address, reason in list((refused | deferred).items())[:5])
     raise DeliveryError(f"{len(accepted)} of {len(fates)} recipients accepted. {missed}", receipt)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from mailq.jobs.intake import Draft
-from mailq.jobs.record import storable
+from mailq.jobs.record import Record, storable
 from mailq.message.model import Message, dump_message
 
 JOB_NAME = "SendMailJob"
@@ -16,6 +16,11 @@ LANE = "mail"
 
 def recipient_tag(email: str) -> str:
     return "to:" + email.lower()
+
+
+def tagged_recipients(record: Record) -> list[str]:
+    """In lower case. They outlast the payload."""
+    return [tag[3:] for tag in record.tags if tag.startswith("to:")]
 
 
 def subject_tag(subject: str) -> str:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from asyncio import Future
+import asyncio
 from collections.abc import Sequence
 
-from mailq.delivery.courier import Courier
+from mailq.delivery.courier import RATIONED, Courier
 from mailq.delivery.draft import LANE
-from mailq.delivery.health import LONGEST_PAUSE
-from mailq.delivery.progress import Progress, Recipient, load_progress, note
+from mailq.delivery.errand import Errand
+from mailq.delivery.failover import fail_over
+from mailq.delivery.gate import Gate
+from mailq.delivery.health import LONGEST_PAUSE, Health
+from mailq.delivery.progress import BARRED, OPEN, Progress
+from mailq.delivery.relay import Relay
+from mailq.delivery.screen import Screen, dead_mailboxes, learn
 from mailq.drivers.parcel import SENDER_TROUBLE, Fate, Fates, Kind
 from mailq.drivers.smtp.replies import by_digit
 from mailq.errors import InvalidMail
@@ -17,8 +22,9 @@ from mailq.jobs.handler import Allowance, Run
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
 from mailq.message.model import Message, load_message
+from mailq.settings.named import UnknownRelay
 
-_UNTRIED = Recipient("waiting", "")
+_RATIONED = Ending("retry", note=RATIONED.reply)
 
 
 class SendMailJob:
@@ -26,109 +32,117 @@ class SendMailJob:
 
     def __init__(self, courier: Courier, store: Store, backoff: Sequence[float]) -> None:
         self.backoff = backoff
-        self._courier, self._store = courier, store
-        self._relay, self._health = courier.relay, courier.relay.health
+        self._courier, self._relays, self._store = courier, courier.relays, store
+        self._gate, self._screen = Gate(courier.relays, store), Screen(store)
         self._stopping = False
-        self._informed = False
 
     @property
     def where(self) -> str:
-        return self._relay.driver.where
+        return ", then ".join(relay.driver.where for relay in self._relays.chain)
 
     @property
     def trouble(self) -> str | None:
-        """Why sending is paused, if this worker ran into it."""
-        return self._health.trouble.reason if self._health.trouble and self._health.troubled else None
+        """Why some mail has no relay to go by, if this worker ran into it."""
+        for route in self._relays.routes():
+            reasons = [relay.health.trouble.reason for relay in route if relay.health.trouble]
+            if len(reasons) == len(route) and any(relay.health.troubled for relay in route):
+                return "; ".join(reasons)
+        return None
 
     def slots(self, lane: str) -> int:
         # For each connection: one awaits its reply, one has its envelope open, and one is ready to follow.
-        return 3 * self._relay.connections
+        return 3 * self._relays.connections(lane.partition(":")[2])
 
     async def gate(self, lane: str, wanted: int) -> Allowance:
-        if not self._informed:
-            await self.tick()
-        return self._health.allow(wanted, self._relay.in_flight)
+        return await self._gate.ask(lane, wanted)
 
     def claimed(self, lane: str, records: Sequence[Record]) -> None:
-        """Nothing is read ahead."""
+        self._gate.claimed(lane, records)
+        self._screen.read_ahead(records)
 
     async def tick(self) -> None:
-        await self._health.share(self._store)
-        self._informed = True
+        self._gate.tidy()
+        self._screen.tidy()
+        await self._relays.tidy()
+        for relay in self._relays:
+            await relay.health.share(self._store)
 
     def stop(self) -> None:
         self._stopping = True
-        self._relay.driver.withdraw()
+        self._relays.withdraw()
 
     async def close(self) -> None:
         await self._courier.close()
 
     async def handle(self, run: Run, payload: bytes) -> Ending:
-        if self._stopping or self._health.paused:
-            return HANDED_BACK
         try:
             message = load_message(payload)
-            errand = _Errand(run, message)
-            fates = await self._deliver(message, errand)
+            route = await self._relays.route(message.via) if message.via else self._relays.chain
+            errand = Errand(run, message)
+            if skipped := await self._screen.check(run.record.id, errand.waiting):
+                errand.skip(skipped)
+            self._gate.started(run.record.id)
+            return await self._send(route, message, errand)
         except InvalidMail as error:
             return stopped("fail", str(error))
-        return self._ending(errand.progress, fates)
+        except UnknownRelay as error:  # not for good: this worker's settings may lag behind the app's
+            return stopped("error", str(error))
+        finally:
+            self._gate.started(run.record.id)
 
-    async def _deliver(self, message: Message, errand: _Errand) -> Fates:
+    async def _send(self, route: list[Relay], message: Message, errand: Errand) -> Ending:
+        if not errand.waiting:
+            return _verdict(errand.progress)
+
+        async def by(relay: Relay, waiting: list[str]) -> Fates:
+            return {} if self._stopping or relay.health.paused else await self._by(relay, message, waiting, errand)
+
+        fates, relay = await fail_over(route, errand.waiting, by)
+        kinds = {fate.kind: fate for fate in fates.values()}
+        if Kind.REFUSED in kinds and (dead := dead_mailboxes(fates)):
+            await asyncio.to_thread(learn, self._store, dead)
+        if held := next((kinds[kind] for kind in SENDER_TROUBLE if kind in kinds), None):
+            return _held_back(held, relay.health)
+        if Kind.UNSENT in kinds and RATIONED in fates.values():
+            errand.adjourn({address: fate for address, fate in fates.items() if fate.kind is Kind.UNSENT})
+            return _RATIONED
+        if not fates or (Kind.UNSENT in kinds and Kind.DEFERRED not in kinds and Kind.UNKNOWN not in kinds):
+            return HANDED_BACK
+        return _verdict(errand.progress)
+
+    async def _by(self, relay: Relay, message: Message, waiting: list[str], errand: Errand) -> Fates:
         """Send, and settle a doubtful reply by whether other mail goes."""
-        progress, health = errand.progress, self._health
+        doubts, health = errand.progress.doubted_at, relay.health
         fates: Fates = {}
-        waiting = errand.waiting
         for last in (False, True):
-            doubted_before = progress.doubted_at
-            fates |= await self._courier.deliver(message, waiting, errand.run.blob, errand)
+            doubted_before = doubts.get(health.name, 0)
+            fates |= await self._courier.deliver(relay, message, waiting, errand.run.blob, errand)
             waiting = [address for address in waiting if fates[address].kind is Kind.DOUBTFUL]
             if not waiting:
                 break
-            if 0 < doubted_before <= health.succeeded_at:
+            if health.blames(doubted_before):
                 own = {address: Fate(by_digit(fates[address].reply), fates[address].reply) for address in waiting}
                 health.acquit(message.message_id)
                 errand.keep(own)
                 return fates | own
-            progress.doubted_at = self._store.now() + 1
+            doubts[health.name] = self._store.now() + 1
             errand.keep({})
-            if last or not await health.await_evidence(progress.doubted_at) or self._stopping:
+            if last or not await health.await_evidence(doubts[health.name]) or self._stopping:
                 break
         return fates
 
-    def _ending(self, progress: Progress, fates: Fates) -> Ending:
-        kinds = {fate.kind: fate for fate in fates.values()}
-        if held := next((kinds[kind] for kind in SENDER_TROUBLE if kind in kinds), None):
-            after, trouble = 0.0, self._health.trouble
-            if held.kind is not Kind.DOWN:  # to the back of the line, in case the fault is this mail's
-                age = (trouble.seen - trouble.since) / 1000 if trouble and not self._health.paused else 0
-                after = min(max(age, 0.001), LONGEST_PAUSE)
-            return Ending("retry", error=held.reply, note=held.reply, after=after)
-        if Kind.UNSENT in kinds and Kind.DEFERRED not in kinds and Kind.UNKNOWN not in kinds:
-            return HANDED_BACK
-        if progress.having("waiting", "deferred", "unknown"):
-            return stopped("error", progress.summary("deferred", "unknown", "refused"))
-        if progress.having("refused"):
-            return stopped("fail", progress.summary("refused"))
-        return DONE
+
+def _held_back(fate: Fate, health: Health) -> Ending:
+    after, trouble = 0.0, health.trouble
+    if fate.kind is not Kind.DOWN:  # to the back of the line, in case the fault is this mail's
+        age = (trouble.seen - trouble.since) / 1000 if trouble and not health.paused else 0
+        after = min(max(age, 0.001), LONGEST_PAUSE)
+    return Ending("retry", error=fate.reply, note=fate.reply, after=after)
 
 
-class _Errand:
-    """One attempt at one mail: who still needs it, and the record of what becomes of them."""
-
-    def __init__(self, run: Run, message: Message) -> None:
-        record = run.record
-        self.run, self.owned = run, run.owned
-        if record.result is None:
-            self.waiting = message.recipients()
-            self.progress = Progress(message.message_id, dict.fromkeys(self.waiting, _UNTRIED), record.revived)
-            return
-        self.progress = progress = load_progress(record.result)
-        if progress.revived != record.revived:  # a person asked, so those who were refused get another try
-            progress.recipients |= dict.fromkeys(progress.having("refused"), _UNTRIED)
-            progress.revived, progress.doubted_at = record.revived, 0
-        self.waiting = list(progress.having("waiting", "deferred", "unknown"))
-
-    def keep(self, fates: Fates) -> Future[None]:
-        note(self.progress, fates)
-        return self.run.save(self.progress.dump())
+def _verdict(progress: Progress) -> Ending:
+    if progress.having(*OPEN):
+        return stopped("error", progress.summary("deferred", "unknown", *BARRED))
+    if progress.having(*BARRED):
+        return stopped("fail", progress.summary(*BARRED))
+    return DONE

@@ -9,7 +9,10 @@ from msgspec import Struct
 
 from mailq.drivers.parcel import Fates, Kind
 
-Status = Literal["waiting", "accepted", "deferred", "refused", "unknown"]
+Status = Literal["waiting", "accepted", "deferred", "refused", "unknown", "suppressed", "bounced", "complained"]
+
+OPEN: tuple[Status, ...] = ("waiting", "deferred", "unknown")  # still to be tried
+BARRED: tuple[Status, ...] = ("refused", "suppressed")  # tried again only when a person asks
 
 _STATUSES: dict[Kind, Status] = {
     Kind.ACCEPTED: "accepted",
@@ -28,7 +31,8 @@ class Progress(Struct, omit_defaults=True, gc=False):
     message_id: str
     recipients: dict[str, Recipient]
     revived: int = 0  # the manual retry in which the refusals were recorded
-    doubted_at: int = 0  # when a reply that might be the sender's trouble last held it back
+    doubted_at: dict[str, int] = {}  # by relay: when a reply that might be the sender's trouble last held it back
+    rest: list[str] = []  # those whom this attempt has yet to reach, while it waits for the rate
 
     def dump(self) -> str:
         return msgspec.json.encode(self).decode()

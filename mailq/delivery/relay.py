@@ -1,28 +1,60 @@
-"""A relay: a driver, built from the settings, and its health."""
+"""A relay: a driver, built from the settings, with its health, its rate and its signature."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from mailq.delivery.health import Health
+from mailq.delivery.meter import Meter
 from mailq.drivers.parcel import Driver
-from mailq.settings import Settings
+from mailq.jobs.store import Store
+from mailq.settings.named import NamedRelay
+
+if TYPE_CHECKING:
+    from mailq.delivery.dkim import Signer
+    from mailq.drivers.smtp.connect import Server
 
 
-@dataclass
+@dataclass(eq=False)
 class Relay:
     driver: Driver
     connections: int
     health: Health
+    meter: Meter | None = None
+    signer: Signer | None = None
     in_flight: int = 0
+    informed: bool = False  # of what other workers know of its health
+
+    @property
+    def busy_recovering(self) -> bool:
+        """Paused, or already being probed."""
+        return not self.health.allow(1, self.in_flight).jobs
+
+    async def close(self) -> None:
+        await self.driver.close()
+        if self.meter:
+            await self.meter.close()
 
 
-def build_relay(settings: Settings, now: Callable[[], int], driver: Driver | None = None) -> Relay:
-    return Relay(driver or build_driver(settings), settings.mail_connections, Health("default", now))
+def build_relay(named: NamedRelay, health: Health, store: Callable[[], Store]) -> Relay:
+    """The store is asked for only if there is a rate to keep."""
+    settings = named.settings
+    meter = Meter(store(), named.name, settings.mail_rate) if settings.mail_rate else None
+    return Relay(build_driver(named), settings.mail_connections, health, meter, build_signer(named))
 
 
-def build_driver(settings: Settings) -> Driver:
+def build_signer(named: NamedRelay) -> Signer | None:
+    if not named.settings.mail_dkim_domain:
+        return None
+    from mailq.delivery.dkim import Signer
+
+    return Signer(named.settings)
+
+
+def build_driver(named: NamedRelay) -> Driver:
+    settings = named.settings
     if settings.driver == "log":
         from mailq.drivers.log import LogDriver
 
@@ -31,10 +63,20 @@ def build_driver(settings: Settings) -> Driver:
         from mailq.drivers.sendmail import SendmailDriver
 
         return SendmailDriver(settings.sendmail_path, settings.mail_connections, settings.mail_timeout)
-    from mailq.drivers.smtp.connect import Server
     from mailq.drivers.smtp.pool import SmtpDriver
 
-    server = Server(
+    return SmtpDriver(build_server(named), settings.mail_connections)
+
+
+def build_server(named: NamedRelay) -> Server:
+    from mailq.drivers.smtp.connect import Server
+
+    settings, tokens = named.settings, None
+    if settings.uses_oauth:
+        from mailq.delivery.oauth import tokens_for
+
+        tokens = tokens_for(settings)
+    return Server(
         host=settings.host,
         port=settings.mail_port,
         encryption=settings.encryption,
@@ -43,5 +85,6 @@ def build_driver(settings: Settings) -> Driver:
         ca_file=settings.mail_ca_file and str(settings.home / settings.mail_ca_file),
         ehlo_name=settings.mail_ehlo_name,
         timeout=settings.mail_timeout,
+        tokens=tokens,
+        reword=named.reword,
     )
-    return SmtpDriver(server, settings.mail_connections)

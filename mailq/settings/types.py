@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from pydantic_settings import NoDecode
 
+from mailq.errors import InvalidMail
+from mailq.message.address import parse_address, parse_addresses, split_addresses
+from mailq.settings.rate import Limit, parse_rate
+
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmg])i?)?b?", re.IGNORECASE)
+_RELAY_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+_SELECTOR = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*", re.ASCII)
+
+
+def is_blank(value: object) -> bool:
+    """Other toolkits write `null` for "not set"."""
+    return value is None or (isinstance(value, str) and value.strip().lower() in ("", "null"))
 
 
 def _word(value: Any) -> Any:
@@ -37,6 +49,47 @@ def _mode(value: Any) -> Any:
     return value
 
 
+def _paths(value: Any) -> Any:
+    if isinstance(value, str):
+        return [path.strip() for path in value.split(",") if path.strip()]
+    if isinstance(value, (list, tuple)):
+        return [os.fspath(path) if isinstance(path, os.PathLike) else path for path in value]
+    return value
+
+
+def _addresses(value: Any) -> tuple[str, ...]:
+    addresses = parse_addresses(split_addresses(value) if isinstance(value, str) else [value])
+    if not addresses and isinstance(value, str):
+        raise ValueError("it names no address")
+    return tuple(dict.fromkeys(address.email for address in addresses))
+
+
+def _relay_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    names = tuple(name.lower() for name in names)
+    if not all(map(_RELAY_NAME.fullmatch, names)):
+        raise ValueError("write it like main,backup: a relay's name is letters, digits, '_' and '-'")
+    if len({name.replace("-", "_") for name in names}) < len(names):
+        raise ValueError("it names a relay twice")
+    return names
+
+
+def check_domain(domain: str) -> str:
+    """In ASCII, as DNS has it."""
+    try:
+        ascii_form = parse_address(f"a@{domain}").email.partition("@")[2]
+    except InvalidMail:
+        ascii_form = ""
+    if "." not in ascii_form or ascii_form.startswith("["):
+        raise ValueError("it must be a domain name, like example.com")
+    return ascii_form
+
+
+def check_selector(selector: str) -> str:
+    if not _SELECTOR.fullmatch(selector) or "._domainkey" in selector:
+        raise ValueError("a selector is a short name of letters, digits and '-', like mail2027")
+    return selector
+
+
 Word = BeforeValidator(_word)
 Seconds = Annotated[float, Field(gt=0, le=366 * 86400, allow_inf_nan=False)]
 Wait = Annotated[float, Field(ge=0, le=366 * 86400, allow_inf_nan=False)]
@@ -45,3 +98,9 @@ Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_items)]
 Count = Annotated[int, Field(ge=1, le=10_000)]
 Size = Annotated[int, BeforeValidator(_size), Field(gt=0)]
 FileMode = Annotated[int, BeforeValidator(_mode)]
+Paths = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_paths)]
+Addresses = Annotated[tuple[str, ...], NoDecode, PlainValidator(_addresses)]
+Rate = Annotated[tuple[Limit, ...], NoDecode, PlainValidator(parse_rate)]
+RelayNames = Annotated[Names, AfterValidator(_relay_names)]
+Domain = Annotated[str, AfterValidator(check_domain)]
+Selectors = Annotated[tuple[Annotated[str, AfterValidator(check_selector)], ...], NoDecode, BeforeValidator(_items)]

@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import socket
 import ssl
+from base64 import b64encode
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, cast
+from typing import Literal, Protocol, cast
 
 import aiosmtplib
 
@@ -24,6 +26,16 @@ class Unreachable(Exception):
         self.passing = passing
 
 
+class Tokens(Protocol):
+    """A source of OAuth access tokens."""
+
+    async def get(self) -> str:
+        """Raises `Unreachable`."""
+
+    def reject(self, token: str) -> bool:
+        """The server refused it. True if another is worth trying at once."""
+
+
 @dataclass(frozen=True)
 class Server:
     host: str
@@ -34,6 +46,8 @@ class Server:
     ca_file: str | None = None
     ehlo_name: str | None = None
     timeout: float = 60
+    tokens: Tokens | None = field(default=None, repr=False)  # in place of the password
+    reword: Callable[[str], str] = field(default=str, repr=False)  # puts advice in terms of this relay's own keys
 
     def __str__(self) -> str:
         user = f" as {self.username}" if self.username else ""
@@ -45,6 +59,13 @@ class Server:
 
 
 async def connect(server: Server) -> Link:
+    try:
+        return await _connect(server, await server.tokens.get() if server.tokens else server.password)
+    except Unreachable as error:
+        raise Unreachable(server.reword(str(error)), error.passing) from None
+
+
+async def _connect(server: Server, secret: str | None) -> Link:
     client = None
     try:
         client = aiosmtplib.SMTP(
@@ -57,7 +78,7 @@ async def connect(server: Server) -> Link:
             tls_context=None if server.encryption == "none" else server.tls,
         )
         async with asyncio.timeout(4 * server.timeout):  # against a server that drips its replies
-            await _open(client, server)
+            await _open(client, server, secret or "")
         transport, protocol = cast(asyncio.Transport | None, client.transport), client.protocol
         if transport is None or protocol is None or transport.is_closing():
             raise Unreachable(f"{server} closed the connection", passing=True)
@@ -65,7 +86,7 @@ async def connect(server: Server) -> Link:
         if client:
             client.close()
         if isinstance(error, (aiosmtplib.SMTPException, OSError, ValueError)):
-            raise _explain(error, server) from None
+            raise _explain(error, server, secret) from None
         raise
     # aiosmtplib can't pipeline, nor tell "not sent" from "maybe sent", so the transactions are ours.
     link = Link(transport, dict(client.esmtp_extensions), lambda: client.close())
@@ -73,7 +94,7 @@ async def connect(server: Server) -> Link:
     return link
 
 
-async def _open(client: aiosmtplib.SMTP, server: Server) -> None:
+async def _open(client: aiosmtplib.SMTP, server: Server, secret: str) -> None:
     await client.connect()
     await _greet(client)
     if server.encryption == "starttls":
@@ -84,7 +105,9 @@ async def _open(client: aiosmtplib.SMTP, server: Server) -> None:
             )
         await client.starttls()
         await _greet(client)
-    if server.username:
+    if server.tokens:
+        await _present_token(client, server, secret)
+    elif server.username:
         await _log_in(client, server)
 
 
@@ -104,13 +127,24 @@ async def _log_in(client: aiosmtplib.SMTP, server: Server) -> None:
         if name in client.server_auth_methods:
             await method(server.username or "", server.password or "")
             return
-    advice = (
-        "set MAIL_ENCRYPTION=starttls" if client.supports_extension("starttls") else "check MAIL_HOST and MAIL_PORT"
-    )
-    raise Unreachable(f"{server} offers no login by password: {advice}, or unset MAIL_USERNAME")
+    if "xoauth2" in client.server_auth_methods:
+        raise Unreachable(
+            f"{server} offers no login by password, only OAuth: set MAIL_OAUTH_TOKEN_URL and the keys that go with it"
+        )
+    raise Unreachable(f"{server} offers no login by password: {_where_to_log_in(client)}, or unset MAIL_USERNAME")
 
 
-def _explain(error: BaseException, server: Server) -> Unreachable:
+async def _present_token(client: aiosmtplib.SMTP, server: Server, token: str) -> None:
+    if "xoauth2" not in client.server_auth_methods:
+        raise Unreachable(f"{server} offers no login by OAuth: {_where_to_log_in(client)}, or use MAIL_PASSWORD")
+    await client.auth_xoauth2(server.username or "", token)
+
+
+def _where_to_log_in(client: aiosmtplib.SMTP) -> str:
+    return "set MAIL_ENCRYPTION=starttls" if client.supports_extension("starttls") else "check MAIL_HOST and MAIL_PORT"
+
+
+def _explain(error: BaseException, server: Server, secret: str | None) -> Unreachable:
     cause = error if isinstance(error, ssl.SSLError) else error.__cause__
     if isinstance(cause, ssl.SSLCertVerificationError):
         return Unreachable(
@@ -122,13 +156,13 @@ def _explain(error: BaseException, server: Server) -> Unreachable:
             f"{server} does not speak TLS from the first byte ({cause.reason}); set MAIL_ENCRYPTION=starttls"
         )
     if isinstance(error, aiosmtplib.SMTPResponseException):
-        words = f"{error.code} {error.message}"
-        words = words.replace(server.password, "***") if server.password else words
+        words = _hide(f"{error.code} {error.message}", server.username or "", secret)
         words = " ".join(words.encode(errors="replace").decode().split())[:500]
         passing = 400 <= error.code < 500
         if isinstance(error, aiosmtplib.SMTPAuthenticationError):
-            advice = "" if passing else ". Check MAIL_USERNAME and MAIL_PASSWORD"
-            return Unreachable(f"{server} refused the login: {words}{advice}", passing)
+            advice = "" if passing else f". {_login_advice(server, words)}"
+            stale = bool(not passing and server.tokens and server.tokens.reject(secret or ""))
+            return Unreachable(f"{server} refused the login: {words}{advice}", passing or stale)
         return Unreachable(f"{server} refused the connection: {words}", passing)
     silent = "ready message" in str(error) or isinstance(cause, aiosmtplib.SMTPServerDisconnected)
     if silent and server.encryption != "ssl":
@@ -138,3 +172,24 @@ def _explain(error: BaseException, server: Server) -> Unreachable:
     return Unreachable(
         f"can't connect to {server}: {str(cause or '') or str(error) or 'timed out'}. Check MAIL_HOST and MAIL_PORT"
     )
+
+
+def _hide(words: str, username: str, secret: str | None) -> str:
+    """Some servers repeat what they were sent."""
+    if secret:
+        sent = (f"\0{username}\0{secret}", f"user={username}\1auth=Bearer {secret}\1\1", secret)
+        for form in (*(b64encode(text.encode(errors="replace")).decode() for text in sent), secret):
+            words = words.replace(form, "***")
+    return words
+
+
+def _login_advice(server: Server, words: str) -> str:
+    if server.tokens:
+        return "Check that the token is for MAIL_USERNAME, with a scope that allows SMTP (MAIL_OAUTH_SCOPE)"
+    if "SmtpClientAuthentication" in words:
+        return "An administrator must turn on Authenticated SMTP for this mailbox"
+    if " 5.7.30 " in words or "basic authentication" in words.lower():
+        return "It takes no password: use OAuth (MAIL_OAUTH_TOKEN_URL) in place of MAIL_PASSWORD"
+    if "application-specific" in words.lower():
+        return "Set MAIL_PASSWORD to an app password, not the account's own"
+    return "Check MAIL_USERNAME and MAIL_PASSWORD"

@@ -1,0 +1,124 @@
+"""A relay's rate as the store keeps it: what was sent when, and which process holds permits to send more.
+
+A permit is for one recipient. It counts from when it is granted until a whole window after its mail was answered,
+so whenever in between the relay sees that mail, no window holds too many.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from mailq.jobs.operations import edit_value
+from mailq.jobs.store import Store
+from mailq.settings.rate import DAY, Limit
+
+HOLD = 6000  # ms that permits last unless renewed; after that they count as used
+STEPS = 100  # times are rounded up to this fraction of the window, which bounds the record's size
+BULK_SHARE = 0.9  # of a daily limit, for mail of negative priority
+
+_PREFIX = "rate:"
+
+
+class _Holding(Struct, frozen=True):
+    permits: int
+    until: int
+    waits_for: int
+
+
+class _Books(Struct):
+    used: dict[int, dict[int, int]] = {}  # window: time: recipients
+    held: dict[str, _Holding] = {}
+
+
+class Request(NamedTuple):
+    holder: str
+    keep: int  # permits that it has and goes on holding
+    used: Sequence[tuple[int, int]]  # since its last request: when, and for how many
+    least: int = 0  # it wants this many more, or none
+    most: int = 0
+    extra: int = 0  # and these as well, if there are plenty
+    bulk: bool = False
+    patience: int = 0  # ms for which a mail in hand would wait. Such a mail comes before those not yet claimed
+
+
+class Grant(NamedTuple):
+    permits: int
+    until: int
+    kept: bool  # false if what it held had run out
+    room: int  # what is left for anyone
+    daily_room: int  # what is left of the bulk share; negative when urgent mail has gone past it
+    wait: int  # ms until `least` more should be free
+    bulk_wait: int
+    contested: bool  # `least` would be free if others gave back what they hold
+
+
+def size(limit: Limit, bulk: bool) -> int:
+    return max(1, int(limit.recipients * BULK_SHARE)) if bulk and limit.window >= DAY else limit.recipients
+
+
+def deal(store: Store, relay: str, limits: Sequence[Limit], request: Request) -> Grant:
+    """Report use and ask for permits, in one atomic step. Writes nothing if nothing changes."""
+    grants = []
+
+    def change(value: str | None) -> str | None:
+        books = msgspec.json.decode(value or "{}", type=_Books)
+        grants.append(_deal(books, limits, request, store.now()))
+        books.used = {window: log for window, log in books.used.items() if log}
+        return msgspec.json.encode(books).decode() if books.used or books.held else None
+
+    edit_value(store, _PREFIX + relay, change)
+    return grants[-1]
+
+
+def _deal(books: _Books, limits: Sequence[Limit], request: Request, now: int) -> Grant:
+    _bring_up_to_date(books, limits, request.used, now)
+    mine = books.held.pop(request.holder, None)
+    keep = request.keep if mine else 0
+    others = sum(one.permits + (0 if request.patience else one.waits_for) for one in books.held.values())
+    taken = {limit: keep + others + sum(books.used[limit.window].values()) for limit in limits}
+
+    def room(bulk: bool) -> int:
+        return min(size(limit, bulk) - taken[limit] for limit in limits)
+
+    def wait(bulk: bool) -> int:
+        return max(_wait(books, limit, taken[limit] + request.least - size(limit, bulk), now) for limit in limits)
+
+    left, permits, waits_for = room(request.bulk), 0, 0
+    waits = wait(False), wait(True)
+    if 0 < request.least <= left:
+        permits = min(left, request.most + min(request.extra, left // 16))
+    elif request.patience and waits[request.bulk] <= request.patience:
+        waits_for = request.least
+    if keep or permits or waits_for:
+        books.held[request.holder] = _Holding(keep + permits, now + HOLD, waits_for)
+    daily = min((size(limit, True) - taken[limit] for limit in limits if limit.window >= DAY), default=1 << 60)
+    contested = left < request.least <= left + others
+    return Grant(permits, now + HOLD, bool(mine), room(False) - permits, daily - permits, *waits, contested)
+
+
+def _bring_up_to_date(books: _Books, limits: Sequence[Limit], used: Sequence[tuple[int, int]], now: int) -> None:
+    for limit in limits:
+        if limit.window not in books.used:  # the setting may have changed: start from the longest memory
+            books.used[limit.window] = dict(books.used[max(books.used)]) if books.used else {}
+    lapsed = [books.held.pop(holder) for holder, one in list(books.held.items()) if one.until <= now]
+    used = [*used, *((one.until, one.permits) for one in lapsed if one.permits)]
+    for window, log in books.used.items():
+        step = window // STEPS
+        for at, recipients in used:
+            at += step - at % step
+            log[at] = log.get(at, 0) + recipients
+        books.used[window] = {at: recipients for at, recipients in sorted(log.items()) if at + window > now}
+
+
+def _wait(books: _Books, limit: Limit, excess: int, now: int) -> int:
+    """Ms until `excess` recipients have left the window, supposing that held permits are used at once."""
+    if excess <= 0:
+        return 0
+    for at, recipients in books.used[limit.window].items():
+        if (excess := excess - recipients) <= 0:
+            return at + limit.window - now
+    return limit.window

@@ -1,0 +1,29 @@
+"""Passes a mail down its route of relays. Only the sender's trouble moves it on."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+
+from mailq.delivery.courier import RATIONED
+from mailq.delivery.relay import Relay
+from mailq.drivers.parcel import SENDER_TROUBLE, Fates
+
+
+async def fail_over(
+    route: list[Relay], waiting: list[str], send: Callable[[Relay, list[str]], Awaitable[Fates]]
+) -> tuple[Fates, Relay]:
+    """The fates, and the last relay that gave any. `send` gives none to pass a relay by."""
+    first, *others = sorted(route, key=lambda relay: relay.busy_recovering) if route[1:] else route
+    fates, last = await send(first, waiting), first
+    for relay in others:
+        if fates:
+            # One that waits for the rate of a relay in trouble need not: that relay may never take it.
+            ailing = last.health.trouble is not None
+            waiting = [to for to in waiting if fates[to].kind in SENDER_TROUBLE or (ailing and fates[to] == RATIONED)]
+        if not waiting:
+            break
+        outcome = await send(relay, waiting)
+        # The trouble stays on record unless this relay did better, so that the mail comes back no sooner.
+        if outcome := {to: fate for to, fate in outcome.items() if fate != RATIONED or to not in fates}:
+            fates, last = fates | outcome, relay
+    return fates, last

@@ -1,0 +1,133 @@
+"""OAuth 2 access tokens for XOAUTH2: from a token endpoint, or from the app's own function."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import re
+import ssl
+import time
+import urllib.request
+from collections.abc import Callable
+from http.client import HTTPException
+from urllib.parse import urlencode
+
+import msgspec
+from msgspec import Struct
+
+from mailq.drivers.smtp.connect import Tokens, Unreachable
+from mailq.settings.relay import RelaySettings
+
+EARLY = 60  # seconds before its end at which a token is renewed
+MAX_ANSWER = 1 << 20
+
+_TOKEN = re.compile(r"[!-~]+")
+
+
+def tokens_for(settings: RelaySettings) -> Tokens | None:
+    if settings.mail_oauth_callback:
+        return _Callback(settings.mail_oauth_callback, settings.mail_timeout)
+    return _Endpoint(settings) if settings.uses_oauth else None
+
+
+class _Callback:
+    """Asked for each new connection: only the function knows how long its token lasts."""
+
+    def __init__(self, function: Callable[[], object], timeout: float) -> None:
+        self._function, self._timeout = function, timeout
+
+    async def get(self) -> str:
+        try:
+            async with asyncio.timeout(self._timeout):
+                token = await asyncio.to_thread(self._function)
+                token = await token if inspect.isawaitable(token) else token
+        except Exception as error:  # its text could hold a secret
+            raise Unreachable(f"mail_oauth_callback raised {type(error).__name__}") from None
+        if not isinstance(token, str) or not _TOKEN.fullmatch(token):
+            raise Unreachable("mail_oauth_callback must return the access token alone, as a string")
+        return token
+
+    def reject(self, token: str) -> bool:
+        return False
+
+
+class _Answer(Struct):
+    access_token: str | None = None
+    expires_in: float | None = None
+    refresh_token: str | None = None
+    error: str | None = None
+    error_description: str | None = None
+
+
+class _Endpoint:
+    def __init__(self, settings: RelaySettings) -> None:
+        self._settings = settings
+        secret, refresh = settings.mail_oauth_client_secret, settings.mail_oauth_refresh_token
+        self._secret = secret.get_secret_value() if secret else None
+        self._refresh = refresh.get_secret_value() if refresh else None
+        self._token, self._good_until, self._reused = "", 0.0, False
+        self._turn = asyncio.Lock()
+
+    async def get(self) -> str:
+        async with self._turn:
+            self._reused = time.time() < self._good_until
+            if not self._reused:
+                asked_at, answer = time.time(), await asyncio.to_thread(self._ask)
+                life = 600 if answer.expires_in is None else answer.expires_in
+                self._token, self._good_until = answer.access_token or "", asked_at + life - min(EARLY, life / 2)
+                self._refresh = self._refresh and (answer.refresh_token or self._refresh)
+            return self._token
+
+    def reject(self, token: str) -> bool:
+        if token == self._token:
+            self._good_until = 0
+        return self._reused
+
+    def _ask(self) -> _Answer:
+        status, body = self._post()
+        try:
+            answer = msgspec.json.decode(body, type=_Answer, strict=False)  # some give numbers as strings
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            answer = _Answer()
+        if status == 200 and _TOKEN.fullmatch(answer.access_token or ""):
+            return answer
+        words = " ".join(f"{status} {answer.error or 'without a token'} {answer.error_description or ''}".split())
+        for secret in filter(None, (self._secret, self._refresh)):
+            words = words.replace(secret, "***")
+        passing = status >= 500 or status == 429
+        advice = {
+            "invalid_grant": "MAIL_OAUTH_REFRESH_TOKEN, which may have expired or been revoked",
+            "invalid_scope": "MAIL_OAUTH_SCOPE",
+            "": "MAIL_OAUTH_TOKEN_URL",
+        }.get(answer.error or "", "MAIL_OAUTH_CLIENT_ID and MAIL_OAUTH_CLIENT_SECRET")
+        raise Unreachable(
+            f"the OAuth token endpoint answered {words[:400]}" + f". Check {advice}" * (not passing), passing
+        )
+
+    def _post(self) -> tuple[int, bytes]:
+        settings = self._settings
+        url = settings.mail_oauth_token_url or ""
+        form = {
+            "grant_type": "refresh_token" if self._refresh else "client_credentials",
+            "client_id": settings.mail_oauth_client_id,
+            "client_secret": self._secret,
+            "refresh_token": self._refresh,
+            "scope": settings.mail_oauth_scope,
+        }
+        data = urlencode({name: value for name, value in form.items() if value}).encode()
+        # Put together by hand, so that it follows no redirect and raises for no status.
+        opener = urllib.request.OpenerDirector()
+        try:
+            if url.lower().startswith("https:"):
+                context = ssl.create_default_context()
+                if settings.mail_ca_file:
+                    context.load_verify_locations(settings.home / settings.mail_ca_file)
+                opener.add_handler(urllib.request.ProxyHandler())
+                opener.add_handler(urllib.request.HTTPSHandler(context=context))
+            opener.add_handler(urllib.request.HTTPHandler())
+            request = urllib.request.Request(url, data, {"Accept": "application/json"})
+            with opener.open(request, timeout=settings.mail_timeout) as response:
+                return response.status, response.read(MAX_ANSWER)
+        except (OSError, HTTPException, ValueError, OverflowError) as error:
+            reason = type(error).__name__ if isinstance(error, HTTPException) else getattr(error, "reason", error)
+            raise Unreachable(f"can't reach the OAuth token endpoint: {reason}. Check MAIL_OAUTH_TOKEN_URL") from None

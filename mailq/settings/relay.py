@@ -1,0 +1,142 @@
+"""The settings of one relay. A named relay has the same keys, with its name after `MAIL_`."""
+
+from __future__ import annotations
+
+import ipaddress
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+
+from mailq.settings.types import Domain, Paths, Rate, Seconds, Selectors, Word, is_blank
+
+IMPLICIT_TLS_PORTS = (465, 2465)
+
+_HOST = re.compile(r"[\w.-]+|[0-9a-fA-F:]*:[0-9a-fA-F:.]*:[0-9a-fA-F:.]*")
+_URL = re.compile(r"(https?)://(\[[0-9a-f:]+\]|[\w.-]+)(:[0-9]{1,5})?(/[!-~]*)?", re.IGNORECASE | re.ASCII)
+
+
+class RelaySettings(BaseModel):
+    model_config = ConfigDict(extra="ignore", frozen=True, hide_input_in_errors=True, defer_build=True)
+
+    mail_driver: Annotated[Literal["smtp", "sendmail", "log"] | None, Word] = None
+    mail_host: str | None = None
+    mail_port: Annotated[int, Field(ge=1, le=65535)] = 587
+    mail_username: str | None = None
+    mail_password: SecretStr | None = None
+    mail_encryption: Annotated[Literal["starttls", "ssl", "tls", "none"] | None, Word] = None
+    mail_ca_file: str | None = None
+    mail_ehlo_name: Annotated[str, Field(pattern=r"^[!-~]+$")] | None = None
+    mail_timeout: Seconds = 60
+    mail_connections: Annotated[int, Field(ge=1, le=500)] = 4
+    mail_sendmail_path: str | None = None
+    mail_rate: Rate = ()
+
+    mail_oauth_token_url: str | None = None
+    mail_oauth_client_id: str | None = None
+    mail_oauth_client_secret: SecretStr | None = None
+    mail_oauth_scope: str | None = None
+    mail_oauth_refresh_token: SecretStr | None = None
+    mail_oauth_callback: Callable[[], Any] | None = Field(default=None, repr=False)
+
+    mail_dkim_domain: Domain | None = None
+    mail_dkim_selector: Selectors = ()
+    mail_dkim_key_file: Paths = ()
+
+    home: Path = Field(default_factory=Path.cwd)  # not a key: where relative paths start
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, values: dict[str, Any]) -> dict[str, Any]:
+        kept = {key: value for key, value in values.items() if not is_blank(value)}
+        for key, value in kept.items():
+            if isinstance(value, os.PathLike) and key.startswith(("mail", "queue_")):
+                kept[key] = os.fspath(value)
+            elif isinstance(value, str) and key != "mail_password":
+                kept[key] = value.strip()
+        return kept
+
+    @model_validator(mode="after")
+    def _check_relay(self) -> Self:
+        self._check_dkim()
+        if self.driver == "smtp":
+            self._check_smtp()
+            self._check_oauth()
+        return self
+
+    def _check_smtp(self) -> None:
+        if not _HOST.fullmatch(self.host):
+            raise ValueError("MAIL_HOST must be a bare host name, like smtp.example.com; the port goes in MAIL_PORT")
+        if self.mail_password and not self.mail_username:
+            raise ValueError("MAIL_PASSWORD is set, so MAIL_USERNAME must be too")
+        if self.mail_username and self.encryption == "none" and not _is_loopback(self.host):
+            secret = "the OAuth token" if self.uses_oauth else "MAIL_PASSWORD"
+            raise ValueError(f"MAIL_ENCRYPTION=none would send {secret} in clear; set starttls or ssl")
+        if self.mail_ca_file and not (self.home / self.mail_ca_file).is_file():
+            raise ValueError(f"MAIL_CA_FILE: there is no file {self.home / self.mail_ca_file}")
+
+    def _check_oauth(self) -> None:
+        credentials = self.mail_oauth_client_secret or self.mail_oauth_refresh_token
+        if not self.uses_oauth:
+            if credentials or self.mail_oauth_client_id:
+                raise ValueError("OAuth needs MAIL_OAUTH_TOKEN_URL, the provider's token endpoint")
+            return
+        if not self.mail_username:
+            raise ValueError("OAuth needs MAIL_USERNAME, the address of the mailbox")
+        if self.mail_password:
+            raise ValueError("both MAIL_PASSWORD and OAuth are set; remove one")
+        if self.mail_oauth_callback:
+            return
+        url = _URL.fullmatch(self.mail_oauth_token_url or "")
+        if not url or (url[1].lower() == "http" and not _is_loopback(url[2].strip("[]"))):
+            raise ValueError("MAIL_OAUTH_TOKEN_URL must be an https:// URL")
+        if not self.mail_oauth_client_id:
+            raise ValueError("OAuth needs MAIL_OAUTH_CLIENT_ID")
+        if not credentials:
+            raise ValueError("OAuth needs MAIL_OAUTH_CLIENT_SECRET, MAIL_OAUTH_REFRESH_TOKEN or both")
+
+    def _check_dkim(self) -> None:
+        missing = [key.upper() for key in DKIM_KEYS if not getattr(self, key)]
+        if 0 < len(missing) < len(DKIM_KEYS):
+            raise ValueError(f"DKIM also needs {' and '.join(missing)}; `mailq dkim keygen` makes a key")
+        if not len(set(self.mail_dkim_selector)) == len(self.mail_dkim_selector) == len(self.mail_dkim_key_file):
+            raise ValueError("give each file in MAIL_DKIM_KEY_FILE a selector of its own in MAIL_DKIM_SELECTOR")
+
+    @property
+    def driver(self) -> str:
+        return self.mail_driver or ("smtp" if self.mail_host else "sendmail")
+
+    @property
+    def host(self) -> str:
+        return (self.mail_host or "localhost").strip("[]")
+
+    @property
+    def encryption(self) -> Literal["starttls", "ssl", "none"]:
+        if self.mail_encryption is not None and self.mail_encryption != "tls":
+            return self.mail_encryption
+        if self.mail_port in IMPLICIT_TLS_PORTS:
+            return "ssl"
+        return "none" if self.mail_encryption is None and _is_loopback(self.host) else "starttls"
+
+    @property
+    def sendmail_path(self) -> str | None:
+        path = self.mail_sendmail_path
+        return str(self.home / path) if path and os.sep in path else path
+
+    @property
+    def uses_oauth(self) -> bool:
+        return bool(self.mail_oauth_token_url or self.mail_oauth_callback)
+
+
+RELAY_KEYS = tuple(name for name in RelaySettings.model_fields if name.startswith("mail_"))
+DKIM_KEYS = tuple(key for key in RELAY_KEYS if key.startswith("mail_dkim_"))
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().rstrip(".") == "localhost"
