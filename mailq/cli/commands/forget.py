@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+import click
+
+from mailq.cli.base import Command, existing_store, json_option
+from mailq.cli.output import print_json
+from mailq.delivery import forgetting
+
+
+@click.command(cls=Command)
+@click.argument("address")
+@json_option
+def forget(address: str, as_json: bool) -> None:
+    """Cancel a person's waiting mail, and remove their address and their mail's content from every record."""
+    outcome = forgetting.forget(existing_store(), address)
+    if as_json:
+        print_json(outcome)
+    else:
+        click.echo(f"Cancelled {len(outcome.cancelled):,}. Removed the address from {len(outcome.scrubbed):,} more.")
+        if outcome.kept_for_others:
+            click.echo(f"Kept {len(outcome.kept_for_others):,} for the other recipients, without this one.")
+        if outcome.suppressed:
+            click.echo("The address stays suppressed, under a hash. `mailq suppress remove` lifts that.")
+    for job_id in outcome.running:
+        click.echo(f"mailq: job {job_id} is running; run this again when it has ended", err=True)
+    for job_id in outcome.in_data:
+        click.echo(f"mailq: job {job_id} needs the address to run; cancel it, or let it finish", err=True)
+    if outcome.running or outcome.in_data:
+        raise SystemExit(1)
