@@ -46,6 +46,9 @@ class Handler(Protocol):
 
     async def gate(self, lane: str, wanted: int) -> Allowance: ...
 
+    def claimed(self, lane: str, records: Sequence[Record]) -> None:
+        """Told of each claim before its jobs start, on the store's thread, so it can read for them all at once."""
+
     async def handle(self, run: Run, payload: bytes) -> Ending: ...
 
     async def tick(self) -> None:

@@ -54,7 +54,7 @@ class Lane:
         allowance = await self._handler.gate(self._name, wanted) if self._handler else Allowance(wanted)
         claims = []
         if allowance.jobs:
-            claims = await self._ledger.claim(self._queue, self._name, allowance.jobs, allowance.min_priority)
+            claims = await self._ledger.claim(self._queue, self._name, allowance, self._handler)
         self.asked_at = time.monotonic()
         self.opens_at = 0 if claims else self.asked_at + max(allowance.wait, BREATH)
         self._more |= 0 < len(claims) == allowance.jobs and self._claiming is not None

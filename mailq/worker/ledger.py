@@ -11,6 +11,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from mailq.errors import StoreError
+from mailq.jobs.handler import Allowance, Handler
 from mailq.jobs.policy import is_expired
 from mailq.jobs.record import Record, new_token
 from mailq.jobs.store import Store
@@ -79,8 +80,14 @@ class Ledger:
             self.trouble = error
             raise
 
-    async def claim(self, queue: str, lane: str, limit: int, min_priority: int) -> list[Claim]:
-        records = await self.call(partial(self.store.claim, queue, lane, limit, self.lease, min_priority))
+    async def claim(self, queue: str, lane: str, allowance: Allowance, handler: Handler | None) -> list[Claim]:
+        def work() -> list[Record]:
+            records = self.store.claim(queue, lane, allowance.jobs, self.lease, allowance.min_priority)
+            if records and handler:
+                handler.claimed(lane, records)
+            return records
+
+        records = await self.call(work)
         claims = []
         for record in records:
             claim = self.held.get(record.id)
