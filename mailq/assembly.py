@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from mailq.alerts import jobs as alert_jobs
+from mailq.alerts.watch import Watch
 from mailq.app import App
 from mailq.delivery.job import SendMailJob
-from mailq.jobs.definition import registry
+from mailq.jobs.definition import Definition, find_by_name, registry
 from mailq.jobs.policy import Rules
-from mailq.worker.core import Plan, Worker
+from mailq.worker.chores import Chore, pruning
+from mailq.worker.core import Worker
+from mailq.worker.plan import Duties, Plan
 from mailq.worker.pools import Pool
+from mailq.worker.scheduler import Scheduler
 
 
-def build_worker(app: App, pool: Pool, **changes: Any) -> tuple[Worker, SendMailJob]:
+def build_worker(app: App, pool: Pool, chores: Sequence[Chore] = (), **changes: Any) -> tuple[Worker, SendMailJob]:
     """Call it inside the loop that will run the worker. `changes` are fields of its `Plan`."""
     settings, store = app.settings, app.store
     plan = Plan(
@@ -21,6 +27,13 @@ def build_worker(app: App, pool: Pool, **changes: Any) -> tuple[Worker, SendMail
         timeout=settings.queue_timeout,
         lease=settings.queue_lease,
         concurrency=settings.queue_concurrency,
+        always=(alert_jobs.QUEUE,),
     )
-    mail = app.mail_handler()
-    return Worker(store, replace(plan, **changes), registry, [mail], pool), mail
+    watch, mail, scheduler = Watch(app), app.mail_handler(), Scheduler(store, registry.values())
+    own = {definition.name: definition for definition in watch.definitions}
+
+    def find(name: str) -> Definition | None:
+        return own.get(name) or find_by_name(name)
+
+    chores = [*chores, scheduler.tick, watch.tick, pruning(store, settings.queue_keep_days * 86400)]
+    return Worker(store, replace(plan, **changes), Duties(find, [mail], chores, watch.failing), pool), mail

@@ -48,7 +48,7 @@ class Command(click.Command):
         from mailq.settings.envfile import find_app
 
         remember(ctx, ctx.params.pop("app"), ctx.params.pop("env_file"))
-        logs.start(quiet=ctx.params.get("quiet", False))
+        logs.start(ctx.params.get("quiet", False), as_json=ctx.params.get("log_format") == "json")
         # Before the settings are checked, since the app may complete them with configure().
         home, configured = find_app()
         ctx.meta["mailq.app"] = ctx.meta["mailq.app"] or configured

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import time
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 from mailq.errors import StoreError
-from mailq.jobs.definition import Definition
-from mailq.jobs.handler import Handler
 from mailq.jobs.operations import edit
-from mailq.jobs.policy import Rules, reclaimed
+from mailq.jobs.pauses import paused_queues
+from mailq.jobs.policy import reclaimed
 from mailq.jobs.store import Head, Query, Store
+from mailq.worker.chores import Chores
 from mailq.worker.lane import Lane
 from mailq.worker.ledger import Ledger
+from mailq.worker.plan import Duties, Plan
 from mailq.worker.pools import Pool
 from mailq.worker.runner import Runner
 from mailq.worker.thread import CallThread
@@ -28,63 +28,63 @@ Mode = Literal["forever", "drain", "once"]
 POLL = 0.25  # seconds between looks at the store when nothing rings
 TICK = 0.5
 PATIENCE = 1.05  # a drain waits for a gate that opens within this many seconds
+OUTAGE = 3  # seconds for which a store that can be read must not refuse a write, to count as back
 
 log = logging.getLogger("mailq")
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How a worker works."""
-
-    rules: Rules
-    timeout: float
-    lease: float
-    concurrency: int
-    grace: float = 25
-    queues: Mapping[str, int | None] | None = None  # only these, each with its slots; None for all
 
 
 class Worker:
     """Make it inside the loop that runs it."""
 
-    def __init__(
-        self, store: Store, plan: Plan, definitions: Mapping[str, Definition], handlers: Sequence[Handler], pool: Pool
-    ) -> None:
-        self.ledger = Ledger(store, plan.lease)
+    def __init__(self, store: Store, plan: Plan, duties: Duties, pool: Pool) -> None:
+        self.ledger = Ledger(store, plan.lease, duties.failing)
         self._store, self._plan, self._pool = store, plan, pool
-        self._handlers = {handler.lane: handler for handler in handlers}
-        self._runner = Runner(self.ledger, definitions, pool, plan.rules, plan.timeout)
+        self._handlers = {handler.lane: handler for handler in duties.handlers}
+        self._runner = Runner(self.ledger, plan, duties.find, pool)
+        self._chores = Chores(self.ledger, duties.chores)
         self._lanes: dict[tuple[str, str], Lane] = {}
         self._stirred = asyncio.Event()
         self._deadline: float | None = None  # set once it is stopping
 
-    def stop(self) -> None:
-        """Finish what is running, within the grace period. Called again, wait no longer."""
-        self._deadline = time.monotonic() + (self._plan.grace if self._deadline is None else 0)
+    def stop(self, grace: float) -> None:
+        """Start nothing more, and give what is running at most that many seconds."""
+        self._deadline = min(time.monotonic() + grace, self._deadline or math.inf)
         self._stirred.set()
 
     async def run(self, mode: Mode) -> int:
         """Returns how many jobs ran. Unless it runs forever, a store that is down raises `StoreError`."""
-        chores = [asyncio.create_task(self._keep_up()), asyncio.create_task(self._keep_leases())]
-        if mode == "forever":
-            chores.append(asyncio.create_task(self._listen()))
-        else:
+        helpers = [asyncio.create_task(self._keep_up()), asyncio.create_task(self._keep_leases())]
+        if mode != "forever":
             self.ledger.on_flushed = self._stir_if_idle
+        if mode != "once":
+            helpers += self._chores.start()
         try:
-            if mode != "forever":
+            if mode == "forever":
+                helpers.append(asyncio.create_task(self._listen()))
+                await self._work(drain=False)
+            else:
                 await self._reclaim()
-            await (self._work_once() if mode == "once" else self._work(drain=mode == "drain"))
+                await (self._work_once() if mode == "once" else self._drain())
         finally:
             try:
                 await self._wind_down()
             finally:
-                for chore in chores:
-                    chore.cancel()
-                await asyncio.gather(*chores, return_exceptions=True)
+                for helper in helpers:
+                    helper.cancel()
+                await asyncio.gather(*helpers, return_exceptions=True)
                 self.ledger.close()
         if self.ledger.trouble and mode != "forever":
             raise self.ledger.trouble
         return self._runner.ran
+
+    async def _drain(self) -> None:
+        """Jobs make chores, such as an alert, and chores make jobs. Go on until neither does."""
+        await self._work(drain=True)
+        while self._deadline is None and not self.ledger.trouble:
+            ran, finished = self._runner.ran, await self._chores.round()
+            await self._work(drain=True)
+            if finished and ran == self._runner.ran:
+                return
 
     async def _work(self, drain: bool) -> None:
         while self._deadline is None:
@@ -102,13 +102,16 @@ class Worker:
             out_of_reach = sum(wait > PATIENCE for wait in shut) == len(lanes)
             if drain and out_of_reach and settled and self._idle() and ran == self._runner.ran:
                 return
+            if drain and self.ledger.trouble and now > self.ledger.trouble_since + self._plan.lease:
+                raise self.ledger.trouble
             for lane in lanes:
-                if lane.opens_at <= now or now > lane.asked_at + POLL:
+                if self._deadline is None and (lane.opens_at <= now or now > lane.asked_at + POLL):
                     lane.kick()
             self._lanes = {key: lane for key, lane in self._lanes.items() if not lane.idle or lane in lanes}
             await self._rest(min([pause, *shut]))
 
     async def _work_once(self) -> None:
+        await self._chores.round()
         due, _ = await self._look()
         for head in sorted(due, key=lambda head: (-head.priority, head.due)):
             if await self._lane(head).take(1):
@@ -119,11 +122,19 @@ class Worker:
 
     async def _look(self) -> tuple[list[Head], float]:
         """The lanes that have due jobs for this worker, and the seconds until it should look again."""
-        heads = await self.ledger.call(self._store.lanes)
-        if self.ledger.flushed:
+
+        def read() -> tuple[list[Head], set[str]]:
+            heads = self._store.lanes()
+            return heads, paused_queues(self._store) if heads else set()
+
+        heads, paused = await self.ledger.call(read)
+        if self.ledger.flushed and time.monotonic() > self.ledger.trouble_seen + OUTAGE:
             self.ledger.recovered()
-        now, queues = self._store.now(), self._plan.queues
-        heads = [head for head in heads if queues is None or head.queue in queues]
+        for lane in self._lanes.values() if paused else ():
+            if not self._plan.serves(lane.queue, paused):
+                lane.stop()
+        now = self._store.now()
+        heads = [head for head in heads if self._plan.serves(head.queue, paused)]
         waits = [(head.due - now) / 1000 for head in heads if head.due > now]
         return [head for head in heads if head.due <= now], min([POLL, *waits])
 
@@ -131,8 +142,7 @@ class Worker:
         key = (head.queue, head.lane)
         if key not in self._lanes:
             handler = self._handlers.get(head.lane.partition(":")[0])
-            slots = (self._plan.queues or {}).get(head.queue) or self._plan.concurrency
-            slots = handler.slots(head.lane) if handler else slots
+            slots = handler.slots(head.lane) if handler else self._plan.slots(head.queue)
             self._lanes[key] = Lane(key, slots, handler, self.ledger, self._runner, self._stir_if_idle)
         return self._lanes[key]
 
@@ -202,7 +212,7 @@ class Worker:
             handler.stop()
         while not self._idle() and (left := self._deadline - time.monotonic()) > 0:
             self._stirred.clear()
-            await self._rest(left)
+            await self._rest(min(left, POLL))
         late = [task for lane in self._lanes.values() for task in lane.running]
         for task in late:
             task.cancel()
@@ -210,7 +220,7 @@ class Worker:
             await asyncio.wait(late, timeout=2)
         await self._pool.close()
         try:
-            async with asyncio.timeout(max(self._deadline - time.monotonic(), 3)):
+            async with asyncio.timeout(max(min(self._deadline - time.monotonic(), self._plan.lease), 3)):
                 await self.ledger.flush()
                 with suppress(StoreError):
                     await self._tidy()

@@ -38,8 +38,7 @@ def work_here(make_worker: Callable[[Pool], Worker], mode: Mode) -> int:
     except BaseException:  # Ctrl-C: hand the jobs back at once
         with suppress(RuntimeError, TimeoutError):
             loop, worker = started.result(timeout=1)
-            loop.call_soon_threadsafe(worker.stop)
-            loop.call_soon_threadsafe(worker.stop)
+            loop.call_soon_threadsafe(worker.stop, 0)
         raise
     finally:
         thread.join()

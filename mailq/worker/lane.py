@@ -31,7 +31,7 @@ class Lane:
         self.running: set[asyncio.Task[None]] = set()
         self.opens_at = 0.0  # on the monotonic clock, while its gate is shut
         self.asked_at = 0.0
-        self._queue, self._name = key
+        self.queue, self._name = key
         self._slots, self._handler = slots, handler
         self._ledger, self._runner, self._on_idle = ledger, runner, on_idle
         self._ready: deque[Claim] = deque()
@@ -46,7 +46,7 @@ class Lane:
 
     def kick(self) -> None:
         """Jobs are due here."""
-        self._more = True
+        self._more, self._stopped = True, False
         self._fill()
 
     async def take(self, wanted: int) -> int:
@@ -54,7 +54,7 @@ class Lane:
         allowance = await self._handler.gate(self._name, wanted) if self._handler else Allowance(wanted)
         claims = []
         if allowance.jobs:
-            claims = await self._ledger.claim(self._queue, self._name, allowance, self._handler)
+            claims = await self._ledger.claim(self.queue, self._name, allowance, self._handler)
         self.asked_at = time.monotonic()
         self.opens_at = 0 if claims else self.asked_at + max(allowance.wait, BREATH)
         self._more |= 0 < len(claims) == allowance.jobs and self._claiming is not None
@@ -68,6 +68,7 @@ class Lane:
             self._runner.hand_back(self._ready.popleft())
 
     def stop(self) -> None:
+        """Start no more jobs, until the next kick."""
         self._stopped = True
         self.give_back_stale()
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable
-from functools import partial
+import time
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -53,13 +53,15 @@ class Claim:
 class Ledger:
     """Writes go in batches with no timer: whatever has gathered goes when the last write returns."""
 
-    def __init__(self, store: Store, lease_seconds: float) -> None:
+    def __init__(self, store: Store, lease_seconds: float, failing: Callable[[Sequence[Record]], None]) -> None:
         self.store = store
         self.lease = round(lease_seconds * 1000)
         self.held: dict[str, Claim] = {}
         self.trouble: StoreError | None = None
+        self.trouble_since = self.trouble_seen = 0.0  # on the monotonic clock
         self.calm_from = 0  # after an outage, others get one lease to write their results
         self.on_flushed: Callable[[], None] = lambda: None
+        self._failing = failing
         self._thread = CallThread().start("mailq-store")
         self._loop = asyncio.get_running_loop()
         self._marked: dict[Claim, None] = {}
@@ -75,7 +77,9 @@ class Ledger:
         try:
             return await self._thread.call(function)
         except StoreError as error:
+            self.trouble_seen = time.monotonic()
             if not self.trouble:
+                self.trouble_since = self.trouble_seen
                 log.error("%s; waiting for the store", error)
             self.trouble = error
             raise
@@ -88,6 +92,8 @@ class Ledger:
             return records
 
         records = await self.call(work)
+        if records and self.flushed:
+            self.recovered()
         claims = []
         for record in records:
             claim = self.held.get(record.id)
@@ -144,9 +150,17 @@ class Ledger:
             replace(claim.record, token=claim.token, lease=lease if claim.record.state == "running" else 0)
             for claim in claims
         ]
+        failed = [record for record in records if record.state == "failed"]
+
+        def work() -> set[str]:
+            if failed:
+                self._announce(failed)
+                failed.clear()
+            return self.store.update(records, token, durable=False)
+
         while True:
             try:
-                refused = await self.call(partial(self.store.update, records, token, durable=False))
+                refused = await self.call(work)
                 break
             except StoreError:  # retry the write, never the job
                 await asyncio.sleep(pause := min(pause * 2, 1))
@@ -162,3 +176,11 @@ class Ledger:
                 log.warning("job %s: its lease was lost, so this worker's result is refused", record.id)
             if record.state != "running" and self.held.get(record.id) is claim:
                 del self.held[record.id]
+
+    def _announce(self, failed: list[Record]) -> None:
+        try:
+            self._failing(failed)
+        except StoreError:
+            raise
+        except Exception:  # the results matter more
+            log.exception("can't raise an alert")

@@ -1,25 +1,21 @@
-"""Where plain (not async) handlers run."""
+"""Where plain (not async) handlers run, if not in child processes."""
 
 from __future__ import annotations
 
-import asyncio
 from functools import partial
 from typing import Protocol
 
 from mailq.jobs.definition import Call, Definition
-from mailq.jobs.ending import Ending, stopped
+from mailq.jobs.ending import Ending
 from mailq.jobs.plain import run_plain
+from mailq.worker.deadlines import Deadlines
 from mailq.worker.thread import CallThread
 
 
 class Pool(Protocol):
-    async def run(self, definition: Definition, call: Call, timeout: float) -> Ending: ...
+    async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Ending: ...
 
     async def close(self) -> None: ...
-
-
-def timed_out(timeout: float) -> Ending:
-    return stopped("error", f"timed out after {timeout:g} s")
 
 
 class ThreadPool:
@@ -27,19 +23,18 @@ class ThreadPool:
 
     def __init__(self) -> None:
         self._idle: list[CallThread] = []
+        self._deadlines = Deadlines()
 
-    async def run(self, definition: Definition, call: Call, timeout: float) -> Ending:
+    async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Ending:
         thread = self._idle.pop() if self._idle else CallThread().start("mailq-job")
+        work = thread.call(partial(run_plain, definition, call))
         try:
-            async with asyncio.timeout(timeout):
-                ending = await thread.call(partial(run_plain, definition, call))
-        except BaseException as error:
-            thread.close()
-            if isinstance(error, TimeoutError):
-                return timed_out(timeout)
-            raise
-        self._idle.append(thread)
-        return ending
+            return await self._deadlines.limit(timeout, work)
+        finally:
+            if work.cancelled():  # still busy, and so of no use to another job
+                thread.close()
+            else:
+                self._idle.append(thread)
 
     async def close(self) -> None:
         while self._idle:
@@ -52,7 +47,7 @@ class CallerPool:
     def __init__(self, thread: CallThread) -> None:
         self._thread = thread
 
-    async def run(self, definition: Definition, call: Call, timeout: float) -> Ending:
+    async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Ending:
         return await self._thread.call(partial(run_plain, definition, call, interruptible=True))
 
     async def close(self) -> None:

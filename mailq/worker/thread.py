@@ -43,6 +43,15 @@ class CallThread:
             del item, function, future, result, error
 
 
+async def apart(function: Callable[[], T]) -> T:
+    """Like `asyncio.to_thread`, for a call that may hang: it is then left behind, and keeps nothing waiting."""
+    thread = CallThread().start("mailq-apart")
+    try:
+        return await thread.call(function)
+    finally:
+        thread.close()
+
+
 def _resolve(future: asyncio.Future[Any], result: object, error: Exception | None) -> None:
     if future.done():
         return

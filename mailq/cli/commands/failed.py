@@ -1,19 +1,24 @@
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 from mailq.cli.base import Command, existing_store, json_option
 from mailq.cli.output import local, print_json, print_table
+from mailq.cli.selection import filter_options, limit_option
 from mailq.jobs.info import describe
-from mailq.jobs.store import Query
+from mailq.search import search_query
 
 
 @click.command(cls=Command)
-@click.option("--limit", type=click.IntRange(1, 1_000_000), default=100, show_default=True)
+@filter_options
+@limit_option
 @json_option
-def failed(limit: int, as_json: bool) -> None:
+def failed(as_json: bool, **filters: Any) -> None:
     """List the failed jobs, newest first."""
-    jobs = [describe(record) for record in existing_store().find(Query(states=["failed"], limit=limit))]
+    store = existing_store()
+    jobs = [describe(record) for record in store.find(search_query(store, state="failed", **filters))]
     if as_json:
         print_json(jobs)
     elif jobs:

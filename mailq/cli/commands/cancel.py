@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from mailq.cli.base import Command, existing_store
+from mailq.cli.selection import explain_missed, filter_options, ids_argument, select, state_option
+from mailq.jobs import policy
+from mailq.jobs.operations import edit
+
+
+@click.command(cls=Command)
+@ids_argument
+@click.option("--all", "everything", is_flag=True, help="Every waiting job that matches the filters.")
+@state_option
+@filter_options
+def cancel(ids: tuple[str, ...], everything: bool, **filters: Any) -> None:
+    """Cancel waiting or failed jobs. Their records stay; their data goes."""
+    store = existing_store()
+    cancelled = edit(store, select(store, ids, everything, filters, "waiting"), policy.cancelled)
+    click.echo(f"Cancelled {len(cancelled):,}.")
+    explain_missed(store, ids, cancelled, lambda job: f"is {job.state}")

@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from mailq.cli.base import Command, existing_store, json_option
+from mailq.cli.output import local, print_json, print_table
+from mailq.cli.selection import filter_options, limit_option, state_option
+from mailq.jobs.info import describe
+from mailq.search import search_query
+
+
+@click.command(cls=Command)
+@state_option
+@filter_options
+@limit_option
+@json_option
+def jobs(as_json: bool, **filters: Any) -> None:
+    """List jobs, newest first."""
+    store = existing_store()
+    found = [describe(record) for record in store.find(search_query(store, **filters))]
+    if as_json:
+        print_json(found)
+    elif found:
+        rows = [[j.id, j.name, j.queue, j.state, j.attempts, local(j.created_at), j.label] for j in found]
+        print_table(["id", "job", "queue", "state", "attempts", "created", "subject"], rows, widest=60)
+    else:
+        click.echo("No jobs match.")

@@ -1,0 +1,40 @@
+"""What a worker is told: how to work, and what to do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mailq.jobs.definition import Definition
+from mailq.jobs.handler import Handler
+from mailq.jobs.pauses import ALL
+from mailq.jobs.policy import Rules
+from mailq.jobs.record import Record
+from mailq.worker.chores import Chore
+
+
+@dataclass(frozen=True)
+class Plan:
+    rules: Rules
+    timeout: float
+    lease: float
+    concurrency: int
+    grace: float = 25
+    queues: Mapping[str, int | None] | None = None  # only these, each with its slots; None for all
+    always: Collection[str] = ()  # served whatever `queues` says, and paused only by name
+
+    def serves(self, queue: str, paused: Collection[str]) -> bool:
+        if queue in paused:
+            return False
+        return queue in self.always or (ALL not in paused and (self.queues is None or queue in self.queues))
+
+    def slots(self, queue: str) -> int:
+        return (self.queues or {}).get(queue) or self.concurrency
+
+
+class Duties(NamedTuple):
+    find: Callable[[str], Definition | None]  # a job, by name
+    handlers: Sequence[Handler]
+    chores: Sequence[Chore]
+    failing: Callable[[Sequence[Record]], None]  # told, on the store's thread, before these are stored as failed
