@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from mailq.cli.output import plain
-from mailq.cli.values import SINCE
+from mailq.cli.values import when
 from mailq.jobs.record import STATES, Record, State, storable
 from mailq.jobs.store import Query, Store
 from mailq.search import search_query
@@ -26,7 +26,7 @@ def filter_options(command: F) -> F:
         click.option("--name", help="The job's name."),
         click.option("--recipient", metavar="ADDRESS"),
         click.option("--key"),
-        click.option("--since", type=SINCE, help="Made since then: 2h, 7d or a date."),
+        click.option("--since", type=when, help="Made since then: 2h, 7d or a date."),
     ]
     for option in reversed(options):
         command = option(command)
@@ -40,7 +40,8 @@ def select(store: Store, ids: Sequence[str], everything: bool, filters: dict[str
         return Query(ids=_clean(ids))
     if ids or not everything:
         raise click.UsageError("give job ids, or --all with any filters")
-    return search_query(store, **{"state": state} | given)
+    given.setdefault("state", state)
+    return search_query(store, **given)
 
 
 def explain_missed(store: Store, ids: Sequence[str], done: Collection[str], why: Callable[[Record], str]) -> None:

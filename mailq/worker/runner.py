@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
 
 from mailq.errors import StoreError
-from mailq.jobs.definition import Call, Definition
+from mailq.jobs.definition import Call, Definition, async_wrappers
 from mailq.jobs.ending import HANDED_BACK, Ending, raised, returned, stopped
 from mailq.jobs.handler import Handler
 from mailq.jobs.policy import KILLER, SUSPECT, Rules, is_expired, settle
@@ -100,7 +101,7 @@ class Runner:
 
 async def _run_async(definition: Definition, call: Call) -> Ending:
     try:
-        return returned(await definition.run(call))
+        return returned(await (_wrapped(definition, call) if async_wrappers else definition.run(call)))
     except asyncio.CancelledError as error:
         task = asyncio.current_task()
         if task and task.cancelling():
@@ -108,3 +109,11 @@ async def _run_async(definition: Definition, call: Call) -> Ending:
         return raised(error)  # something that the handler awaited was cancelled, not the job
     except BaseException as error:
         return raised(error)
+
+
+async def _wrapped(definition: Definition, call: Call) -> object:
+    async with AsyncExitStack() as stack:
+        for wrapper in async_wrappers:
+            await stack.enter_async_context(wrapper())
+        return await definition.run(call)
+    raise RuntimeError("a wrapper swallowed the handler's exception")

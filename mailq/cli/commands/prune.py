@@ -4,12 +4,12 @@ import click
 
 from mailq.app import current
 from mailq.cli.base import Command, existing_store
-from mailq.cli.values import AGE
+from mailq.cli.values import age
 from mailq.jobs import operations
 
 
 @click.command(cls=Command)
-@click.option("--older-than", type=AGE, help="Such as 12h or 7d. Default: QUEUE_KEEP_DAYS.")
+@click.option("--older-than", type=age, help="Such as 12h or 7d. Default: QUEUE_KEEP_DAYS.")
 def prune(older_than: float | None) -> None:
     """Delete old records of done and cancelled jobs, as workers do by themselves. Failed jobs stay."""
     store = existing_store()

@@ -6,7 +6,7 @@ import click
 
 from mailq.cli.base import Command, existing_store, json_option
 from mailq.cli.output import local, plain, print_json, print_table, span
-from mailq.cli.values import DURATION
+from mailq.cli.values import duration
 from mailq.delivery.trouble import troubles
 from mailq.jobs.info import moment
 from mailq.jobs.pauses import ALL, paused_queues
@@ -17,7 +17,7 @@ from mailq.jobs.store import Store
 
 @click.command(cls=Command)
 @click.option("--check", is_flag=True, help="For a monitor: say what is wrong, and exit 1 if anything is.")
-@click.option("--max-age", type=DURATION, default="10m", show_default=True, help="How long --check lets due jobs wait.")
+@click.option("--max-age", type=duration, default="10m", show_default=True, help="How long --check lets due jobs wait.")
 @json_option
 def status(check: bool, max_age: float, as_json: bool) -> None:
     """Show each queue, the live workers and any paused relay."""

@@ -17,7 +17,7 @@ from mailq.assembly import build_worker
 from mailq.child import child_command
 from mailq.cli import logs
 from mailq.cli.base import Command, app_modules, existing_store
-from mailq.cli.values import DURATION
+from mailq.cli.values import duration
 from mailq.errors import StoreError
 from mailq.jobs.options import check_queue_name
 from mailq.jobs.roster import Presence
@@ -44,8 +44,8 @@ class _Shift(NamedTuple):
 @click.option("--once", is_flag=True, help="Run one job.")
 @click.option("--drain", is_flag=True, help="Run until nothing can be claimed. Exits 1 if the relay or store is down.")
 @click.option("--queue", "queues", multiple=True, metavar="NAME[:N]", help="Only this queue, with N slots. Repeatable.")
-@click.option("--max-time", type=DURATION, help="Start no job after this long, and exit when the rest have ended.")
-@click.option("--grace", type=DURATION, default="25", show_default=True, help="Seconds to finish on a stop.")
+@click.option("--max-time", type=duration, help="Start no job after this long, and exit when the rest have ended.")
+@click.option("--grace", type=duration, default="25", show_default=True, help="Seconds to finish on a stop.")
 @click.option("--pool", type=click.Choice(["process", "thread"]), default="process", help="Where plain handlers run.")
 @click.option("--listen", metavar="HOST:PORT", help="Serve /metrics and /healthz there.")
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
