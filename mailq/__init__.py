@@ -1,5 +1,6 @@
 """Send mail through a durable queue, and run any other background job on it."""
 
+from mailq.alerts.hooks import Failure
 from mailq.app import configure
 from mailq.errors import (
     ConfigError,
@@ -17,6 +18,8 @@ from mailq.jobs.info import JobInfo
 from mailq.mail import Mail
 from mailq.message.address import Address
 from mailq.queue import Queue
+from mailq.rendering import add_template_filter, add_template_global
+from mailq.suppressions import Suppressed, Suppressions
 
 __version__ = "0.1.0"
 
@@ -25,6 +28,7 @@ __all__ = [
     "ConfigError",
     "DeliveryError",
     "Fail",
+    "Failure",
     "InvalidJob",
     "InvalidMail",
     "Job",
@@ -35,6 +39,10 @@ __all__ = [
     "Receipt",
     "Retry",
     "StoreError",
+    "Suppressed",
+    "Suppressions",
     "TemplateError",
+    "add_template_filter",
+    "add_template_global",
     "configure",
 ]

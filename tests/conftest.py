@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import mailq
+from mailq.alerts.hooks import hooks
 from mailq.jobs.definition import registry
 from mailq.stores import open_store
 from tests.support.site import Site
@@ -34,13 +35,14 @@ def site(tmp_path, monkeypatch):
     home = tmp_path / "site"
     home.mkdir()
     monkeypatch.chdir(home)
-    known = dict(registry)
+    known, hooked = dict(registry), list(hooks)
     site = Site(home).set(MAIL_FROM_ADDRESS="app@sender.test", MAIL_SENDMAIL_PATH=home / "no-sendmail")
     yield site
     site.close()
     mailq.configure()
     registry.clear()
     registry.update(known)
+    hooks[:] = hooked
 
 
 @pytest.fixture
