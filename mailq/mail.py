@@ -255,6 +255,11 @@ class Mail:
             raise InvalidMail("a mail from from_message() keeps its content; change that message instead")
 
 
+def check(mail: Mail) -> Message:
+    """The message that `mail` makes, or the error that queueing it would raise."""
+    return mail._seal(current()).message
+
+
 def _enqueue(mails: Iterable[Mail], options: Options, bulk: bool) -> list[str]:
     app = current()
     try:

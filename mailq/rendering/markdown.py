@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 import string
+import textwrap
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
@@ -34,18 +35,16 @@ _TAG_OR_ENTITY = re.compile(r"(<[^<>]*>|&#?\w+;)")
 _inside: ContextVar[bool] = ContextVar("inside_markdown", default=False)
 
 
-def to_html(source: str) -> str:
+def to_html(source: str, raw_html: bool = True) -> str:
     if len(source) > MAX_SOURCE:
         raise TemplateError(f"the Markdown is over {MAX_SOURCE >> 20} MB; send it as an attachment")
-    html: str = _parser(raw_html=True).render(source)
+    html: str = _parser(raw_html).render(textwrap.dedent(source))
     return html
 
 
 def markdown_filter(value: object) -> Markup:
     """`{{ value | markdown }}`: the value's Markdown counts, but not its HTML or images."""
-    if len(source := str(value)) > MAX_SOURCE:
-        raise TemplateError(f"the Markdown is over {MAX_SOURCE >> 20} MB; send it as an attachment")
-    return Markup(_parser(raw_html=False).render(source))
+    return Markup(to_html(str(value), raw_html=False))
 
 
 def section(may_be_inline: bool, caller: Callable[[], str]) -> Markup:
@@ -81,6 +80,15 @@ def _shield_html(html: str) -> str:
 @cache
 def _parser(raw_html: bool) -> MarkdownIt:
     from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock, list_block
+
+    def list_at_any_indent(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+        # CommonMark reads the second item of a list that is indented by four as more of the first.
+        indent, state.listIndent = state.listIndent, -1
+        try:
+            return list_block(state, start, end, silent)
+        finally:
+            state.listIndent = indent
 
     class Parser(MarkdownIt):
         def normalizeLink(self, url: str) -> str:
@@ -89,5 +97,6 @@ def _parser(raw_html: bool) -> MarkdownIt:
     parser = Parser("commonmark", {"html": raw_html, "xhtmlOut": False}).enable(["table", "strikethrough"])
     # Templates and Python strings are indented for their own reasons, so only a fence makes code.
     parser.disable(["code"] if raw_html else ["code", "image"])
+    parser.block.ruler.at("list", list_at_any_indent, {"alt": ["paragraph", "reference", "blockquote"]})
     parser.add_render_rule("table_open", lambda *_: '<table class="table" width="100%">\n')
     return parser

@@ -49,6 +49,15 @@ class Templates:
     def preview(self, name: str, locale: str | None = None) -> Rendered:
         return self.render(name, self.sample(name, locale), locale)
 
+    def compile(self, name: str) -> None:
+        """Raise now if the template is missing or malformed."""
+        for dialect, file in zip((self._markup, self._plain), self.folders.find(name, None), strict=True):
+            try:
+                if file:
+                    dialect.get_template(file)
+            except Exception as error:
+                raise _explained(error, name) from error
+
     def render(self, name: str, values: Values, locale: str | None = None) -> Rendered:
         rich, plain = self.folders.find(name, locale)
         values = {"locale": locale, **values} if locale else values

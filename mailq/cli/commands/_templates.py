@@ -1,0 +1,22 @@
+"""What `preview` and `merge` share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from mailq.app import current
+from mailq.content import TemplateName
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def template_named(name: str) -> TemplateName:
+    """A name in the templates folder, or a file as the shell completes it."""
+    path = Path(name)
+    if not (path.suffix and path.is_file()):
+        return name
+    settings = current().settings
+    folder = (settings.home / settings.mail_templates).resolve()
+    return path.resolve().relative_to(folder).as_posix() if path.resolve().is_relative_to(folder) else path

@@ -1,0 +1,111 @@
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import click
+
+from mailq.app import current
+from mailq.cli.base import Command, warn_if_no_worker
+from mailq.cli.commands._templates import FILE, template_named
+from mailq.cli.output import plain
+from mailq.errors import InvalidMail
+from mailq.jobs.options import Options, place
+from mailq.merge.grid import Row
+from mailq.merge.letter import Letter
+from mailq.merge.run import BadRows, Merge
+from mailq.merge.table import Table
+from mailq.message.model import Message
+from mailq.rendering.templates import read_values
+
+
+@click.command(cls=Command)
+@click.argument("file", type=FILE)
+@click.option("--template", required=True, metavar="NAME", help="A template's name, or its file.")
+@click.option("--subject", multiple=True, help="Default: the template's subject block.")
+@click.option("--from", "from_", multiple=True, metavar="ADDRESS", help="Default: MAIL_FROM_ADDRESS.")
+@click.option("--cc", multiple=True, metavar="ADDRESSES")
+@click.option("--bcc", multiple=True, metavar="ADDRESSES")
+@click.option("--reply-to", multiple=True, metavar="ADDRESSES")
+@click.option("--locale", multiple=True, metavar="LOCALE", help="Prefer this translation of the template.")
+@click.option("--unsubscribe", multiple=True, metavar="URL", help="Offer one-click unsubscribe.")
+@click.option("--attach", multiple=True, metavar="PATH", help="Such as 'pdf/{{ invoice_no }}.pdf'.")
+@click.option("--data", type=FILE, help="A JSON file of variables for every row.")
+@click.option("--to-column", metavar="NAME", help="The column with the addresses. Default: the one named like Email.")
+@click.option("--sheet", metavar="NAME", help="The workbook's sheet. Default: the one with addresses.")
+@click.option("--encoding", default="UTF-8", show_default=True, metavar="NAME", help="Of a text file.")
+@click.option("--queue", metavar="NAME")
+@click.option("--priority", type=int, help="Below 0, other mail overtakes these.")
+@click.option("--skip-invalid", is_flag=True, help="Go on without the bad rows.")
+@click.option("--again", is_flag=True, help="Also queue the mail that an earlier run queued.")
+@click.option("--dry-run", is_flag=True, help="Check every row and show the first mail. Queue nothing.")
+def merge(
+    file: Path,
+    template: str,
+    attach: tuple[str, ...],
+    data: Path | None,
+    to_column: str | None,
+    sheet: str | None,
+    encoding: str,
+    queue: str | None,
+    priority: int | None,
+    skip_invalid: bool,
+    again: bool,
+    dry_run: bool,
+    **texts: tuple[str, ...],
+) -> None:
+    """Queue one mail for each row of a CSV, JSON Lines or xlsx file.
+
+    Columns are the variables ("First Name" is {{ first_name }}) of the template and of the options from --subject
+    to --attach. Nothing is queued if a row is bad, and a second run queues only what is new.
+    """
+    options = Options(queue=queue, priority=priority)
+    place(options, 0)  # checked in a dry run too
+    steps = [("--" + name.strip("_").replace("_", "-"), text) for name, given in texts.items() for text in given]
+    run = Merge(Letter(template_named(template), steps, attach, read_values(data) if data else {}), skip_invalid)
+    rows = _with_progress(Table(file, to_column, sheet, encoding))
+    try:
+        new = sum(1 for _ in run.mails(rows)) if dry_run else run.queue(rows, again, options)
+    except BadRows:
+        advice = " Correct them, or pass --skip-invalid" if run.good else ""
+        raise InvalidMail(f"nothing was queued: {_count(run.bad, 'bad row')} of {run.bad + run.good:,}.{advice}") from None
+    finally:
+        for fault in run.faults():
+            click.echo(plain(fault), err=True)
+    if not run.first:
+        raise InvalidMail(f"{file} has no rows, so nothing was queued")
+    skipped = f" Skipped {_count(run.bad, 'bad row')}." if run.bad else ""
+    if dry_run:
+        _show(run.first)
+        click.echo(f"Dry run: {_count(run.good, 'mail')} ready, nothing queued.{skipped}")
+        return
+    repeats = f" Left out {run.good - new:,} already queued" if new < run.good else ""
+    repeats += repeats and ("." if again else " (--again repeats those of an earlier run).")
+    click.echo(f"Queued {_count(new, 'mail')}.{repeats}{skipped}")
+    if new:
+        warn_if_no_worker(current().store)
+
+
+def _with_progress(table: Table) -> Iterator[Row]:
+    if not (sys.stderr.isatty() and table.path.is_file()):  # a pipe can't be read twice
+        yield from table
+        return
+    total = sum(1 for _ in table)
+    bar: Iterable[Row]
+    with click.progressbar(
+        table, total, "Writing", show_pos=True, file=sys.stderr, update_min_steps=total // 1000 + 1
+    ) as bar:
+        yield from bar
+
+
+def _show(message: Message) -> None:
+    fields = {"From": [message.from_], "To": message.to, "Cc": message.cc, "Bcc": message.bcc}
+    lines = [f"{name}: {', '.join(map(str, addresses))}" for name, addresses in fields.items() if addresses]
+    lines += [f"Subject: {message.subject}", *(f"Attachment: {file.name}" for file in message.attachments)]
+    lines += ["", *(message.body("text/plain") or "").splitlines(), ""]
+    click.echo("\n".join(map(plain, lines)))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

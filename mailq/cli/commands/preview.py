@@ -1,0 +1,68 @@
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from mailq import Mail
+from mailq.app import current
+from mailq.cli.base import Command, json_option
+from mailq.cli.commands._templates import FILE, template_named
+from mailq.cli.output import plain, print_json
+from mailq.content import check_locale, locate, templates_of
+from mailq.rendering.folders import KINDS
+from mailq.rendering.templates import read_values
+
+GMAIL_CLIPS_AT = 102_000  # bytes of HTML
+
+
+@click.command(cls=Command)
+@click.argument("name", required=False)
+@click.option("--data", type=FILE, help="A JSON file of variables. Default: NAME.json beside the template.")
+@click.option("--locale", metavar="LOCALE")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Default: a new temporary folder.")
+@click.option("--open", "show", is_flag=True, help="Open it in the browser.")
+@json_option
+def preview(name: str | None, data: Path | None, locale: str | None, out: Path | None, show: bool, as_json: bool) -> None:
+    """Write a template's HTML, text and .eml to files. With no NAME, list the templates."""
+    if name is None:
+        names = templates_of(current()).names()
+        return print_json(names) if as_json else click.echo("\n".join(map(plain, names)))
+    template = template_named(name)
+    templates, name = locate(template)
+    locale = locale and check_locale(locale)
+    values = read_values(data) if data else templates.sample(name, locale)
+    rendered = templates.render(name, values, locale)
+    mail = Mail.to("recipient@example.com").from_(current().from_address or "sender@example.com")
+    message = (mail.locale(locale) if locale else mail).template(template, values).as_bytes()
+
+    own = templates.folders.folder.resolve()
+    if out and (out.resolve() == own if isinstance(template, Path) else out.resolve().is_relative_to(own)):
+        raise click.UsageError("--out is among the templates, which the files would replace; choose another folder")
+    stem = Path(name).stem if name.endswith(KINDS) else Path(name).name
+    html = rendered.standalone_html()
+    # The mark tells a browser the encoding, which in a mail the part's header does.
+    contents = {"html": html and html.encode("utf-8-sig"), "txt": rendered.text.encode(), "eml": message}
+    files = _write(out, stem, {kind: content for kind, content in contents.items() if content})
+    if as_json:
+        print_json({"subject": rendered.subject, **{kind: str(path) for kind, path in files.items()}})
+    else:
+        click.echo("\n".join([f"Subject: {plain(rendered.subject)}", *map(str, files.values())]))
+    if len((rendered.html or "").encode()) > GMAIL_CLIPS_AT:
+        click.echo("The HTML is over 102 KB, where Gmail cuts a mail short.", err=True)
+    if show:
+        click.launch(next(iter(files.values())).as_uri())
+    return None
+
+
+def _write(out: Path | None, stem: str, contents: dict[str, bytes]) -> dict[str, Path]:
+    try:
+        folder = out.absolute() if out else Path(tempfile.mkdtemp(prefix="mailq-preview-"))
+        folder.mkdir(parents=True, exist_ok=True)
+        files = {kind: folder / f"{stem}.{kind}" for kind in contents}
+        for kind, path in files.items():
+            path.write_bytes(contents[kind])
+    except OSError as error:
+        raise click.ClickException(f"can't write {error.filename}: {error.strerror}; pass another --out") from None
+    return files

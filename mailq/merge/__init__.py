@@ -1,0 +1,1 @@
+"""Mail merge: one mail for each row of a table."""

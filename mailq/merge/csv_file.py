@@ -1,0 +1,44 @@
+"""CSV as spreadsheets save it."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+
+from mailq.errors import InvalidMail
+from mailq.merge.columns import HEADER_WITHIN, find_header
+from mailq.merge.grid import Cells, Row, read_grid, trimmed
+from mailq.merge.lines import read_lines
+
+_SEPARATORS = ",;\t|"
+
+
+def read_csv(path: Path, to_column: str | None, encoding: str) -> Iterator[Row]:
+    lines = read_lines(path, encoding)
+    top = list(islice(lines, HEADER_WITHIN))
+    separator = max(_SEPARATORS, key=lambda separator: _fitness(top, separator, to_column))
+    return read_grid(_cells(chain(top, lines), separator), to_column)
+
+
+def _fitness(top: list[str], separator: str, to_column: str | None) -> tuple[bool, int]:
+    """The separator is the one that gives the widest header. csv.Sniffer is misled by titles and decimal commas."""
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows.extend(map(trimmed, csv.reader(top, delimiter=separator, skipinitialspace=True)))
+    header = find_header(rows, to_column)
+    return (True, len(header.titles)) if header else (False, max(map(len, rows), default=0))
+
+
+def _cells(lines: Iterable[str], separator: str) -> Iterator[Cells]:
+    # Strict, or a quote that is never closed would swallow the rows below it.
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    number = 0
+    try:
+        for number, cells in enumerate(reader, 1):
+            yield number, cells
+    except csv.Error as error:
+        advice = 'a cell that opens with " must end with one, and a " inside it is written ""'
+        raise InvalidMail(f"row {number + 1} is not valid CSV ({error}): {advice}") from None

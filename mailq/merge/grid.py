@@ -1,0 +1,50 @@
+"""From rows of cells, as in CSV and workbooks, to rows of variables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from mailq.merge.columns import HEADER_WITHIN, address_column, find_header, no_address_column, variable, variables
+
+Cells = tuple[int, Sequence[str]]  # with the row's number as its editor shows it
+
+_PADDING = " \t\r\n\u00a0\u200b\u202f\u3000\ufeff"
+
+
+class Row(NamedTuple):
+    number: int
+    to: str = ""
+    values: dict[str, Any] = {}
+    fault: str | None = None  # why it can't be read
+
+
+def trimmed(cells: Sequence[str]) -> list[str]:
+    return [cell.strip(_PADDING) for cell in cells]
+
+
+def read_grid(grid: Iterator[Cells], to_column: str | None) -> Iterator[Row]:
+    grid = ((number, trimmed(cells)) for number, cells in grid)
+    top = list(islice(grid, HEADER_WITHIN))
+    header = find_header((cells for _, cells in top), to_column)
+    if not header:
+        raise no_address_column(max((cells for _, cells in top), key=_filled, default=[]), to_column)
+    titles = header.titles
+    address = address_column(titles, to_column)
+    columns = {"email": address, **variables(titles)}.items()
+    width = max(index for index, title in enumerate(titles) if title) + 1
+    for number, cells in chain(top[header.position + 1 :], grid):
+        if not any(cells):
+            continue
+        cells = [*cells, *[""] * (width - len(cells))]
+        if "@" not in cells[address] and [*map(variable, cells[:width])] == [*map(variable, titles[:width])]:
+            continue  # the header again, where two exports were joined
+        if any(cells[width:]):
+            yield Row(number, fault="it has more cells than the header; name the column, or quote the cell that splits")
+        else:
+            yield Row(number, cells[address], {name: cells[index] for name, index in columns})
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(map(bool, cells))

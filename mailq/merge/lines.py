@@ -1,0 +1,29 @@
+"""A text file's lines, in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from mailq.errors import InvalidMail
+
+MAX_LINE = 1 << 20
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    unreadable = InvalidMail(
+        f"it is not {encoding} text. Save it as 'CSV UTF-8', or name its encoding: --encoding cp1252 for Excel's"
+        " plain CSV in western Europe and America, --encoding utf-16 for its 'Unicode Text'"
+    )
+    try:
+        with path.open(encoding=encoding) as file:
+            while line := file.readline(MAX_LINE + 1):
+                if "\0" in line:
+                    raise unreadable
+                if len(line) > MAX_LINE:
+                    raise InvalidMail(f"it has a line of over {MAX_LINE >> 20} MB; give each row a line of its own")
+                yield line.removeprefix("\ufeff")
+    except UnicodeError:
+        raise unreadable from None
+    except LookupError:
+        raise InvalidMail(f"--encoding: {encoding!r} is not an encoding; try cp1252 or utf-16") from None

@@ -1,0 +1,163 @@
+"""The outbox and its assertions."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from html import unescape
+from pathlib import Path
+from typing import Any, TypedDict, TypeVar, Unpack
+
+import msgspec
+from msgspec.structs import replace
+
+from mailq.app import App, use
+from mailq.jobs.operations import delete, edit
+from mailq.jobs.record import Record
+from mailq.jobs.store import Query
+from mailq.message.address import AddressLike, parse_address
+from mailq.queue import Queue
+from mailq.testing.caught import CaughtJob, CaughtMail
+from mailq.testing.stand_ins import CatchingDriver, CatchingStore, stand_in
+
+T = TypeVar("T")
+
+MOST_LISTED = 20
+_ANY: Any = object()
+
+
+class Wanted(TypedDict, total=False):
+    cc: AddressLike
+    bcc: AddressLike
+    subject: str | re.Pattern[str]
+    containing: str
+    attachment: str
+    where: Callable[[CaughtMail], object]
+
+
+_TESTS: dict[str, Callable[[CaughtMail, Any], object]] = {
+    "to": lambda mail, address: _among(address, mail.recipients),
+    "cc": lambda mail, address: _among(address, mail.cc),
+    "bcc": lambda mail, address: _among(address, mail.bcc),
+    "subject": lambda mail, wanted: wanted == mail.subject if isinstance(wanted, str) else wanted.search(mail.subject),
+    "containing": lambda mail, words: any(
+        words in body for body in (mail.text or "", mail.html or "", unescape(mail.html or ""))
+    ),
+    "attachment": lambda mail, name: any(file.name == name for file in mail.attachments),
+    "where": lambda mail, test: test(mail),
+}
+
+
+@contextmanager
+def capture(**settings: Any) -> Iterator[Outbox]:
+    """Catch all of this process's mail and jobs until the block ends. `settings` are as for `configure`."""
+    with tempfile.TemporaryDirectory(prefix="mailq-outbox-") as folder:
+        app, store, driver = stand_in(Path(folder), settings)
+        with use(app):
+            yield Outbox(app, store, driver)
+
+
+class Outbox:
+    def __init__(self, app: App, store: CatchingStore, driver: CatchingDriver) -> None:
+        self._app, self._driver = app, driver
+        self._failures: set[tuple[str, int, int]] = set()
+        self.queued: list[CaughtMail] = store.queued
+        self.sent: list[CaughtMail] = driver.sent  # by send(), or by running queued mail
+        self.pushed: list[CaughtJob] = store.pushed
+
+    def __repr__(self) -> str:
+        return f"<Outbox: {len(self.queued)} queued, {len(self.sent)} sent, {len(self.pushed)} pushed>"
+
+    def assert_queued(self, to: AddressLike | None = None, *, times: int = 1, **wanted: Unpack[Wanted]) -> CaughtMail:
+        """That exactly `times` queued mails match. Returns the last of them."""
+        __tracebackhide__ = True
+        return self._mail("queued", self.queued, to, times, wanted)
+
+    def assert_sent(self, to: AddressLike | None = None, *, times: int = 1, **wanted: Unpack[Wanted]) -> CaughtMail:
+        __tracebackhide__ = True
+        return self._mail("sent", self.sent, to, times, wanted)
+
+    def assert_pushed(self, job: object, data: Any = _ANY, *, queue: str | None = None, times: int = 1) -> CaughtJob:
+        """`job` is a job's class or name, or a plain object to compare with."""
+        __tracebackhide__ = True
+        if not isinstance(job, (str, type)):
+            job, data = type(job), job
+        name = job if isinstance(job, str) else name_of(job)
+        expected = data if data is _ANY else msgspec.json.decode(msgspec.json.encode(data))
+        found = [
+            one
+            for one in self.pushed
+            if one.name == name and (data is _ANY or one.data == expected) and queue in (None, one.job.queue)
+        ]
+        what = f"pushed {name}" + ("" if data is _ANY else f" with {expected!r}") + (f" on {queue}" if queue else "")
+        return self._expect(what, found, times)
+
+    def assert_no_mail(self) -> None:
+        """That nothing was queued or sent."""
+        __tracebackhide__ = True
+        self._expect("mail", self.queued + self.sent, 0)
+
+    def assert_no_jobs(self) -> None:
+        __tracebackhide__ = True
+        self._expect("pushed job", self.pushed, 0)
+
+    def refuse(self, address: AddressLike, reply: str = "550 5.1.1 No such user") -> None:
+        """Answer for this recipient as a relay would: for good with 5xx, for now with 4xx."""
+        self._driver.replies[parse_address(address).email.lower()] = reply
+
+    def run(self, *, delayed: bool = False, check: bool = True) -> int:
+        """Run the due jobs and mail here, with all that they push in turn, and return how many ran.
+
+        With `delayed`, what waits for a later time or a retry runs too. With `check`, a job that raised fails the test.
+        """
+        __tracebackhide__ = True
+        if delayed:
+            edit(self._app.store, Query(states=["waiting"]), _due_now)
+        ran = Queue.work_all()
+        jobs = filter(None, (Queue.job(one.job.id) for one in self.pushed))
+        failures = {(job.id, one.number, round(one.at.timestamp() * 1000)): (job, one) for job in jobs for one in job.history}
+        new = [failures[key] for key in failures if key not in self._failures]
+        self._failures |= failures.keys()
+        if check and new:
+            raise AssertionError("\n".join(f"{job.name} failed: {one.error}\n{one.traceback}" for job, one in new))
+        return ran
+
+    def clear(self) -> None:
+        """Forget what was caught, and drop what has not run."""
+        delete(self._app.store, Query())
+        for caught in (self.queued, self.sent, self.pushed):
+            caught.clear()
+
+    def _mail(self, how: str, mails: list[CaughtMail], to: AddressLike | None, times: int, rest: Wanted) -> CaughtMail:
+        __tracebackhide__ = True
+        wanted = {**({} if to is None else {"to": to}), **rest}
+        if unknown := wanted.keys() - _TESTS.keys():
+            raise TypeError(f"{min(unknown)} is not something to match; there are {', '.join(_TESTS)}")
+        found = [mail for mail in mails if all(_TESTS[name](mail, value) for name, value in wanted.items())]
+        terms = ", ".join(f"{name}={value!r}" for name, value in wanted.items())
+        return self._expect(f"{how} mail" + (terms and f" with {terms}"), found, times, "containing" in wanted)
+
+    def _expect(self, what: str, found: Sequence[T], times: int, show_text: bool = False) -> T:
+        __tracebackhide__ = True
+        if len(found) == times:
+            return found[-1] if found else None  # type: ignore[return-value]
+        lines = [f"expected {times} {what}, found {len(found)}"]
+        for title, caught in (("queued", self.queued), ("sent", self.sent), ("pushed", self.pushed)):
+            lines.append(f"{title}:" if caught else f"{title}: nothing")
+            for one in caught[:MOST_LISTED]:
+                lines.append(f"  {one!r}")
+                if isinstance(one, CaughtMail):
+                    lines += [f"    attached: {file.name}" for file in one.attachments]
+                    lines += [f"    {one.text or one.html!r:.500}"] if show_text else []
+            lines += [f"  and {len(caught) - MOST_LISTED:,} more"] if caught[MOST_LISTED:] else []
+        raise AssertionError("\n".join(lines))
+
+
+def _among(address: AddressLike, addresses: list[str]) -> bool:
+    return parse_address(address).email.lower() in map(str.lower, addresses)
+
+
+def _due_now(record: Record, now: int) -> Record | None:
+    return replace(record, due=now) if record.due > now else None

@@ -1,0 +1,92 @@
+"""The app that takes the real one's place: a throwaway store, and a driver that keeps what it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
+from urllib.parse import quote
+
+import msgspec
+
+from mailq.app import App, settings_with
+from mailq.delivery.draft import JOB_NAME
+from mailq.drivers.parcel import Fate, Kind, Parcel
+from mailq.jobs.info import describe
+from mailq.jobs.record import Record
+from mailq.jobs.store import Store
+from mailq.message.mime import compose, encode_file
+from mailq.message.model import load_message
+from mailq.settings.model import KEYS
+from mailq.stores import open_store
+from mailq.testing.caught import CaughtJob, CaughtMail
+
+# Only the settings that shape a mail or a job carry over. The rest could reach out, or need secrets that CI lacks.
+_KEPT = ("mail_from_", "mail_templates", "mail_max_size", "mail_backoff", "mail_relays")
+_KEPT_FOR_JOBS = ("queue_default_max_attempts", "queue_backoff", "queue_timeout", "queue_app")
+
+
+class CatchingDriver:
+    where = "the test's outbox"
+
+    def __init__(self) -> None:
+        self.sent: list[CaughtMail] = []
+        self.replies: dict[str, str] = {}
+
+    def submit(self, parcel: Parcel) -> None:
+        fates = {address: self._fate(address) for address in parcel.recipients}
+        if accepted := [address for address, fate in fates.items() if fate.kind is Kind.ACCEPTED]:
+            self.sent.append(CaughtMail(b"".join(parcel.content), accepted))
+        parcel.finish(fates)
+
+    def withdraw(self) -> None:
+        """Nothing ever waits."""
+
+    async def close(self) -> None:
+        """Nothing is open."""
+
+    def _fate(self, address: str) -> Fate:
+        if reply := self.replies.get(address.lower()):
+            return Fate(Kind.DEFERRED if reply.startswith("4") else Kind.REFUSED, reply, particular=True)
+        return Fate(Kind.ACCEPTED, "250 caught by the test's outbox")
+
+
+class CatchingStore:
+    """A real store that notes what is added, since a finished job keeps no payload."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._seen: set[str] = set()
+        self.queued: list[CaughtMail] = []
+        self.pushed: list[CaughtJob] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store, name)
+
+    def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
+        ids = self._store.add(records, blobs)  # the caller's connection leads to the real store
+        for record, job_id in zip(records, ids, strict=True):
+            if job_id == record.id and job_id not in self._seen:
+                self._seen.add(job_id)
+                self._note(record, record.payload or blobs[record.blobs[0]], blobs)
+        return ids
+
+    def _note(self, record: Record, payload: bytes, blobs: Mapping[str, bytes]) -> None:
+        if record.name != JOB_NAME:
+            self.pushed.append(CaughtJob(record.name, msgspec.json.decode(payload), describe(record)))
+            return
+        message = load_message(payload)
+        parts = {file: encode_file(message, file, blobs[file.hash]) for file in message.files()}
+        self.queued.append(CaughtMail(b"".join(compose(message, parts)), message.recipients(), describe(record)))
+
+
+def stand_in(folder: Path, changes: Mapping[str, Any]) -> tuple[App, CatchingStore, CatchingDriver]:
+    cleared = {key: None for key in KEYS if not key.startswith(_KEPT + _KEPT_FOR_JOBS)}
+    url = f"sqlite:///{quote(str(folder))}/outbox.sqlite3"
+    settings = settings_with(**{**cleared, **changes, "queue_driver": None, "queue_url": url, "mail_driver": "log"})
+    if not settings.mail_from_address:
+        settings = settings.model_copy(update={"mail_from_address": "test@example.com"})
+    store, driver = CatchingStore(open_store(url, folder, 0o600)), CatchingDriver()
+    app = App(settings, driver)
+    app._store = cast(Store, store)
+    return app, store, driver
