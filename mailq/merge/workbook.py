@@ -42,7 +42,9 @@ def read_workbook(path: Path, to_column: str | None, sheet: str | None) -> Itera
     tops = [(one, [trimmed(cells) for _, cells in islice(_cells(one), HEADER_WITHIN)]) for one in sheets]
     lists = [one for one, top in tops if find_header(top, to_column)]
     if len(lists) > 1:
-        raise InvalidMail(f"the sheets {', '.join(repr(one.name) for one in lists)} hold addresses; choose with --sheet")
+        raise InvalidMail(
+            f"the sheets {', '.join(repr(one.name) for one in lists)} hold addresses; choose with --sheet"
+        )
     return read_grid(_cells((lists or sheets)[0]) if sheets else iter(()), to_column)
 
 

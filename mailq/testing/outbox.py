@@ -14,6 +14,8 @@ import msgspec
 from msgspec.structs import replace
 
 from mailq.app import App, use
+from mailq.jobs.definition import find_by_class
+from mailq.jobs.objects import dump_object
 from mailq.jobs.operations import delete, edit
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query
@@ -82,10 +84,11 @@ class Outbox:
     def assert_pushed(self, job: object, data: Any = _ANY, *, queue: str | None = None, times: int = 1) -> CaughtJob:
         """`job` is a job's class or name, or a plain object to compare with."""
         __tracebackhide__ = True
-        if not isinstance(job, (str, type)):
-            job, data = type(job), job
-        name = job if isinstance(job, str) else name_of(job)
-        expected = data if data is _ANY else msgspec.json.decode(msgspec.json.encode(data))
+        if isinstance(job, (str, type)):
+            expected = data if data is _ANY else msgspec.json.decode(msgspec.json.encode(data))
+        else:
+            job, data, expected = type(job), job, msgspec.json.decode(dump_object(job))
+        name = job if isinstance(job, str) else known.name if (known := find_by_class(job)) else job.__name__
         found = [
             one
             for one in self.pushed
@@ -117,7 +120,9 @@ class Outbox:
             edit(self._app.store, Query(states=["waiting"]), _due_now)
         ran = Queue.work_all()
         jobs = filter(None, (Queue.job(one.job.id) for one in self.pushed))
-        failures = {(job.id, one.number, round(one.at.timestamp() * 1000)): (job, one) for job in jobs for one in job.history}
+        failures = {
+            (job.id, one.number, round(one.at.timestamp() * 1000)): (job, one) for job in jobs for one in job.history
+        }
         new = [failures[key] for key in failures if key not in self._failures]
         self._failures |= failures.keys()
         if check and new:

@@ -69,7 +69,9 @@ def merge(
         new = sum(1 for _ in run.mails(rows)) if dry_run else run.queue(rows, again, options)
     except BadRows:
         advice = " Correct them, or pass --skip-invalid" if run.good else ""
-        raise InvalidMail(f"nothing was queued: {_count(run.bad, 'bad row')} of {run.bad + run.good:,}.{advice}") from None
+        raise InvalidMail(
+            f"nothing was queued: {_count(run.bad, 'bad row')} of {run.bad + run.good:,}.{advice}"
+        ) from None
     finally:
         for fault in run.faults():
             click.echo(plain(fault), err=True)

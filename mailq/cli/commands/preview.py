@@ -24,7 +24,9 @@ GMAIL_CLIPS_AT = 102_000  # bytes of HTML
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Default: a new temporary folder.")
 @click.option("--open", "show", is_flag=True, help="Open it in the browser.")
 @json_option
-def preview(name: str | None, data: Path | None, locale: str | None, out: Path | None, show: bool, as_json: bool) -> None:
+def preview(
+    name: str | None, data: Path | None, locale: str | None, out: Path | None, show: bool, as_json: bool
+) -> None:
     """Write a template's HTML, text and .eml to files. With no NAME, list the templates."""
     if name is None:
         names = templates_of(current()).names()
