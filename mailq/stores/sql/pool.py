@@ -30,12 +30,12 @@ class Pool(Generic[C]):
         with _forking:
             _pools.add(self)
 
-    def take(self) -> C:
-        """A connection for this thread alone, until `give` or `drop`."""
+    def take(self, seconds: float | None = None) -> C:
+        """A connection for this thread alone, until `give` or `drop`. Raises `queue.Empty` after `seconds`."""
         if self._pid != os.getpid():  # forked by a server that runs no fork hooks
             self.close()
             self._reset()
-        self._permits.get()
+        self._permits.get(True, seconds)
         try:
             return self._idle.pop()
         except IndexError:

@@ -9,20 +9,27 @@ import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote
 
 from mailq.errors import ConfigError, StoreError
 from mailq.stores.doorbell import Doorbell
 from mailq.stores.sql import schema
-from mailq.stores.sql.database import Row, Session
+from mailq.stores.sql.database import Names, Row, Session, equal, groups
+from mailq.stores.sql.dialects import SQLITE
 from mailq.stores.sql.pool import Pool
 from mailq.stores.sql.store import SqlStore
+
+if TYPE_CHECKING:
+    from mailq.stores.sql.callers import Caller
 
 T = TypeVar("T")
 
 PATIENCE = 30  # seconds to wait for another process's lock
+_HAS_TABLES = "SELECT 1 FROM sqlite_master WHERE name = 'mailq_schema'"
+
 log = logging.getLogger("mailq")
 
 
@@ -30,10 +37,60 @@ def open_sqlite(url: str, home: Path, file_mode: int) -> SqlStore:
     rest = url.partition("://")[2].partition("?")[0]
     if not rest.startswith("/") or rest in ("/", "/:memory:"):
         raise ConfigError("QUEUE_URL must name a file: sqlite:///relative.sqlite3 or sqlite:////absolute.sqlite3")
-    return SqlStore(Sqlite(home / Path(unquote(rest[1:])).expanduser(), file_mode))
+    return SqlStore(Sqlite(home / Path(unquote(rest[1:])).expanduser(), file_mode), SQLITE)
 
 
-class _Connection(sqlite3.Connection):
+@cache
+def _insert(table: str, width: int) -> str:
+    marks = "?, CAST(? AS TEXT)" if table == "mailq_payloads" else ", ".join("?" * width)
+    return f"INSERT INTO {table} VALUES ({marks}) ON CONFLICT DO NOTHING"
+
+
+@cache
+def _update(table: str, columns: Names, keys: Names) -> str:
+    return f"UPDATE {table} SET {equal(columns, ', ')} WHERE {equal(keys)}"
+
+
+class _Session:
+    """Writes many rows by running one prepared statement for each."""
+
+    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        raise NotImplementedError
+
+    def many(self, sql: str, rows: Sequence[Row]) -> int:
+        raise NotImplementedError
+
+    def insert(self, table: str, rows: Sequence[Row], count: bool = False) -> int:
+        return self.many(_insert(table, len(rows[0])), rows) if rows else 0
+
+    def update(self, table: str, columns: Names, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
+        return self.many(_update(table, columns, keys), rows) if rows else 0
+
+    def delete(self, table: str, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
+        if len(keys) > 1:
+            return self.many(f"DELETE FROM {table} WHERE {equal(keys)}", rows)
+        lists = groups([value for (value,) in rows])
+        return sum(self.many(f"DELETE FROM {table} WHERE {keys[0]} IN ({marks})", [(*some,)]) for marks, some in lists)
+
+    def make_tables(self) -> None:
+        """Call it with the write lock held."""
+        if not self.rows(_HAS_TABLES):
+            for statement in schema.statements(SQLITE):
+                self.rows(statement)
+
+
+class _Guest(_Session):
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+
+    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        return self._caller.execute(sql, values)[0]
+
+    def many(self, sql: str, rows: Sequence[Row]) -> int:
+        return self._caller.execute(sql, rows, True)[1]
+
+
+class _Connection(_Session, sqlite3.Connection):
     file: os.stat_result
     wal = False
     durable = True
@@ -64,7 +121,7 @@ class Sqlite:
     def read(self, work: Callable[[Session], T]) -> T:
         return self._run(self._readers, work)
 
-    def write(self, work: Callable[[Session], T], *, durable: bool) -> T:
+    def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
         def transaction(connection: _Connection) -> T:
             if connection.durable != durable and connection.wal:  # without WAL, only FULL is safe
                 connection.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
@@ -78,6 +135,27 @@ class Sqlite:
             return result
 
         return self._run(self._writer, transaction)
+
+    def join(self, caller: Caller) -> Session | None:
+        # All on the caller's connection: it may hold the write lock, for which one of mailq's would wait in vain.
+        caller.expect("sqlite", self.where)
+        db = _Guest(caller)
+        path = db.rows("PRAGMA database_list")[0][2]
+        if not (os.path.exists(path) and os.path.exists(self._path) and os.path.samefile(path, self._path)):
+            raise caller.elsewhere(f"the SQLite file {path or ':memory:'}", self.where)
+        if (mode := caller.mode()) == "autocommit":
+            return None
+        if mode == "idle":  # as the driver itself would before an INSERT, but not before a SAVEPOINT
+            db.rows("BEGIN IMMEDIATE")
+        try:
+            # Write first: SQLite waits for the write lock only in a transaction that has not read yet.
+            db.rows("DELETE FROM mailq_schema WHERE 0")
+        except StoreError as error:
+            if "no such table" not in str(error):
+                raise
+            db.make_tables()
+        schema.check_version(db.rows("SELECT version FROM mailq_schema")[0][0], self._path)
+        return db
 
     def sync(self) -> None:
         if self._unsynced:  # a synced commit carries all earlier ones to the disk
@@ -164,15 +242,12 @@ class Sqlite:
             log.info("created the store %s", self._path)
 
     def _prepare(self, connection: _Connection) -> None:
-        exists = "SELECT 1 FROM sqlite_master WHERE name = 'mailq_schema'"
-        if not connection.rows(exists):
+        if not connection.rows(_HAS_TABLES):
             # The journal mode is stored in the file, so an app's own database keeps the one it has.
             if not connection.rows("SELECT 1 FROM sqlite_master LIMIT 1"):
                 connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("BEGIN IMMEDIATE")
-            if not connection.rows(exists):
-                for statement in schema.STATEMENTS:
-                    connection.execute(statement)
+            connection.make_tables()
             connection.execute("COMMIT")
         schema.check_version(connection.rows("SELECT version FROM mailq_schema")[0][0], self._path)
 

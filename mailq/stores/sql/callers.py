@@ -1,0 +1,147 @@
+"""The connections that apps pass as `connection=`, behind one small interface."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import Any, Literal
+
+from mailq.errors import ConfigError, InvalidMailOption, MailqError, StoreError
+from mailq.stores.sql.database import Row
+
+# "idle": the driver starts a transaction at the first write. MySQL's drivers don't say, so those count as "open".
+Mode = Literal["open", "idle", "autocommit"]
+Answer = tuple[list[Row], int]  # the rows, and how many were changed
+
+UNDO = "ROLLBACK TO SAVEPOINT mailq"
+_VENDORS = {
+    "sqlite3": "sqlite",
+    **dict.fromkeys(("psycopg", "psycopg2"), "postgresql"),
+    **dict.fromkeys(("pymysql", "MySQLdb", "mariadb", "mysql"), "mysql"),
+}
+
+
+class Caller:
+    """mailq never commits on it, rolls back only its own statements, and changes none of its settings."""
+
+    vendor: str
+    unfinished = False  # a job is half written
+
+    def execute(self, sql: str, values: Sequence[Any] = (), many: bool = False) -> Answer:
+        raise NotImplementedError
+
+    def mode(self) -> Mode:
+        raise NotImplementedError
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """An app that catches an error and commits all the same must not commit half a job."""
+        self.execute("SAVEPOINT mailq")
+        self.unfinished = True
+        try:
+            yield
+        except BaseException:
+            with suppress(StoreError):
+                self.execute(UNDO)
+            raise
+        finally:
+            self.unfinished = False
+        self.execute("RELEASE SAVEPOINT mailq")
+
+    def expect(self, vendor: str, where: str) -> None:
+        if self.vendor != vendor:
+            raise self.elsewhere(f"a {self.vendor} database", where)
+
+    def elsewhere(self, database: str, where: str) -> ConfigError:
+        return ConfigError(
+            f"connection= leads to {database}, but the queue is in {where}, so no worker would run the job."
+            " Point QUEUE_URL at the app's database, or leave connection= out"
+        )
+
+
+class DriverCaller(Caller):
+    """A DB-API connection. `inner` is the driver's own, where SQLAlchemy has adapted an async one."""
+
+    def __init__(self, vendor: str, connection: Any, inner: Any = None) -> None:
+        self.vendor, self.connection, self._inner = _VENDORS.get(vendor, vendor), connection, inner or connection
+
+    def cursor(self) -> Any:
+        """One that gives plain rows, whatever the app prefers."""
+        if "psycopg" in packages(self.connection):
+            from psycopg.rows import tuple_row
+
+            return self.connection.cursor(row_factory=tuple_row)
+        cursor = self.connection.cursor()
+        if "sqlite3" in packages(cursor):
+            cursor.row_factory = None
+        return cursor
+
+    def execute(self, sql: str, values: Sequence[Any] = (), many: bool = False) -> Answer:
+        with explained(), closing(self.cursor()) as cursor:
+            (cursor.executemany if many else cursor.execute)(sql, *([values] if values else []))
+            return [plain(row) for row in cursor.fetchall()] if cursor.description else [], cursor.rowcount
+
+    def mode(self) -> Mode:
+        with explained():
+            autocommit = getattr(self.connection, "autocommit", None) is True
+            if self.vendor == "sqlite":
+                if self._inner.in_transaction:
+                    return "open"
+                return "autocommit" if autocommit or self._inner.isolation_level is None else "idle"
+            if self.vendor == "postgresql" and autocommit:
+                info = getattr(self._inner, "info", None)
+                return "open" if info and info.transaction_status else "autocommit"
+            return "open"
+
+
+def caller_of(connection: Any) -> Caller:
+    if isinstance(connection, Caller):
+        return connection
+    kinds = packages(connection)
+    if is_async(connection):
+        raise InvalidMailOption("connection= is async: await aqueue() or apush() with it")
+    with explained():
+        if "django" in kinds and hasattr(connection, "ensure_connection"):
+            connection.validate_thread_sharing()
+            connection.validate_no_broken_transaction()
+            connection.ensure_connection()
+            return DriverCaller(connection.vendor, connection.connection)
+        if "sqlalchemy" in kinds and hasattr(connection, "execute"):
+            if hasattr(connection, "get_bind"):  # a session
+                connection = connection.connection()
+            if not connection.in_transaction():
+                connection.begin()  # as its first statement would; without it, its commit() does nothing
+            pooled = connection.connection
+            return DriverCaller(connection.dialect.name, pooled.dbapi_connection, pooled.driver_connection)
+    if (known := kinds & _VENDORS.keys()) and hasattr(connection, "cursor"):
+        return DriverCaller(known.pop(), connection)
+    raise InvalidMailOption(
+        "connection= takes a sqlite3, psycopg or PyMySQL connection, a SQLAlchemy connection or session,"
+        f" or Django's connection, not {type(connection).__module__}.{type(connection).__qualname__}"
+    )
+
+
+def packages(thing: object) -> set[str]:
+    """Where its class and that class's bases come from: this tells the drivers apart without importing any."""
+    return {kind.__module__.partition(".")[0] for kind in type(thing).__mro__}
+
+
+def is_async(connection: object) -> bool:
+    names = {kind.__name__ for kind in type(connection).__mro__}
+    return bool(names & {"AsyncConnection", "AsyncSession", "async_scoped_session"})
+
+
+def plain(row: Any) -> Row:
+    values = row.values() if isinstance(row, Mapping) else row
+    return tuple(value.decode() if isinstance(value, (bytes, bytearray)) else value for value in values)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except MailqError:
+        raise
+    except Exception as error:  # each driver has its own
+        reason = str(error).partition("\n")[0] or type(error).__name__  # later lines quote the statement
+        raise StoreError(f"can't queue on the given connection: {reason}") from error

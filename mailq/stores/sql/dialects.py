@@ -1,0 +1,137 @@
+"""How the three databases differ in their tables and queries. Needs no driver."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from mailq.stores.sql.database import Row, Session
+
+
+class Dialect(NamedTuple):
+    words: Mapping[str, str]  # what the blanks in schema.py stand for
+    partial_indexes: bool
+    extras: tuple[str, ...]  # statements that follow the tables and indexes
+    using: str  # makes a query follow the index `{}`
+    join: str  # reads the left table first
+    payload: str  # reads the payload as bytes
+    for_update: str  # empty where a writer locks the whole database
+    for_share: str
+    heads: Callable[[Session, str, str], Iterable[Row]]  # in a range of tracks: each with its first due time
+    newest: tuple[str, str]  # the index and the condition that give a state's jobs by id; each `?` is the state
+
+
+# Hops along the index from each track to the next, so it costs the same however many jobs wait.
+_HEADS = """
+    WITH RECURSIVE tracks (name) AS (
+        SELECT (SELECT track FROM {waiting} AND track >= ? ORDER BY track LIMIT 1)
+        UNION ALL
+        SELECT (SELECT track FROM {waiting} AND track > tracks.name ORDER BY track LIMIT 1)
+        FROM tracks WHERE name < ?
+    )
+    SELECT name, (SELECT due_at FROM {waiting} AND track = tracks.name ORDER BY due_at LIMIT 1)
+    FROM tracks WHERE name <= ?
+"""
+_SOME_HEADS = """
+    SELECT track, MIN(due_at), COUNT(*) FROM (
+        SELECT track, due_at FROM mailq_jobs FORCE INDEX (mailq_jobs_waiting)
+        WHERE state = 'waiting' AND track {} ? AND track <= ? ORDER BY state, track, due_at LIMIT 50
+    ) AS entries GROUP BY track
+"""
+# Stands in for an index on (state, id), which would cost every enqueue another page. SQLite leaves each
+# queue's range as soon as it falls behind the limit.
+_QUEUES = """
+    WITH RECURSIVE queues (name) AS (
+        SELECT MIN(queue) FROM mailq_jobs WHERE state = ?
+        UNION ALL
+        SELECT (SELECT MIN(queue) FROM mailq_jobs WHERE state = ? AND queue > queues.name)
+        FROM queues WHERE name IS NOT NULL
+    )
+    SELECT name FROM queues
+"""
+_BY_STATE = "CREATE INDEX mailq_jobs_state ON mailq_jobs (state, id)"
+
+
+def _hop_in_one_query(using: str) -> Callable[[Session, str, str], Iterable[Row]]:
+    sql = _HEADS.format(waiting=f"mailq_jobs {using} WHERE state = 'waiting'")
+    return lambda db, first, last: sorted(db.rows(sql, (first, last, last)))
+
+
+def _hop_by_queries(db: Session, first: str, last: str) -> Iterator[Row]:
+    # MySQL starts an index range only at a constant, so each hop is a query of its own.
+    operator = ">="
+    while rows := sorted(db.rows(_SOME_HEADS.format(operator), (first, last))):
+        yield from (row[:2] for row in rows)
+        if sum(row[2] for row in rows) < 50:
+            return
+        operator, first = ">", rows[-1][0]
+
+
+SQLITE = Dialect(
+    words={
+        **dict.fromkeys(("word", "name", "text"), "TEXT"),
+        "number": "INTEGER",
+        "binary": "BLOB",
+        **dict.fromkeys(("busy", "slim"), " WITHOUT ROWID"),
+        "bulky": "",
+    },
+    partial_indexes=True,
+    extras=(),
+    using="INDEXED BY {}",
+    join="CROSS JOIN",
+    payload="CAST(payload AS BLOB)",
+    for_update="",
+    for_share="",
+    heads=_hop_in_one_query("INDEXED BY mailq_jobs_waiting"),
+    newest=("mailq_jobs_queue", f"state = ? AND queue IN ({_QUEUES})"),
+)
+
+# Vacuum by the number of dead rows: the default, a fifth of the table, lets them pile up in front of the claims.
+_VACUUM = "autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, autovacuum_vacuum_cost_delay = 1"
+
+POSTGRES = Dialect(
+    words={
+        **dict.fromkeys(("word", "name"), 'TEXT COLLATE "C"'),
+        "text": "TEXT",
+        "number": "BIGINT",
+        "binary": "BYTEA",
+        "busy": f" WITH ({_VACUUM}, vacuum_index_cleanup = on, vacuum_truncate = off)",
+        "slim": "",
+        "bulky": f" WITH ({_VACUUM}, toast_tuple_target = 8160, vacuum_truncate = off)",
+    },
+    partial_indexes=True,
+    extras=(_BY_STATE, "ALTER TABLE mailq_blobs ALTER data SET STORAGE EXTERNAL"),
+    using="",
+    join="CROSS JOIN",
+    payload="CAST(payload AS VARCHAR)",  # which mailq's connections load as bytes
+    for_update="FOR UPDATE SKIP LOCKED",
+    # At a stricter level, locking a row that has gone since the snapshot would fail the caller's transaction.
+    for_share="AND current_setting('transaction_isolation') = 'read committed' FOR KEY SHARE SKIP LOCKED",
+    heads=_hop_in_one_query(""),
+    newest=("mailq_jobs_state", "state = ?"),
+)
+
+# The two servers have different names for the collation that minds case, accents and trailing spaces.
+_INNODB = " ENGINE = InnoDB ROW_FORMAT = DYNAMIC /*M! COLLATE utf8mb4_nopad_bin */ /*!80017 COLLATE utf8mb4_0900_bin */"
+
+MYSQL = Dialect(
+    words={
+        "word": "VARCHAR(64)",
+        "name": "VARCHAR(600)",
+        "text": "LONGTEXT",
+        "number": "BIGINT",
+        "binary": "LONGBLOB",
+        **dict.fromkeys(("busy", "slim", "bulky"), _INNODB),
+    },
+    partial_indexes=False,
+    extras=(_BY_STATE,),
+    using="FORCE INDEX ({})",
+    join="STRAIGHT_JOIN",
+    payload="CAST(payload AS BINARY)",
+    for_update="FOR UPDATE SKIP LOCKED",
+    for_share="/*M! LOCK IN SHARE MODE */ /*!80001 FOR SHARE */ SKIP LOCKED",
+    heads=_hop_by_queries,
+    newest=("mailq_jobs_state", "state = ?"),
+)
+
+BY_SCHEME = {"sqlite": SQLITE, "postgres": POSTGRES, "postgresql": POSTGRES, "mysql": MYSQL, "mariadb": MYSQL}

@@ -1,0 +1,113 @@
+"""MySQL and MariaDB, through PyMySQL."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mailq.errors import StoreError
+from mailq.stores.sql import schema
+from mailq.stores.sql.address import Address, parse_address
+from mailq.stores.sql.database import Names, Row
+from mailq.stores.sql.dialects import MYSQL
+from mailq.stores.sql.mysql_link import MysqlLink, arguments
+from mailq.stores.sql.script import Script, is_constant
+from mailq.stores.sql.server import Link, Server, Trouble, log
+from mailq.stores.sql.store import SqlStore
+
+if TYPE_CHECKING:
+    from mailq.stores.sql.callers import Caller
+
+
+def open_mysql(url: str) -> SqlStore:
+    return SqlStore(Mysql(parse_address(url)), MYSQL)
+
+
+class MysqlScript(Script):
+    """Writes follow the primary key even in a tiny table: a scan would wait for rows that an app has not committed."""
+
+    text = "_utf8mb4 X'{}'"
+    binary = "X'{}'"
+    inserting = "INSERT IGNORE INTO {} VALUES {}"
+    most_rows = 200  # a CASE is searched from the start for each row
+
+    def updating(self, table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> str:
+        values = list(zip(*rows, strict=True))
+        ids = list(map(self.literal, values[len(columns)]))
+
+        def equals(name: str, column: Row) -> str:
+            if is_constant(column):
+                return f"{name} = {self.literal(column[0])}"
+            cases = [f"WHEN {id} THEN {self.literal(value)}" for id, value in zip(ids, column, strict=True)]
+            return f"{name} = CASE {keys[0]} {' '.join(cases)} END"
+
+        changes = ", ".join(map(equals, columns, values))
+        conditions = [f"{keys[0]} IN ({','.join(ids)})", *map(equals, keys[1:], values[len(columns) + 1 :])]
+        return f"UPDATE {table} FORCE INDEX (PRIMARY) SET {changes} WHERE {' AND '.join(conditions)}"
+
+    def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> str:
+        condition = f"({', '.join(keys)}) IN ({self.tuples(rows)})"
+        return f"DELETE {table} FROM {table} FORCE INDEX (PRIMARY) WHERE {condition}"
+
+
+class Mysql(Server):
+    vendor = "mysql"
+    script = MysqlScript
+    clock = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000"
+    identity = "SELECT DATABASE(), @@hostname, @@port, @@server_id, @@datadir"
+    commit = "COMMIT; SET wait_timeout = DEFAULT"
+
+    def __init__(self, address: Address) -> None:
+        super().__init__(address)
+        self._arguments = arguments(address)
+        self._bell = threading.Event()  # the server has no notifications, so workers elsewhere poll
+        self.ring = self.wake = self._bell.set
+
+    def connect(self) -> Link:
+        return MysqlLink(self._arguments, self.address.read_timeout)
+
+    def begin(self, durable: bool) -> str:
+        # So that a frozen or cut-off process lets go of its locks.
+        return f"SET wait_timeout = {self.address.read_timeout}; START TRANSACTION"
+
+    def version(self, link: Link) -> int | None:
+        try:
+            version: int | None = link.send("SELECT MAX(version) FROM mailq_schema")[0][0][0]
+        except Trouble as trouble:
+            if trouble.kind != "no table":
+                raise
+            return None
+        return version
+
+    def make_tables(self, link: Link) -> None:
+        lock = "CONCAT('mailq:', CRC32(DATABASE()))"
+        for _ in range(60):  # briefly each time, to stay within the time that an answer may take
+            if link.send(f"SELECT GET_LOCK({lock}, 0.5)")[0][0][0]:
+                break
+        else:
+            raise Trouble("another process has been making them for too long")
+        if self.version(link) is None:
+            for statement in schema.statements(MYSQL):
+                try:
+                    link.send(statement)
+                except Trouble as trouble:
+                    if trouble.kind != "exists":  # each statement commits, so an earlier try may have got this far
+                        raise
+            log.info("created the store %s", self.where)
+        link.send(f"DO RELEASE_LOCK({lock})")
+
+    def is_open(self, caller: Caller) -> bool:
+        # The one test that every driver and both servers support: outside a transaction, a savepoint is forgotten.
+        caller.execute("SAVEPOINT mailq")
+        try:
+            caller.execute("RELEASE SAVEPOINT mailq")
+        except StoreError as error:
+            if "mailq" not in str(error):
+                raise
+            return False
+        return True
+
+    def wait(self, seconds: float) -> None:
+        self._bell.wait(seconds)
+        self._bell.clear()

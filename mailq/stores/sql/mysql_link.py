@@ -1,0 +1,144 @@
+"""A connection to MySQL or MariaDB."""
+
+from __future__ import annotations
+
+import os
+import re
+import ssl
+from typing import Any
+
+from mailq.errors import ConfigError
+from mailq.stores.sql.address import Address, unknown_option
+from mailq.stores.sql.database import Row
+from mailq.stores.sql.server import Trouble, locked_out, silence
+
+try:
+    import pymysql
+    from pymysql.constants import CLIENT, CR, ER
+except ImportError:
+    raise ConfigError("a MySQL or MariaDB QUEUE_URL needs the mysql extra: pip install '.[mysql]'") from None
+
+_ALIASES = {
+    "socket": "unix_socket",
+    **dict.fromkeys(("sslmode", "ssl", "tls", "usessl", "sslaccept"), "ssl_mode"),
+    **dict.fromkeys(("sslca", "sslrootcert"), "ssl_ca"),
+    "sslcert": "ssl_cert",
+    "sslkey": "ssl_key",
+    "ssl_check_hostname": "ssl_verify_identity",
+}
+_OPTIONS = ["unix_socket", "ssl_mode", "ssl_ca", "ssl_capath", "ssl_cert", "ssl_key", "ssl_key_password"]
+_OPTIONS += ["ssl_verify_cert", "ssl_verify_identity", "ssl_disabled"]
+_SSL_MODES = {
+    **dict.fromkeys(("disabled", "disable", "false", "0"), "disabled"),
+    **dict.fromkeys(("preferred", "prefer"), "preferred"),
+    **dict.fromkeys(("required", "require", "skip_verify", "accept_invalid_certs"), "required"),
+    "verify_ca": "verify_ca",
+    **dict.fromkeys(("verify_identity", "verify_full", "strict", "true", "1"), "verify_identity"),
+}
+_LOST = (CR.CR_SERVER_GONE_ERROR, CR.CR_SERVER_LOST, ER.SERVER_SHUTDOWN, 1927, 4031)  # killed; idle for too long
+
+
+def arguments(address: Address) -> dict[str, Any]:
+    """For `pymysql.connect`."""
+    options = {_ALIASES.get(name, name): value for name, value in address.options.items()}
+    for name in options.keys() - _OPTIONS:
+        raise unknown_option(name, _OPTIONS)
+    if not address.database or len(address.hosts) > 1:
+        raise ConfigError("QUEUE_URL must name one host and a database: mysql://user:password@host/database")
+    host, port = address.hosts[0]
+    return _tls(options) | {
+        "host": host,
+        "port": int(port or 0),
+        "unix_socket": options.get("unix_socket") or (host if host.startswith("/") else None),
+        "user": address.user,
+        "password": address.password.encode(),  # PyMySQL would take a string for Latin-1
+        "database": address.database,
+        "charset": "utf8mb4",
+        "autocommit": True,
+        "client_flag": CLIENT.FOUND_ROWS | CLIENT.MULTI_STATEMENTS,
+        "program_name": "mailq",
+        "connect_timeout": address.connect_timeout,
+        "read_timeout": address.read_timeout,
+        "write_timeout": address.read_timeout,
+    }
+
+
+def _tls(options: dict[str, str]) -> dict[str, Any]:
+    def flag(name: str) -> bool | None:
+        return options[name].lower() not in ("0", "false", "no", "off") if name in options else None
+
+    if flag("ssl_disabled"):
+        usual = "disabled"
+    elif flag("ssl_verify_identity") or flag("ssl_verify_cert") or options.keys() & {"ssl_ca", "ssl_capath"}:
+        usual = "verify_ca" if flag("ssl_verify_identity") is False else "verify_identity"
+    else:
+        usual = "required" if "ssl_cert" in options else "preferred"
+    if not (mode := _SSL_MODES.get(options.get("ssl_mode", usual).lower().replace("-", "_"))):
+        raise ConfigError(f"QUEUE_URL: ssl_mode must be one of {', '.join(dict.fromkeys(_SSL_MODES.values()))}")
+    if mode in ("disabled", "preferred"):
+        return {"ssl_disabled": mode == "disabled"}
+    try:
+        context = ssl.create_default_context(cafile=options.get("ssl_ca"), capath=options.get("ssl_capath"))
+        if "ssl_cert" in options:
+            context.load_cert_chain(options["ssl_cert"], options.get("ssl_key"), options.get("ssl_key_password", ""))
+    except OSError as error:
+        raise ConfigError(f"QUEUE_URL: can't read the file of ssl_ca, ssl_cert or ssl_key: {error}") from None
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # the certificates that MySQL makes for itself fail that
+    context.check_hostname = mode == "verify_identity"
+    if mode == "required":
+        context.verify_mode = ssl.CERT_NONE
+    return {"ssl": context}
+
+
+class MysqlLink:
+    def __init__(self, arguments: dict[str, Any], seconds: int) -> None:
+        self._seconds, self._pid = seconds, os.getpid()
+        try:
+            self._connection = pymysql.connect(**arguments)
+        except (pymysql.Error, OSError, RuntimeError, UnicodeError) as error:
+            raise Trouble(str(self._sort(error))) from None
+        try:
+            self._set_up()
+        except Trouble:
+            self.close()
+            raise
+
+    def send(self, sql: str) -> tuple[list[Row], int]:
+        try:
+            cursor = self._connection.cursor()
+            cursor.execute(sql)
+            while True:
+                answer = list(cursor.fetchall()), cursor.rowcount
+                if not cursor.nextset():
+                    return answer
+        except (pymysql.Error, OSError) as error:
+            raise self._sort(error) from None
+
+    def close(self) -> None:
+        if self._pid == os.getpid() and self._connection.open:  # a child's goodbye would end its parent's session
+            self._connection.close()
+
+    def _set_up(self) -> None:
+        # At READ COMMITTED a claim locks no gaps, which would block those who add jobs.
+        version = self.send(
+            f"""SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
+            SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', completion_type = 0, sql_safe_updates = 0,
+                innodb_lock_wait_timeout = {max(self._seconds // 2, 1)}, net_write_timeout = {self._seconds};
+            SELECT VERSION()"""
+        )[0][0][0]
+        if [int(n) for n in re.findall(r"\d+", version)[:3]] < ([10, 6] if "MariaDB" in version else [8, 0, 17]):
+            raise Trouble(f"the server is version {version}; mailq needs MySQL 8.0.17 or MariaDB 10.6, or later")
+
+    def _sort(self, error: Exception) -> Trouble:
+        code, message = error.args[:2] if len(error.args) > 1 else (0, str(error))
+        if isinstance(error.__context__, TimeoutError) and code in _LOST:
+            return silence(self._seconds)
+        if code in _LOST or isinstance(error, (pymysql.InterfaceError, OSError)):
+            return Trouble(message, "lost")
+        if code == ER.LOCK_WAIT_TIMEOUT:
+            return locked_out()
+        if code in (ER.TABLE_EXISTS_ERROR, ER.DUP_KEYNAME):
+            return Trouble(message, "exists")
+        return Trouble(
+            message, "deadlock" if code == ER.LOCK_DEADLOCK else "no table" if code == ER.NO_SUCH_TABLE else "other"
+        )

@@ -1,0 +1,130 @@
+"""PostgreSQL, through psycopg."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+
+from mailq.errors import StoreError
+from mailq.stores.sql import schema
+from mailq.stores.sql.address import Address, parse_address
+from mailq.stores.sql.database import Names, Row
+from mailq.stores.sql.dialects import POSTGRES
+from mailq.stores.sql.postgres_link import Listener, PostgresLink, conninfo
+from mailq.stores.sql.script import Script, is_constant
+from mailq.stores.sql.server import Link, Server, log
+from mailq.stores.sql.store import SqlStore
+
+# Every statement is written for one index, but a queue's statistics are nearly always out of date. These leave the
+# planner no other way. They are set for each transaction, because behind a pooler the session is not mailq's.
+_PLANNER = ["jit", *(f"enable_{way}" for way in ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin", "material"))]
+_SCHEMA_LOCK = int.from_bytes(b"mailq")
+
+
+def open_postgres(url: str) -> SqlStore:
+    return SqlStore(Postgres(parse_address(url)), POSTGRES)
+
+
+class PostgresScript(Script):
+    text = "convert_from(decode('{}', 'hex'), 'UTF8')"
+    binary = "decode('{}', 'hex')"
+    inserting = "INSERT INTO {} VALUES {} ON CONFLICT DO NOTHING"
+
+    def updating(self, table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> str:
+        source, values = self._batch(rows)
+        pairs = [f"{name} = {value}" for name, value in zip((*columns, *keys), values, strict=True)]
+        changes, conditions = ", ".join(pairs[: len(columns)]), " AND ".join(pairs[len(columns) :])
+        return f"UPDATE {table} SET {changes} {source and 'FROM'} {source} WHERE {conditions}"
+
+    def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> str:
+        source, values = self._batch(rows)
+        conditions = " AND ".join([f"{name} = {value}" for name, value in zip(keys, values, strict=True)])
+        return f"DELETE FROM {table} {source and 'USING'} {source} WHERE {conditions}"
+
+    def _batch(self, rows: Sequence[Row]) -> tuple[str, list[str]]:
+        """The rows as a table, and an expression for each column. Only columns that vary are sent, as JSON arrays."""
+        arrays: list[str] = []
+        expressions = []
+        for column in zip(*rows, strict=True):
+            if is_constant(column):
+                expressions.append(self.literal(column[0]))
+            else:
+                number = isinstance(next(value for value in column if value is not None), int)
+                expressions.append(f"v{len(arrays)}::bigint" if number else f"v{len(arrays)}")
+                arrays.append(f"json_array_elements_text({self.literal(msgspec.json.encode(column))}::json)")
+        names = ", ".join([f"v{n}" for n in range(len(arrays))])
+        return f"ROWS FROM ({', '.join(arrays)}) AS batch ({names})" if arrays else "", expressions
+
+
+class Postgres(Server):
+    vendor = "postgresql"
+    script = PostgresScript
+    clock = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint"
+    identity = """SELECT current_database()::text, to_regclass('mailq_jobs')::oid::text AS jobs,
+        extract(epoch FROM pg_postmaster_start_time())::text AS started"""
+
+    def __init__(self, address: Address) -> None:
+        super().__init__(address)
+        options = dict(address.options)
+        path = options.pop("schema", None) or options.pop("currentschema", None) or options.pop("search_path", None)
+        self._conninfo = conninfo(address, options)
+        limit = address.read_timeout * 1000
+        settings = dict.fromkeys(_PLANNER, "off") | {
+            "lock_timeout": str(limit // 2),
+            # So that a frozen or cut-off process lets go of its locks.
+            "idle_in_transaction_session_timeout": str(limit),
+            "tcp_user_timeout": str(limit),
+        }
+        if path:
+            settings["search_path"] = ", ".join(
+                '"{}"'.format(one.strip().replace('"', '""')) for one in path.split(",")
+            )
+        self.settings = "".join([f"SET LOCAL {name} = {value}; " for name, value in settings.items()])
+        self._listener = Listener(self.connect)
+
+    def connect(self) -> PostgresLink:
+        return PostgresLink(self._conninfo, self.address.read_timeout)
+
+    def begin(self, durable: bool) -> str:
+        return f"BEGIN ISOLATION LEVEL READ COMMITTED; {self.settings}" + (
+            "" if durable else "SET LOCAL synchronous_commit = off"
+        )
+
+    def version(self, link: Link) -> int | None:
+        # Unlike to_regclass, this sees what was committed while the transaction waited for the lock.
+        exists = (
+            "SELECT 1 FROM pg_tables WHERE tablename = 'mailq_schema' AND schemaname = ANY (current_schemas(false))"
+        )
+        if link.send(self.settings + exists)[0]:
+            return int(link.send(f"{self.settings}SELECT version FROM mailq_schema")[0][0][0])
+        return None
+
+    def make_tables(self, link: Link) -> None:
+        link.send(f"{self.begin(True)}SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
+        missing = self.version(link) is None
+        link.send(";\n".join([*(schema.statements(POSTGRES) if missing else []), "COMMIT"]))
+        if missing:
+            log.info("created the store %s", self.where)
+
+    def ring(self) -> None:
+        # Apart from the job's transaction: a NOTIFY holds a server-wide lock while its commit waits for the disk.
+        with suppress(StoreError):
+            self._run(lambda link: link.send("SET LOCAL synchronous_commit = off; NOTIFY mailq"))
+
+    def wait(self, seconds: float) -> None:
+        self._own_listener().wait(seconds)
+
+    def wake(self) -> None:
+        self._own_listener().wake()
+
+    def close(self) -> None:
+        super().close()
+        self._own_listener().close()
+
+    def _own_listener(self) -> Listener:
+        if self._listener.pid != os.getpid():
+            self._listener = Listener(self.connect)
+        return self._listener

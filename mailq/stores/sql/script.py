@@ -1,0 +1,96 @@
+"""Statements for a server, with their values written in, so that several can share one round trip.
+
+That also needs no prepared statements, which poolers break, and none of the drivers' different placeholders.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mailq.stores.sql.database import Names, Row
+
+PACKET = 1 << 20  # characters sent at once, unless a single row is larger
+
+# Only these ever stand between quotes. Anything else goes as hex digits, whose meaning no character set, SQL mode
+# or driver can change.
+_is_plain = re.compile(r'[A-Za-z0-9 _.,:@/<>=+"\[\]-]*').fullmatch
+
+
+class Script:
+    """A `Session`. A subclass says how its server spells hex and many-row writes."""
+
+    text: str
+    binary: str
+    inserting: str
+    most_rows = 1000
+
+    def __init__(self, send: Callable[[str], tuple[list[Row], int]], *, hold: bool, preamble: str = "") -> None:
+        """Only with `hold` do statements wait for the next. `preamble` leads each round trip."""
+        self._send, self._hold, self._preamble = send, hold, preamble
+        self._held: list[str] = []
+        self._size = 0
+
+    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        if values:
+            sql = sql.replace("?", "{}").format(*map(self.literal, values))
+        self.later(sql)
+        return self.flush()[0]
+
+    def insert(self, table: str, rows: Sequence[Row], count: bool = False) -> int:
+        return self._write(lambda some: self.inserting.format(table, self.tuples(some)), rows, count)
+
+    def update(self, table: str, columns: Names, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
+        return self._write(lambda some: self.updating(table, columns, keys, some), rows, count)
+
+    def delete(self, table: str, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
+        return self._write(lambda some: self.deleting(table, keys, some), rows, count)
+
+    def updating(self, table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> str:
+        raise NotImplementedError
+
+    def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> str:
+        raise NotImplementedError
+
+    def literal(self, value: Any) -> str:
+        if isinstance(value, str):
+            if _is_plain(value):
+                return f"'{value}'"
+            value = value.replace("\0", "\ufffd").encode(errors="replace")
+        elif value is None:
+            return "NULL"
+        elif isinstance(value, (int, float)):
+            return str(int(value))
+        return (self.text if isinstance(value, bytes) else self.binary).format(value.hex())
+
+    def tuples(self, rows: Sequence[Row]) -> str:
+        return ",".join([f"({','.join(map(self.literal, row))})" for row in rows])
+
+    def later(self, sql: str) -> None:
+        if self._held and self._size + len(sql) > PACKET:
+            self.flush()
+        self._held.append(sql)
+        self._size += len(sql)
+
+    def flush(self) -> tuple[list[Row], int]:
+        """The rows of the last statement, and how many it changed."""
+        held, self._held, self._size = self._held, [], 0
+        return self._send(self._preamble + ";\n".join(held))
+
+    def _write(self, statement: Callable[[Sequence[Row]], str], rows: Sequence[Row], count: bool) -> int:
+        changed, start, step = 0, 0, self.most_rows
+        while some := rows[start : start + step]:
+            sql = statement(some)
+            if len(sql) > PACKET and len(some) > 1:
+                step = max(len(some) * PACKET // len(sql) * 3 // 4, 1)
+                continue
+            self.later(sql)
+            if count or not self._hold:
+                changed += self.flush()[1]
+            start += len(some)
+        return changed
+
+
+def is_constant(values: Sequence[Any]) -> bool:
+    return values.count(values[0]) == len(values)

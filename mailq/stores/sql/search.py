@@ -1,0 +1,57 @@
+"""A `Query` as SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from mailq.jobs.record import STATES, State
+from mailq.jobs.store import Query
+from mailq.stores.sql.database import LAST, Row, groups
+from mailq.stores.sql.dialects import Dialect
+from mailq.stores.sql.rows import columns
+
+_FILTERS = {
+    "queue": "queue = ?",
+    "name": "name = ?",
+    "key": "job_key = ?",
+    "after": "{id} > ?",
+    "before": "{id} < ?",
+    "ended_after": "ended_at >= ?",
+    "ended_before": "ended_at < ?",
+    "lease_before": "lease_until < ?",
+}
+
+
+def in_states(states: Sequence[State]) -> str:
+    return "state IN ({})".format(", ".join(f"'{state}'" for state in STATES if state in states) or "NULL")
+
+
+def selects(query: Query, dialect: Dialect) -> Iterator[tuple[str, Row]]:
+    """Statements whose rows together hold the answer. Each follows one index, and stops at the limit."""
+    given = [(sql, value) for name, sql in _FILTERS.items() if (value := getattr(query, name)) is not None]
+
+    def select(source: str, condition: str, values: Sequence[str], id: str = "id", order: str = "") -> tuple[str, Row]:
+        conditions = " AND ".join([condition, *(sql.format(id=id) for sql, _ in given)])
+        sql = f"SELECT {columns(dialect, query.payloads)} FROM {source} WHERE {conditions}"
+        return sql + (order and f" ORDER BY {order} LIMIT {query.limit:d}"), (*values, *(value for _, value in given))
+
+    def jobs_by(index: str) -> str:
+        return f"mailq_jobs {dialect.using.format(index)}"
+
+    states = in_states(query.states)
+    source, values = "mailq_jobs", list[str]()
+    if query.tag is not None or query.tag_prefix is not None:
+        source = f"mailq_tags {dialect.join} mailq_jobs"
+        states += " AND id = job_id AND " + ("tag = ?" if query.tag is not None else "tag >= ? AND tag < ?")
+        values = [query.tag] if query.tag is not None else [f"{query.tag_prefix}", f"{query.tag_prefix}{LAST}"]
+    if query.ids is not None:
+        for marks, ids in groups(query.ids):
+            yield select(source, f"{states} AND id IN ({marks})", (*values, *ids))
+    elif values:
+        yield select(source, states, values, "job_id", "tag DESC, job_id DESC")
+    elif query.key is not None:
+        yield select(jobs_by("mailq_jobs_key"), states, ())
+    else:
+        index, condition = dialect.newest if query.queue is None else ("mailq_jobs_queue", "state = ?")
+        for state in query.states:
+            yield select(jobs_by(index), condition, [state] * condition.count("?"), order="id DESC")

@@ -1,0 +1,198 @@
+"""What PostgreSQL and MySQL share: pooled connections, repeats, the server's clock and callers' transactions."""
+
+from __future__ import annotations
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty
+from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
+
+from mailq.errors import StoreError
+from mailq.stores.sql import schema
+from mailq.stores.sql.address import Address
+from mailq.stores.sql.database import Row, Session
+from mailq.stores.sql.pool import Pool
+from mailq.stores.sql.script import Script
+
+if TYPE_CHECKING:
+    from mailq.stores.sql.callers import Caller
+
+T = TypeVar("T")
+
+CONNECTIONS = 8  # most for one process
+CLOCK_EVERY = 5  # seconds between looks at the server's clock
+MIGRATE = "Run `mailq migrate` as a user who may create tables, or give them the output of `mailq migrate --sql`"
+
+log = logging.getLogger("mailq")
+
+
+class Trouble(Exception):
+    """A driver's error, sorted by what helps."""
+
+    def __init__(self, message: str, kind: Literal["deadlock", "lost", "no table", "exists", "other"] = "other"):
+        super().__init__(message)
+        self.kind = kind
+
+
+def silence(seconds: int) -> Trouble:
+    return Trouble(f"no answer in {seconds} s (read_timeout in QUEUE_URL changes that)")
+
+
+def locked_out() -> Trouble:
+    return Trouble("waited too long for a lock. Has a transaction that is still open queued a job with the same key?")
+
+
+class Link(Protocol):
+    """One connection."""
+
+    def send(self, sql: str) -> tuple[list[Row], int]:
+        """Run statements in one round trip. Gives the last one's rows and count, or raises `Trouble`."""
+
+    def close(self) -> None: ...
+
+
+class Server:
+    """A `Database`. A subclass connects, and supplies these."""
+
+    vendor: str
+    script: type[Script]
+    clock: str  # selects the time in milliseconds
+    identity: str  # selects the database's name, and then what sets it apart from its namesakes
+    settings = ""  # leads each round trip outside a transaction
+    commit = "COMMIT"
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self._pool = Pool(self._open, CONNECTIONS)
+        self._offset = 0
+        self._measured: float | None = None
+        self._failed: tuple[float, StoreError] | None = None
+        self._identity: Row = ()
+
+    def connect(self) -> Link:
+        raise NotImplementedError
+
+    def begin(self, durable: bool) -> str:
+        raise NotImplementedError
+
+    def version(self, link: Link) -> int | None:
+        """Of the schema. None if there is none."""
+        raise NotImplementedError
+
+    def make_tables(self, link: Link) -> None:
+        """Under a lock, and only if they are still missing then."""
+        raise NotImplementedError
+
+    def is_open(self, caller: Caller) -> bool:
+        return caller.mode() != "autocommit"
+
+    @property
+    def where(self) -> str:
+        return self.address.shown
+
+    def now(self) -> int:
+        if self._measured is None:  # the first job's due time must be on the server's clock too
+            try:
+                self.read(lambda _: None)
+            except StoreError as error:
+                self._measured, self._failed = -CLOCK_EVERY, (time.monotonic(), error)
+        return time.time_ns() // 1_000_000 + self._offset
+
+    def read(self, work: Callable[[Session], T]) -> T:
+        return self._run(lambda link: work(self.script(link.send, hold=True, preamble=self.settings)))
+
+    def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
+        def transaction(link: Link) -> T:
+            db = self.script(link.send, hold=True)
+            db.later(self.begin(durable))
+            result = work(db)
+            db.later(self.commit)
+            try:
+                db.flush()
+            except Trouble as trouble:
+                if trouble.kind == "lost" and not repeatable:
+                    trouble.kind = "other"
+                raise
+            return result
+
+        return self._run(transaction)
+
+    def join(self, caller: Caller) -> Session | None:
+        caller.expect(self.vendor, self.where)
+        if not self._identity:
+            self._identify()
+        theirs = tuple(map(str, caller.execute(self.identity)[0][0]))
+        if theirs != self._identity and theirs != self._identify():  # which changes when the server restarts
+            twin = " on another server or in another schema" if theirs[0] == self._identity[0] else ""
+            raise caller.elsewhere(f"the database {theirs[0]}{twin}", self.where)
+        return self.script(caller.execute, hold=False) if self.is_open(caller) else None
+
+    def sync(self) -> None:
+        """Nothing to do: the server itself flushes within a second what a commit did not wait for."""
+
+    def close(self) -> None:
+        self._pool.close()
+        self._identity = ()
+
+    def _identify(self) -> Row:
+        self._identity = tuple(map(str, self.read(lambda db: db.rows(self.identity))[0]))
+        return self._identity
+
+    def _run(self, work: Callable[[Link], T]) -> T:
+        if failed := self._failed:  # `now` has just waited for the server in vain; once is enough
+            self._failed = None
+            if time.monotonic() - failed[0] < 0.1:
+                raise failed[1]
+        deadlocks = losses = 0
+        while True:
+            try:
+                return self._once(work)
+            except Trouble as trouble:
+                if trouble.kind == "deadlock" and (deadlocks := deadlocks + 1) < 20:
+                    time.sleep(random.uniform(0, 0.005 * deadlocks))
+                    continue
+                self._pool.close()  # the idle ones are likely to be as dead
+                if trouble.kind not in ("lost", "no table") or (losses := losses + 1) > 2:
+                    raise StoreError(f"can't use the store {self.where}: {trouble}") from None
+
+    def _once(self, work: Callable[[Link], T]) -> T:
+        try:
+            link = self._pool.take(self.address.read_timeout)
+        except Empty:
+            raise silence(self.address.read_timeout) from None
+        try:
+            if self._measured is None or time.monotonic() - self._measured > CLOCK_EVERY:
+                self._measure(link)
+            result = work(link)
+        except BaseException:
+            self._pool.drop(link)  # which rolls back, whatever state it is in
+            raise
+        self._pool.give(link)
+        return result
+
+    def _measure(self, link: Link) -> None:
+        before = time.time_ns() // 1_000_000
+        theirs = int(link.send(self.clock)[0][0][0])
+        after = time.time_ns() // 1_000_000
+        # The least change that fits the answer, so that clocks which agree give no jitter.
+        self._offset = min(max(self._offset, theirs - after - 1), theirs - before + 1)
+        self._measured = time.monotonic()
+
+    def _open(self) -> Link:
+        link = self.connect()
+        try:
+            if (version := self.version(link)) is None:
+                try:
+                    self.make_tables(link)
+                except Trouble as trouble:
+                    raise Trouble(f"its tables are missing, and making them failed: {trouble}. {MIGRATE}") from None
+                version = self.version(link)
+            schema.check_version(version or 0, self.where)
+        except BaseException:
+            with suppress(Exception):
+                link.close()
+            raise
+        return link
