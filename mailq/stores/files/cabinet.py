@@ -67,12 +67,14 @@ class Cabinet:
                 stale.append(entry)
                 if record:  # a person may have edited the file
                     self.adopt(record, record.state)
+                elif entry.startswith("due\n"):  # so that its file counts as new if a person brings it back
+                    stale.append(documents.listing("waiting", id_in(entry), entry.split("\n")[1]))
         self.forget(stale)
         return records
 
-    def first(self, prefix: str) -> Record | None:
-        while entries := self.index.some(prefix, prefix + LAST):
-            if records := self.jobs(entries[:1]):
+    def holder(self, key: str) -> Record | None:
+        while entries := self.index.some(f"key\n{key}\n", f"key\n{key}\n{LAST}"):
+            if records := self.jobs(entries):
                 return records[0]
         return None
 
@@ -97,8 +99,8 @@ class Cabinet:
             added |= after - before
             removed |= before - after
         self.index.add(added)
-        if any(new and (not old or new.state == "waiting") for old, new, _ in changes):
-            self._folder.sync()  # a waiting job with no entry would never run
+        if any(new and (not old or new.state not in ("running", "done")) for old, new, _ in changes):
+            self._folder.sync()  # without its entry a waiting job would not run, nor a failed one show
         for old, new, staged in changes:
             # Replaced where it is and then moved, so that there is exactly one file at every moment.
             if staged and (there := old or new):
@@ -120,7 +122,7 @@ class Cabinet:
         """Remove those of these blobs that no job needs."""
         for hash in hashes:
             with self._mending():
-                if not self.first(f"blob\n{hash}\n"):
+                if not self._needed(hash):
                     self._folder.remove(f"blobs/{hash}")
 
     def adopt(self, record: Record, found_in: str) -> None:
@@ -137,6 +139,15 @@ class Cabinet:
             return self.job(id, state)
         self._folder.set_aside(f"{state}/{name}", "not named as a job's file")
         return None
+
+    def _needed(self, hash: str) -> bool:
+        while entries := self.index.some(f"blob\n{hash}\n", f"blob\n{hash}\n{LAST}")[:1]:
+            id = id_in(entries[0])
+            # A job that was set aside may be mended and put back.
+            aside = not self.job(id) and any(id in name for name in self._folder.names("damaged"))
+            if aside or self.jobs(entries):
+                return True
+        return False
 
     def _rebuild(self, reason: object) -> None:
         """Make the index anew from the files, beside the old one, so that a crash leaves no half of it in use."""

@@ -83,14 +83,18 @@ def rank(priority: int) -> str:
     return f"{HIGHEST_PRIORITY - priority:07}"
 
 
+def listing(state: str, id: str, queue: str) -> str:
+    return f"{state}\n{id}\t{queue}"
+
+
 def moving_entries(record: Record) -> set[str]:
     """The entries that come and go with the job's state. Running jobs are few, and need none to be listed."""
     id, state = record.id, record.state
-    entries = set() if state == "running" else {f"{state}\n{id}\t{record.queue}"}
+    entries = set() if state == "running" else {listing(state, id, record.queue)}
     if state == "waiting":
         entries.add(f"due\n{record.queue}\n{record.lane}\n{rank(record.priority)}\n{stamp(record.due)}\n{id}")
     if record.ended is not None:
-        entries.add(f"ended\n{stamp(record.ended)}\n{state}\n{id}\t{record.queue}")
+        entries.add(f"ended\n{stamp(record.ended)}\n{listing(state, id, record.queue)}")
     if record.key is not None and state != "cancelled":
         entries.add(f"key\n{record.key}\n{id}")
     if state not in SPENT:

@@ -8,7 +8,7 @@ import logging
 import os
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -27,7 +27,7 @@ class Folder:
     def __init__(self, path: Path, mode: int) -> None:
         self.path, self.mode = str(path), mode
         self._root = f"{path}/"
-        self._unsynced: set[str] = set()
+        self._unsynced: dict[str, None] = {}  # in the order in which to sync them
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -66,14 +66,14 @@ class Folder:
         for folder in missing:
             _flush(str(folder.parent))
 
-    def read(self, name: str) -> bytes | None:
+    def read(self, name: str, size: int = 0) -> bytes | None:
         try:
             file = os.open(self._root + name, os.O_RDONLY | os.O_NONBLOCK)  # a stray pipe must not block
         except FileNotFoundError:
             return None
         try:
-            return os.read(file, os.fstat(file).st_size)
-        except IsADirectoryError:
+            return os.read(file, size or os.fstat(file).st_size)
+        except (IsADirectoryError, BlockingIOError):
             return b""
         finally:
             os.close(file)
@@ -86,9 +86,20 @@ class Folder:
         with suppress(FileNotFoundError), os.scandir(self._root + part) as entries:
             yield from (entry.name for entry in entries if entry.name[0] != ".")
 
-    def stage(self, data: bytes) -> str:
-        """Write a file that is ready to be moved into place. Needs no lock."""
-        name = f"tmp/{new_token()}"
+    @contextmanager
+    def staged(self, contents: Iterable[bytes]) -> Iterator[list[str]]:
+        """Files that are on disk and ready to be moved into place. Those that aren't moved go. Needs no lock."""
+        names = []
+        try:
+            for data in contents:
+                names.append(f"tmp/{new_token()}")
+                self._create(names[-1], data)
+            yield names
+        finally:
+            for name in filter(self.exists, names):
+                os.unlink(self._root + name)
+
+    def _create(self, name: str, data: bytes) -> None:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         try:
             file = os.open(self._root + name, flags, self.mode)
@@ -99,40 +110,53 @@ class Folder:
             os.fchmod(file, self.mode)  # whatever the umask
             _write(file, data)
             os.fsync(file)  # or a power cut could leave an empty file in the place of a good one
-        except OSError:
-            os.unlink(self._root + name)
-            raise
         finally:
             os.close(file)
-        return name
 
     def write(self, name: str, data: bytes) -> None:
-        self.move(self.stage(data), name)
+        with self.staged([data]) as (file,):
+            self.move(file, name)
 
-    def amend(self, name: str, data: bytes, *, append: bool) -> int:
-        """Write at the end of a file, or over its start. Returns where the writing ended."""
-        file = os.open(self._root + name, os.O_WRONLY | (os.O_APPEND if append else 0))
+    def append(self, name: str, data: bytes) -> int:
+        """Returns the file's new size."""
+        with open(self._root + name, "r+b", buffering=0) as file:
+            size = file.seek(0, os.SEEK_END)
+            try:
+                _write(file.fileno(), data)
+            except OSError:  # a full disk must not leave half a line
+                file.truncate(size)
+                raise
+        self._unsynced[name] = None
+        self.rely_on(name)
+        return size + len(data)
+
+    def overwrite_start(self, name: str, old: bytes, new: bytes) -> bool:
+        """Only if the file starts with `old`, and `new` is as long."""
+        file = os.open(self._root + name, os.O_RDWR)
         try:
-            _write(file, data)
-            if append:
-                self._unsynced.add(name)
-            return os.lseek(file, 0, os.SEEK_CUR)
+            return len(old) == len(new) and os.read(file, len(old)) == old and os.pwrite(file, new, 0) > 0
         finally:
             os.close(file)
 
+    def rely_on(self, name: str) -> None:
+        """Have the next `sync` cover a file's name, which the process that gave it may not have synced."""
+        self._unsynced[name.rpartition("/")[0]] = None
+
     def move(self, old: str, new: str) -> None:
-        part = new.rpartition("/")[0]
         try:
             os.rename(self._root + old, self._root + new)
         except FileNotFoundError:  # someone removed the folder with what was in it
-            self.make(part)
+            self.make(new.rpartition("/")[0])
             os.rename(self._root + old, self._root + new)
-        self._unsynced.add(part)
+        self.rely_on(new)
+        if not old.startswith("tmp/"):  # a file arrives on disk before it leaves
+            self._unsynced.pop(old.rpartition("/")[0], None)
+            self.rely_on(old)
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
             os.unlink(self._root + name)
-            self._unsynced.add(name.rpartition("/")[0])
+            self.rely_on(name)
 
     def set_aside(self, name: str, reason: object) -> None:
         place = f"damaged/{new_token()[:6]}-{name.replace('/', '-')[:60]}"
@@ -149,7 +173,7 @@ class Folder:
         for name in list(self._unsynced):
             with suppress(FileNotFoundError):
                 _flush(self._root + name)
-            self._unsynced.discard(name)
+            del self._unsynced[name]
         if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync stops at the drive's cache
             _flush(self.path, fcntl.F_FULLFSYNC)
 

@@ -13,6 +13,7 @@ from mailq.jobs.record import new_token
 from mailq.stores.files.folder import Folder
 
 PAGE_BYTES = 32 << 10
+_START = 32  # bytes of contents.json that hold its edition
 
 _encoder = msgspec.json.Encoder()
 _lines = msgspec.json.Decoder(str)
@@ -25,6 +26,7 @@ class BrokenIndex(OSError):
 class Contents(msgspec.Struct):
     """Page `pages[n]` holds the entries from `starts[n]` up to the next start."""
 
+    edition: str  # comes first and is new at every write, so that the file's start tells whether to read on
     starts: tuple[str, ...]
     pages: tuple[str, ...]
 
@@ -34,12 +36,12 @@ class Index:
 
     def __init__(self, folder: Folder, part: str) -> None:
         self._folder, self._part = folder, part
-        self._raw, self._parsed = b"", Contents((), ())
+        self._start, self._parsed = b"", Contents("", (), ())
 
     def create(self, starts: Iterable[str]) -> None:
         """With a page for each kind of entry, so that the busy kinds don't rewrite the others."""
         starts = ("", *sorted(starts))
-        self._publish(Contents(starts, tuple(self._new_page([]) for _ in starts)))
+        self._publish(starts, tuple(self._new_page([]) for _ in starts))
 
     def some(self, low: str, high: str, *, reverse: bool = False) -> list[str]:
         """The first entries from `low` up to but not `high`, or the last. Empty only if there are none."""
@@ -55,7 +57,7 @@ class Index:
         for page, new in self._by_page(entries).items():
             if not self._folder.exists(name := f"{self._part}/{page}"):
                 raise BrokenIndex(f"{name} is missing")
-            if self._folder.amend(name, _encoder.encode_lines(new), append=True) > PAGE_BYTES:
+            if self._folder.append(name, _encoder.encode_lines(new)) > PAGE_BYTES:
                 self._split(page)
 
     def remove(self, entries: Iterable[str]) -> None:
@@ -79,9 +81,7 @@ class Index:
     def _replace(self, page: str, new_starts: list[str], new_pages: list[str]) -> None:
         starts, pages = self._parsed.starts, self._parsed.pages
         at = pages.index(page)
-        self._publish(
-            Contents((*starts[:at], *new_starts, *starts[at + 1 :]), (*pages[:at], *new_pages, *pages[at + 1 :]))
-        )
+        self._publish((*starts[:at], *new_starts, *starts[at + 1 :]), (*pages[:at], *new_pages, *pages[at + 1 :]))
         self._folder.remove(f"{self._part}/{page}")
 
     def _new_page(self, entries: list[str]) -> str:
@@ -89,11 +89,12 @@ class Index:
         self._folder.write(f"{self._part}/{page}", _encoder.encode_lines(entries))
         return page
 
-    def _publish(self, contents: Contents) -> None:
+    def _publish(self, starts: tuple[str, ...], pages: tuple[str, ...]) -> None:
+        contents = Contents(new_token(), starts, pages)
         self._folder.sync()  # the pages, before what names them
         self._folder.write(f"{self._part}/contents.json", raw := _encoder.encode(contents))
         self._folder.sync()
-        self._raw, self._parsed = raw, contents
+        self._start, self._parsed = raw[:_START], contents
 
     def _by_page(self, entries: Iterable[str]) -> dict[str, list[str]]:
         groups, contents = defaultdict(list), None
@@ -103,12 +104,13 @@ class Index:
         return groups
 
     def _contents(self) -> Contents:
-        raw = self._folder.read(f"{self._part}/contents.json")
-        if not raw or raw != self._raw:
+        name = f"{self._part}/contents.json"
+        if not self._start or self._folder.read(name, _START) != self._start:
             try:
-                self._parsed, self._raw = msgspec.json.decode(raw or b"", type=Contents), raw or b""
+                raw = self._folder.read(name) or b""
+                self._parsed, self._start = msgspec.json.decode(raw, type=Contents), raw[:_START]
             except ValueError as error:
-                raise BrokenIndex(f"{self._part}/contents.json is missing or damaged") from error
+                raise BrokenIndex(f"{name} is missing or damaged") from error
         return self._parsed
 
     def _read(self, page: str) -> list[str]:

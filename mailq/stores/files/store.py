@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import astuple, replace
@@ -20,12 +18,11 @@ from mailq.stores.files.cabinet import Cabinet, Change
 from mailq.stores.files.documents import dump_job, first_line, is_id, job_file, rank, unstamp
 from mailq.stores.files.folder import Folder
 from mailq.stores.files.search import Search
+from mailq.stores.files.sweep import sweep
 from mailq.stores.files.values import Values
 from mailq.stores.matching import LAST, pick
 
 SWEEP_EVERY = 60  # seconds
-SWEEP_FILES = 1000  # a worker looks no further into a folder; `counts` sees every file
-ABANDONED = 3600  # seconds after which a file in tmp/ is a dead process's
 
 
 class FileStore:
@@ -52,34 +49,31 @@ class FileStore:
         if not all(is_id(name) for record in records for name in (record.id, *record.blobs)):
             raise InvalidJob("a job's id and its blobs' hashes must be letters and digits")
         records = [replace(one, payload=None) if one.state in SPENT else one for one in records]
-        staged: list[str] = []
 
-        def work() -> list[str]:
+        def work(staged: list[str]) -> list[str]:
             ids, changes, holders = [], {}, dict[str | None, Record]()
             for record, file in zip(records, staged, strict=True):
                 holder = self._cabinet.job(record.id)
                 if not holder and record.key is not None:
-                    holder = holders.get(record.key) or self._cabinet.first(f"key\n{record.key}\n")
+                    holder = holders.get(record.key) or self._cabinet.holder(record.key)
                 if not holder:
                     holder = holders[record.key] = record
                     changes[record.id] = Change(None, record, file)
                 ids.append(holder.id)
+                self._folder.rely_on(job_file(holder.state, holder.id))
             for hash in {
                 hash for _, new, _ in changes.values() if new and new.state not in SPENT for hash in new.blobs
             }:
+                self._folder.rely_on(f"blobs/{hash}")
                 if not self._folder.exists(f"blobs/{hash}"):
                     self._folder.write(f"blobs/{hash}", blobs[hash])
             self._cabinet.apply(list(changes.values()))
             self._folder.sync()
             return ids
 
-        with self._folder.opened():
-            try:
-                staged.extend(self._folder.stage(dump_job(one)) for one in records)  # the slow part, without the lock
-                ids = self._locked(work)
-            finally:
-                for file in staged:
-                    self._folder.remove(file)
+        # Writing the files is the slow part, and is done before the lock is taken.
+        with self._folder.opened(), self._folder.staged(map(dump_job, records)) as staged:
+            ids = self._locked(partial(work, staged))
         self._bell.ring()
         return ids
 
@@ -94,7 +88,7 @@ class FileStore:
                 due += self._cabinet.jobs(ready)
                 low = ready[-1] + "\0" if ready else f"{track}\n{LAST}"
             claimed = [replace(record, state="running", lease=now + lease, token=token) for record in due]
-            self._cabinet.apply(list(map(self._start, due, claimed)))
+            self._change(list(zip(due, claimed, strict=True)), self._start)
             return claimed
 
         return self._locked(work)
@@ -108,7 +102,7 @@ class FileStore:
                     changes[old.id] = old, _updated(old, record, token)
                 elif not old or old.token != token:
                     refused.add(record.id)
-            self._cabinet.apply([Change(old, new, self._folder.stage(dump_job(new))) for old, new in changes.values()])
+            self._change(list(changes.values()))
             if durable:
                 self._folder.sync()
             return refused
@@ -153,7 +147,7 @@ class FileStore:
             return heads
 
         if time.monotonic() >= self._sweep_at:
-            self._sweep()
+            sweep(self._folder, self._cabinet, self._search)
             self._sweep_at = time.monotonic() + SWEEP_EVERY
         return self._locked(work)
 
@@ -169,24 +163,15 @@ class FileStore:
         if not self._folder.synced:
             self._locked(self._folder.sync)
 
-    def _start(self, old: Record, new: Record) -> Change:
+    def _start(self, old: Record, new: Record) -> bool:
         """A claim changes only the file's first line, unless a person has laid the file out anew."""
-        file, before, after = job_file(old.state, old.id), first_line(old), first_line(new)
-        if len(before) != len(after) or not (self._folder.read(file) or b"").startswith(before):
-            return Change(old, new, self._folder.stage(dump_job(new)))
-        self._folder.amend(file, after, append=False)
-        return Change(old, new)
+        return self._folder.overwrite_start(job_file(old.state, old.id), first_line(old), first_line(new))
 
-    def _sweep(self) -> None:
-        """Take in or set aside what people put among the waiting jobs, and clear what crashes left."""
-        folder = self._folder
-        with folder.opened():
-            if len(list(islice(folder.names("waiting"), SWEEP_FILES))) < SWEEP_FILES:
-                self._search.count(["waiting"])
-            for name in list(folder.names("tmp")):
-                with suppress(OSError):
-                    if os.stat(path := f"{folder.path}/tmp/{name}").st_mtime < time.time() - ABANDONED:
-                        os.unlink(path)
+    def _change(self, pairs: list[tuple[Record, Record]], in_place: Callable[..., bool] = lambda *_: False) -> None:
+        rewritten = [new for old, new in pairs if not in_place(old, new)]
+        with self._folder.staged(map(dump_job, rewritten)) as staged:
+            files = {new.id: file for new, file in zip(rewritten, staged, strict=True)}
+            self._cabinet.apply([Change(old, new, files.get(new.id)) for old, new in pairs])
 
 
 def _updated(old: Record, wanted: Record, token: str) -> Record:

@@ -41,7 +41,7 @@ class Server:
             max_connections=10_000,  # one for each thread that is in a call
             # Once, for a link that broke while idle. A timeout is not tried again, so that callers hear soon.
             retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
-            redis_connect_func=self._greet,
+            redis_connect_func=self._greet,  # type: ignore[arg-type]
         )
         self._script = self._client.register_script(Path(__file__).with_name("store.lua").read_text("utf-8"))
         self._offset: int | None = None  # the server's clock less ours
@@ -124,9 +124,9 @@ def _persistence(appending: bool, settings: dict[str, str]) -> tuple[int, str]:
         case "always":
             return logging.INFO, "Redis has appendfsync always: queued jobs are safe from a crash and a power cut"
         case "everysec":
-            loss = "a power cut can lose the last second or two; appendfsync always loses none"
-            return logging.INFO, f"Redis has appendfsync everysec: queued jobs are safe from a crash, but {loss}"
+            loss = "a crash or a power cut can lose the last two seconds of jobs; appendfsync always loses none"
+            return logging.INFO, f"Redis has appendfsync everysec: {loss}"
         case "no":
             return logging.WARNING, f"Redis has appendfsync no: a power cut can lose half a minute of jobs. {fix}"
-    loss = "from a power cut only with appendfsync always, which this server does not show"
-    return logging.INFO, f"Redis has appendonly on: queued jobs are safe from a crash, and {loss}"
+    loss = "a crash or a power cut can lose the last seconds of jobs, unless it is always"
+    return logging.INFO, f"Redis has appendonly on and does not show its appendfsync: {loss}"

@@ -4,6 +4,7 @@
 local FORMAT = 1
 local STATES = { 'waiting', 'running', 'done', 'failed', 'cancelled' }
 local SPENT = { done = true, cancelled = true }
+local TOP = 1000000 -- the highest priority
 local FEW = 2000 -- so many ids can be sorted by the client
 
 local call, null, P = redis.call, cjson.null, KEYS[1]
@@ -13,7 +14,9 @@ local announce = false
 local function attached(n) return ARGV[n + 2] end
 local function whole(number) return string.format('%.0f', number) end
 local function group(kind, state, queue) return P .. kind .. ':' .. state .. ':' .. queue end
-local function track_of(job) return job.queue .. '\n' .. job.lane .. '\n' .. job.priority end
+
+-- One name for a queue, lane and priority, which sorts the higher priority first.
+local function track_of(job) return job.queue .. '\n' .. job.lane .. '\n' .. string.format('%07d', TOP - job.priority) end
 
 -- Runs `work` once for this call. A repeat gets the first answer.
 local function once(work)
@@ -53,7 +56,7 @@ local function write(job, change, token)
   if ended ~= 'null' then call('ZADD', group('ended', state, job.queue), ended, job.id) end
   if state == 'waiting' then
     call('ZADD', P .. 'due:' .. track_of(job), due, job.id)
-    call('ZADD', P .. 'tracks', -job.priority, track_of(job))
+    call('ZADD', P .. 'tracks', 0, track_of(job))
     announce = true
   end
 end
@@ -121,9 +124,10 @@ end
 function writes.claim()
   local token, lease = request.call, whole(request.now + request.lease)
   return read(once(function()
-    local ids, queue = {}, request.lane:match('^[^\n]*')
-    for _, track in ipairs(call('ZRANGEBYSCORE', P .. 'tracks', '-inf', -request.floor)) do
-      if #ids < request.limit and track:sub(1, #request.lane) == request.lane then
+    local ids, queue = {}, request.queue
+    local first = track_of({ queue = queue, lane = request.lane, priority = TOP })
+    for _, track in ipairs(call('ZRANGEBYLEX', P .. 'tracks', '[' .. first, '[' .. track_of(request))) do
+      if #ids < request.limit then
         local due = P .. 'due:' .. track
         for _, id in ipairs(call('ZRANGEBYSCORE', due, '-inf', whole(request.now), 'LIMIT', 0, request.limit - #ids)) do
           call('ZREM', due, id)

@@ -10,7 +10,7 @@ from msgspec.structs import astuple
 
 from mailq.errors import InvalidJob, StoreError
 from mailq.jobs.record import SPENT, STATES, Record, State, new_token
-from mailq.jobs.store import LOWEST_PRIORITY, Head, Query, Swap
+from mailq.jobs.store import HIGHEST_PRIORITY, LOWEST_PRIORITY, Head, Query, Swap
 from mailq.stores.matching import LAST, id_range, pick, tag_range
 from mailq.stores.redis.server import Server
 
@@ -55,7 +55,7 @@ class RedisStore:
         return _texts(self._run("add", {"jobs": jobs, "blobs": places}, *attached))
 
     def claim(self, queue: str, lane: str, limit: int, lease: int, min_priority: int = LOWEST_PRIORITY) -> list[Record]:
-        request = {"lane": f"{queue}\n{lane}\n", "limit": limit, "lease": lease, "floor": min_priority}
+        request = {"queue": queue, "lane": lane, "priority": min_priority, "limit": limit, "lease": lease}
         return self._read("claim", request | {"call": new_token(), "now": self.now()})
 
     def update(self, records: Sequence[Record], token: str, *, durable: bool) -> set[str]:
@@ -76,7 +76,7 @@ class RedisStore:
 
     def lanes(self) -> list[Head]:
         rows = ((*track.decode().split("\n"), due) for track, due in self._run("lanes", None))
-        return [Head(queue, lane, int(priority), due) for queue, lane, priority, due in rows]
+        return [Head(queue, lane, HIGHEST_PRIORITY - int(rank), due) for queue, lane, rank, due in rows]
 
     def blob(self, hash: str) -> bytes | None:
         data: bytes | None = self._run("blob", hash)
@@ -130,7 +130,7 @@ class RedisStore:
 
 
 def _change(record: Record) -> tuple[Any, ...]:
-    """What `write` in the script takes. It needs no more than to store the notes, so they go as one text."""
+    """What `write` in the script takes. The script never looks into the notes, so they go as one text."""
     notes = {
         "attempts": record.attempts,
         "lost": record.lost,

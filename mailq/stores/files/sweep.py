@@ -1,0 +1,33 @@
+"""A worker's round of the folder: takes in or sets aside what people put there, and clears what crashes left."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+from mailq.jobs.record import State
+from mailq.stores.files.cabinet import Cabinet
+from mailq.stores.files.folder import Folder
+from mailq.stores.files.search import Search
+
+MOST = 1000  # files; a fuller folder is left to `counts`, which sees every file
+ABANDONED = 3600  # seconds after which a file in tmp/ is a dead process's
+
+_NEEDY: tuple[State, ...] = ("waiting", "failed")
+_is_hash = re.compile("[0-9a-f]{64}").fullmatch
+
+
+def sweep(folder: Folder, cabinet: Cabinet, search: Search) -> None:
+    with folder.opened():
+        small = [state for state in _NEEDY if len(list(islice(folder.names(state), MOST))) < MOST]
+        search.count(small)
+        for hash in list(filter(_is_hash, islice(folder.names("blobs"), MOST))):
+            cabinet.locked(partial(cabinet.free, [hash]))
+        for name in list(folder.names("tmp")):
+            with suppress(OSError):
+                if os.stat(path := f"{folder.path}/tmp/{name}").st_mtime < time.time() - ABANDONED:
+                    os.unlink(path)
