@@ -12,12 +12,12 @@ from mailq.delivery.draft import JOB_NAME, message_id_tag, recipient_tag, tagged
 from mailq.delivery.progress import Recipient, Status, load_progress
 from mailq.delivery.proof import proves_no_mailbox
 from mailq.delivery.reports import Notice, Report
+from mailq.delivery.still import until_still
 from mailq.delivery.suppression import suppress
 from mailq.errors import StoreError
 from mailq.jobs.operations import edit
 from mailq.jobs.record import Record, storable
 from mailq.jobs.store import Query, Store
-from mailq.delivery.still import until_still
 
 COMPLAINTS = ("abuse", "fraud", "opt-out")
 MAX_NOTICES = 10_000
@@ -67,7 +67,9 @@ def _act(store: Store, report: Report, notice: Notice, records: list[Record]) ->
     found = ((record, address) for record in records if (address := _recipient(record, notice, complaint)))
     record, address = next(found, (None, ""))
     if not record:
-        return nothing(f"job {records[0].id} was not sent to that address" if notice.address else "it hides who sent it")
+        return nothing(
+            f"job {records[0].id} was not sent to that address" if notice.address else "it hides who sent it"
+        )
     if not _mark(store, record.id, address, Recipient("complained" if complaint else "bounced", words)):
         return nothing(f"job {record.id} has not been delivered to that address")
     # Where an alias leads to a dead mailbox, the alias itself may still reach others.

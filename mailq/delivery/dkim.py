@@ -29,8 +29,8 @@ _FIELD_END = re.compile(rb"\r\n(?![ \t])")
 class Signer:
     def __init__(self, settings: RelaySettings) -> None:
         self.domain = settings.mail_dkim_domain or ""
-        files = zip(settings.mail_dkim_selector, settings.mail_dkim_key_file, strict=True)
-        self.keys = {selector: _key(settings.home / os.path.expanduser(file)) for selector, file in files}
+        self.files = [settings.home / os.path.expanduser(file) for file in settings.mail_dkim_key_file]
+        self.keys = dict(zip(settings.mail_dkim_selector, map(_key, self.files), strict=True))
 
     def sign(self, content: Chunks) -> Chunks:
         """The same message, under a signature for each key."""

@@ -125,7 +125,7 @@ class SendMailJob:
                 health.acquit(message.message_id)
                 errand.keep(own)
                 return fates | own
-            doubts[health.name] = self._store.now() + 1
+            doubts[health.name] = doubted_before or self._store.now() + 1
             errand.keep({})
             if last or not await health.await_evidence(doubts[health.name]) or self._stopping:
                 break

@@ -11,7 +11,7 @@ _STATUS = re.compile(r"(?<![\w.])[245]\.\d{1,3}\.\d{1,3}(?![\w]|\.\d)")
 _ECHO = re.compile(r"(?<!\S)\S*(@|://)\S*")  # addresses and links, whose words must not decide
 _MISSING = re.compile(
     r"(unknown|no such|invalid|non-?existent) (user|mailbox|recipient|address)"
-    r"|(user|mailbox|recipient|account|address) (is |was )?(unknown|not found|(does not|doesn't) exist)"
+    r"|(user|mailbox|recipient|account|address) (is |was )?(unknown|not found|(does not|doesn't|not) exist)"
     r"|doesn't have an? \S+ account",
     re.IGNORECASE,
 )

@@ -71,11 +71,11 @@ class _Policy(Compat32):
         return value
 
 
-def read_report(data: bytes) -> Report:
+def read_report(data: bytes, unwrap: bool = True) -> Report:
     """Raises `InvalidMail` if it is not a mail at all."""
     try:
         top = email.message_from_bytes(data[:MAX_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip(), _Part, policy=_Policy())
-        parts = [(part.declared_type(), part) for part in top.walk()]
+        parts = [(part.declared_type(), part) for part in top.walk() if isinstance(part, _Part)]
     except InvalidMail:
         raise
     except (ValueError, TypeError, LookupError):  # the library's, for malformed parameters
@@ -96,7 +96,11 @@ def read_report(data: bytes) -> Report:
         kind = _word(dict(fields).get("feedback-type", ""))
         addresses = [_address(value) for name, value in fields if name == "original-rcpt-to"]
         return Report("complaint", ids, [Notice(address, kind) for address in addresses or [""]])
-    automatic = _word(top.get("auto-submitted", "")) == "auto-replied" or "x-autoreply" in top
+    # A gateway, or a person who forwards it, wraps the report in a mail of their own.
+    if unwrap and "multipart/report" in returned.get("content-type", "").lower():
+        return read_report((first(*_RETURNED_TYPES) or "").encode(), unwrap=False)
+    automatic = _word(top.get("auto-submitted", "")) == "auto-replied"
+    automatic = automatic or "x-autoreply" in top or "x-auto-response-suppress" in top
     from_daemon = re.search("mailer-daemon|postmaster", top.get("from", ""), re.IGNORECASE)
     return Report("auto-reply" if automatic and not from_daemon else "other", ids, [])
 

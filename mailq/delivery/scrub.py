@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from mailq.delivery.draft import JOB_NAME, draft, recipient_tag
-from mailq.delivery.progress import OPEN, BARRED, load_progress
+from mailq.delivery.progress import BARRED, OPEN, load_progress
 from mailq.errors import InvalidMail
 from mailq.jobs.record import SPENT, Record
 from mailq.message.address import Address
@@ -35,7 +35,9 @@ class Scrubber:
 
     def in_record(self, record: Record) -> bool:
         plain = (record.key, record.label, record.error, *record.tags)
-        return self._found("\n".join(filter(None, plain))) or self.in_json(record.result) or self.in_json(record.history)
+        return (
+            self._found("\n".join(filter(None, plain))) or self.in_json(record.result) or self.in_json(record.history)
+        )
 
     def in_json(self, stored: str | bytes | None) -> bool:
         text = stored.decode(errors="replace") if isinstance(stored, bytes) else stored or ""

@@ -39,7 +39,7 @@ def bounce(paths: tuple[Path, ...], as_json: bool) -> None:
     if not paths and sys.stdin.isatty():
         raise click.UsageError("give files or a Maildir, or pipe a report in")
     store, rows, failed = existing_store(), [], False
-    for path in (file for path in paths or [Path("-")] for file in _files(path)):
+    for path in (file for given in paths or [Path("-")] for file in _files(given)):
         try:
             with click.open_file(path, "rb") as file:
                 findings = [finding for data in _mails(file) for finding in _findings(store, data)]  # type: ignore[arg-type]

@@ -76,7 +76,7 @@ def _read(file: BinaryIO) -> list[Address]:
     lines = list(io.StringIO(text, newline=None))
     heading = lines[0].strip() if lines and "@" not in lines[0] and not lines[0].startswith("#") else ""
     cells = _column(heading, lines) if heading else [(n, line.strip().strip(",;")) for n, line in enumerate(lines, 1)]
-    found = []
+    found: list[Address] = []
     for number, cell in cells:
         try:
             found += map(parse_address, [] if cell.startswith("#") else split_addresses(cell))

@@ -1,0 +1,1 @@
+"""Goes through a setup, and says for each fault what to change."""
