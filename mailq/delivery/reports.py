@@ -17,7 +17,7 @@ MAX_PARTS = 1000
 MAX_FIELD = 2000
 
 _STATUS_TYPES = ("message/delivery-status", "message/global-delivery-status")
-_RETURNED_TYPES = ("message/rfc822", "text/rfc822-headers", "message/rfc822-headers", "message/global")
+_RETURNED_TYPES = ("message/rfc822", "text/rfc822-headers", "message/global", "message/global-headers")
 _FIELD = re.compile(r"([A-Za-z][A-Za-z0-9-]{0,60}) ?:(.*)")
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,460}>")
 _STATUS = re.compile(r"[245]\.[0-9]{1,3}\.[0-9]{1,3}")
@@ -84,7 +84,7 @@ def read_report(data: bytes, unwrap: bool = True) -> Report:
         raise InvalidMail("it has no headers, so it is not a mail")
 
     def first(*types: str) -> str | None:
-        return next((part.text() for kind, part in parts if kind.startswith(types)), None)
+        return next((part.text() for kind, part in parts if kind in types), None)
 
     returned = dict(next(_blocks(first(*_RETURNED_TYPES) or ""), ()))
     ids = _MESSAGE_ID.findall(returned.get("message-id", "")) or _MESSAGE_ID.findall(top.get("in-reply-to", ""))
