@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+to_thread: Callable[..., Awaitable[Any]] | None = None  # a host's own way to run blocking code
 
 
 async def off_loop(enqueue: Callable[..., T], *arguments: Any, **options: Any) -> T:
     import asyncio
 
     if (connection := options.get("connection")) is None:
-        return await asyncio.to_thread(enqueue, *arguments, **options)
+        result: T = await (to_thread or asyncio.to_thread)(enqueue, *arguments, **options)
+        return result
 
     from mailq.stores.sql.bridge import Bridge
     from mailq.stores.sql.callers import packages

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import IO
+from typing import IO, NamedTuple
 
 import msgspec
 
 from mailq.errors import StoreError
 from mailq.jobs.options import Placement
 from mailq.jobs.record import Record
-from mailq.jobs.store import Store
+from mailq.jobs.store import Query, Store
 
 BATCH_JOBS = 500
 BATCH_BYTES = 8 << 20
@@ -30,6 +30,12 @@ class Draft(msgspec.Struct, frozen=True):
     tags: tuple[str, ...] = ()
     blobs: Mapping[str, bytes] = {}
     essence: Callable[[], bytes] | None = None  # what a true repeat has in common, if not the whole payload
+
+
+class AfterCommit(NamedTuple):
+    """In place of a connection: the jobs are checked now, and written when `register` calls back, if ever."""
+
+    register: Callable[[Callable[[], object]], None]
 
 
 def enqueue(
@@ -51,12 +57,36 @@ def enqueue(
             size += len(record.payload or b"")
             for hash, data in held.items():
                 size += shelf.put(hash, data)
+        if isinstance(connection, AfterCommit):
+            ids = [_foreseen_id(store, record) for some in _unpack(shelf, batches, batch) for record in some]
+            connection.register(lambda: _write(store, shelf, batches, batch, None))
+            return ids
+    except BaseException:
+        shelf.close()
+        raise
+    return _write(store, shelf, batches, batch, connection)
+
+
+def _write(store: Store, shelf: _Shelf, batches: list[str], last: list[Record], connection: object) -> list[str]:
+    try:
         ids = []
-        for name in batches:
-            ids += store.add(msgspec.msgpack.decode(shelf[name], type=list[Record]), shelf, connection)
-        return ids + store.add(batch, shelf, connection) if batch else ids
+        for batch in _unpack(shelf, batches, last):
+            ids += store.add(batch, shelf, connection)
+        return ids
     finally:
         shelf.close()
+
+
+def _unpack(shelf: _Shelf, batches: list[str], last: list[Record]) -> Iterator[list[Record]]:
+    for name in batches:
+        yield msgspec.msgpack.decode(shelf[name], type=list[Record])
+    if last:
+        yield last
+
+
+def _foreseen_id(store: Store, record: Record) -> str:
+    holders = store.find(Query(key=record.key, limit=1)) if record.key else []
+    return holders[0].id if holders else record.id
 
 
 def _record(draft: Draft, at: Placement, bulk: bool) -> tuple[Record, Mapping[str, bytes]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from mailq.errors import StoreError
 from mailq.stores.sql import schema
 from mailq.stores.sql.address import Address, parse_address
-from mailq.stores.sql.database import Names, Row
+from mailq.stores.sql.database import Names, Row, Session
 from mailq.stores.sql.dialects import MYSQL
 from mailq.stores.sql.mysql_link import MysqlLink, arguments
 from mailq.stores.sql.script import Script, is_constant
@@ -18,6 +18,8 @@ from mailq.stores.sql.store import SqlStore
 
 if TYPE_CHECKING:
     from mailq.stores.sql.callers import Caller
+
+_TABLE_IS_NEWER = 1412
 
 
 def open_mysql(url: str) -> SqlStore:
@@ -97,7 +99,16 @@ class Mysql(Server):
             log.info("created the store %s", self.where)
         link.send(f"DO RELEASE_LOCK({lock})")
 
-    def is_open(self, caller: Caller) -> bool:
+    def enter(self, caller: Caller) -> Session | None:
+        def send(sql: str) -> tuple[list[Row], int]:
+            try:
+                return caller.execute(sql)
+            except StoreError as error:
+                # On first use the tables are newer than the caller's snapshot, which may write but not read them.
+                if "FROM mailq_blobs" in sql and error.__cause__ and _TABLE_IS_NEWER in error.__cause__.args:
+                    return [], 0
+                raise
+
         # The one test that every driver and both servers support: outside a transaction, a savepoint is forgotten.
         caller.execute("SAVEPOINT mailq")
         try:
@@ -105,8 +116,8 @@ class Mysql(Server):
         except StoreError as error:
             if "mailq" not in str(error):
                 raise
-            return False
-        return True
+            return None
+        return self.script(send, hold=False)
 
     def wait(self, seconds: float) -> None:
         self._bell.wait(seconds)

@@ -27,7 +27,7 @@ _ALIASES = {
     "ssl_check_hostname": "ssl_verify_identity",
 }
 _OPTIONS = ["unix_socket", "ssl_mode", "ssl_ca", "ssl_capath", "ssl_cert", "ssl_key", "ssl_key_password"]
-_OPTIONS += ["ssl_verify_cert", "ssl_verify_identity", "ssl_disabled"]
+_OPTIONS += ["ssl_verify_cert", "ssl_verify_identity", "ssl_disabled", "read_default_file", "read_default_group"]
 _SSL_MODES = {
     **dict.fromkeys(("disabled", "disable", "false", "0"), "disabled"),
     **dict.fromkeys(("preferred", "prefer"), "preferred"),
@@ -43,13 +43,15 @@ def arguments(address: Address) -> dict[str, Any]:
     options = {_ALIASES.get(name, name): value for name, value in address.options.items()}
     for name in options.keys() - _OPTIONS:
         raise unknown_option(name, _OPTIONS)
-    if not address.database or len(address.hosts) > 1:
+    if not (address.database or "read_default_file" in options) or len(address.hosts) > 1:
         raise ConfigError("QUEUE_URL must name one host and a database: mysql://user:password@host/database")
     host, port = address.hosts[0]
     return _tls(options) | {
         "host": host,
         "port": int(port or 0),
         "unix_socket": options.get("unix_socket") or (host if host.startswith("/") else None),
+        "read_default_file": options.get("read_default_file"),
+        "read_default_group": options.get("read_default_group"),
         "user": address.user,
         "password": address.password.encode(),  # PyMySQL would take a string for Latin-1
         "database": address.database,

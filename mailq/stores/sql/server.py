@@ -86,8 +86,9 @@ class Server:
         """Under a lock, and only if they are still missing then."""
         raise NotImplementedError
 
-    def is_open(self, caller: Caller) -> bool:
-        return caller.mode() != "autocommit"
+    def enter(self, caller: Caller) -> Session | None:
+        """`join`, for a caller that is known to be on this database."""
+        return None if caller.mode() == "autocommit" else self.script(caller.execute, hold=False)
 
     @property
     def where(self) -> str:
@@ -128,7 +129,7 @@ class Server:
         if theirs != self._identity and theirs != self._identify():  # which changes when the server restarts
             twin = " on another server or in another schema" if theirs[0] == self._identity[0] else ""
             raise caller.elsewhere(f"the database {theirs[0]}{twin}", self.where)
-        return self.script(caller.execute, hold=False) if self.is_open(caller) else None
+        return self.enter(caller)
 
     def sync(self) -> None:
         """Nothing to do: the server itself flushes within a second what a commit did not wait for."""
