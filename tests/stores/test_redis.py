@@ -159,6 +159,7 @@ def test_a_wrong_password_and_a_frozen_or_dead_server_are_errors_without_the_pas
         ("redis://127.0.0.1:1?prefx=a", "prefx is not an option"),
         ("redis://127.0.0.1:1?prefix=a}b", "prefix"),
         ("redis://127.0.0.1:1?ssl_ca_certs=ca.pem", "rediss://"),
+        ("rediss://127.0.0.1:1?ssl_ca_certs=ca.pem", "absolute"),
     ],
 )
 def test_a_wrong_url_is_explained(connect, url, words):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, field
 from ipaddress import ip_address
@@ -44,6 +45,10 @@ def parse(url: str) -> Address:
     files = {name: options[name] for name in _FILES if name in options}
     if files and not tls:
         raise ConfigError(f"QUEUE_URL has {min(files)}, so it must start with rediss://")
+    if not all(map(os.path.isabs, files.values())):
+        raise ConfigError(
+            "the ssl_ files in QUEUE_URL need absolute paths: app and worker may start in different folders"
+        )
     if parts.password and not (tls or _is_loopback(host) or options.get("allow_cleartext_password") == "true"):
         raise ConfigError(
             "QUEUE_URL would send Redis's password over the network in clear. Use rediss:// or, on a private"
