@@ -1,6 +1,7 @@
 """What is particular to the file store: people can read it and meddle with it."""
 
 import json
+import logging
 import os
 import random
 import shutil
@@ -25,7 +26,8 @@ def store_url(files_url, site):
 
 
 @pytest.fixture
-def root(tmp_path):
+def root(tmp_path, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("mailq"), "propagate", True)  # for caplog
     return tmp_path / "queue"
 
 
