@@ -193,12 +193,12 @@ class Mail:
 
     def as_bytes(self) -> bytes:
         """The message as it would be sent."""
-        from mailq.message.mime import compose, encode_file
+        from mailq.message.mime import encode_file
 
-        _, message, _, blobs = self._seal(current())
-        return b"".join(
-            compose(message, {file: encode_file(message, file, blobs[file.hash]) for file in message.files()})
-        )
+        app = current()
+        _, message, _, blobs = self._seal(app)
+        parts = {file: encode_file(message, file, blobs[file.hash]) for file in message.files()}
+        return b"".join(app.as_sent(message, parts))
 
     def _start_sending(self) -> Future[Receipt]:
         app = current()

@@ -37,6 +37,8 @@ def seal(app: App, message: Message, blobs: Mapping[str, bytes]) -> Sealed:
     room = app.settings.mail_max_size - sum([file.size for file in message.files()])
     if sum([len(body.content) for body in message.bodies]) > room:
         raise too_large()
+    if message.via:
+        app.check_relay(message.via)
     job_id = new_id()
     message_id = message.message_id or f"<{job_id}@{sender.email.rpartition('@')[2]}>"
     message = replace(message, version=VERSION, from_=sender, message_id=message_id)

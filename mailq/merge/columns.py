@@ -20,12 +20,14 @@ _ADDRESS_NAMES = [
     re.compile(r"address"),
 ]
 _NOT_IN_A_NAME = re.compile(r"[\W_]+")
+_LIKE_AN_ADDRESS = re.compile(r"\S@\S")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 class Header(NamedTuple):
     position: int  # among the rows that were searched
     titles: Sequence[str]
+    has_addresses: bool = False
 
 
 @lru_cache(maxsize=4096)
@@ -47,16 +49,19 @@ def variables(titles: Sequence[str]) -> dict[str, int]:
 
 
 def find_header(rows: Iterable[Sequence[str]], to_column: str | None) -> Header | None:
-    """The fullest row above the addresses that names an address column. A title may mention mail too."""
-    best, width = None, 0
+    """The fullest row that names an address column, and has the first address below it. A title may mention mail too."""
+    found: list[tuple[Header, list[int]]] = []
     for position, cells in enumerate(rows):
-        filled = sum(map(bool, cells))
-        if any("@" in cell for cell in cells):
-            if best and filled >= width:
-                break
-        elif filled >= width and _candidates(cells, to_column):
-            best, width = Header(position, cells), filled
-    return best
+        addresses = {index for index, cell in enumerate(cells) if _LIKE_AN_ADDRESS.search(cell)}
+        if above := [header for header, columns in found if addresses.intersection(columns)]:
+            return _fullest(above)._replace(has_addresses=True)
+        if not addresses and (columns := _candidates(cells, to_column)):
+            found.append((Header(position, cells), columns))
+    return _fullest([header for header, _ in found]) if found else None
+
+
+def _fullest(headers: list[Header]) -> Header:
+    return max(headers, key=lambda header: sum(map(bool, header.titles)))
 
 
 def address_column(titles: Sequence[str], to_column: str | None) -> int:

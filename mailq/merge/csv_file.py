@@ -23,13 +23,13 @@ def read_csv(path: Path, to_column: str | None, encoding: str) -> Iterator[Row]:
     return read_grid(_cells(chain(top, lines), separator), to_column)
 
 
-def _fitness(top: list[str], separator: str, to_column: str | None) -> tuple[bool, int]:
+def _fitness(top: list[str], separator: str, to_column: str | None) -> tuple[int, int]:
     """The separator is the one that gives the widest header. csv.Sniffer is misled by titles and decimal commas."""
     rows: list[list[str]] = []
     with suppress(csv.Error):
         rows.extend(map(trimmed, csv.reader(top, delimiter=separator, skipinitialspace=True)))
     header = find_header(rows, to_column)
-    return (True, len(header.titles)) if header else (False, max(map(len, rows), default=0))
+    return (1 + header.has_addresses, len(header.titles)) if header else (0, max(map(len, rows), default=0))
 
 
 def _cells(lines: Iterable[str], separator: str) -> Iterator[Cells]:

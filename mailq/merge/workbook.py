@@ -36,7 +36,7 @@ def read_workbook(path: Path, to_column: str | None, sheet: str | None) -> Itera
                 names = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
             elif not (names := [name for name in book.sheet_names if name.lower() == sheet.lower()]):
                 raise InvalidMail(f"--sheet: there is no {sheet!r} among {', '.join(map(repr, book.sheet_names))}")
-            sheets = [book.get_sheet_by_name(name) for name in names]
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InvalidMail(f"it is not a readable workbook ({error}); save it as .xlsx, without a password") from None
     tops = [(one, [trimmed(cells) for _, cells in islice(_cells(one), HEADER_WITHIN)]) for one in sheets]

@@ -24,9 +24,9 @@ _REFERENCE = re.compile(
     rf"""<!--(?!\[if|<!|>)(?:(?!<!--).)*?-->
     | (?P<link><link\s[^<>]*>)
     | @import\s+(?:url\(\s*)?["']?(?P<css>{_LOCAL}[^"'()\s;]{{1,300}}\.css)["']?\s*\)?\s*;
-    | (?<![\w-])(?:src|background)\s*=\s*["']?(?P<attribute>{_PICTURE})(?=["'\s>])
+    | (?<![\w?&;/.-])(?:src|background)\s*=\s*["']?(?P<attribute>{_PICTURE})(?=["'\s>])
     | \burl\(\s*["']?(?P<url>{_PICTURE})(?=["']?\s*\))
-    | !\[[^\[\]\n]*\]\((?P<markdown>{_PICTURE})(?=[\s)])""",
+    | \]\((?P<markdown>{_PICTURE})(?=[\s)])""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 _ATTRIBUTE = re.compile(r"""([\w-]+)\s*=\s*("[^"]*"|'[^']*'|[^\s>]+)""")

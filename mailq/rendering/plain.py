@@ -71,7 +71,9 @@ def _row(node: LexborNode) -> str:
     cells = [_inside(cell) for cell in node.iter()]
     if len(cells) > 1:
         texts = [cell.strip().strip(_MARKS + " \n\t") for cell in cells]
-        line = " | ".join(filter(None, texts))
+        line = (
+            " | ".join(texts).removeprefix(" | ").removesuffix(" | ") if sum(map(bool, texts)) > 1 else "".join(texts)
+        )
         if _PARAGRAPH not in line:  # else the cells are columns of a layout, to be read one after the other
             return _LINE + (_GAP.sub(" ", line) if _BREAK in line or _LINE in line else line) + _LINE
     return _LINE + _PARAGRAPH.join(cells) + _LINE

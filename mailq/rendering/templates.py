@@ -6,6 +6,7 @@ import html as html_entities
 import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -108,17 +109,17 @@ class Templates:
                 self._in_layout({**blocks, "content": content}, context.get_all()),
             )
         else:
-            html, subject = _run(template, context), _block(context, "subject")
+            html, subject = _run(template, context).lstrip("\n"), _block(context, "subject")
         return _ENTITY.sub(lambda match: html_entities.unescape(match[0]), subject), html
 
     def _in_layout(self, blocks: Mapping[str, str], values: Values) -> str:
-        def constant(text: str) -> Callable[[Context], Iterator[str]]:
-            return lambda _: iter([text])
+        def constant(text: str, _: Context) -> Iterator[str]:
+            yield text
 
         layout = self._markup.get_template(LAYOUT)
         context = _context(layout, values)
         for name, text in blocks.items():
-            context.blocks.setdefault(name, []).insert(0, constant(text))
+            context.blocks.setdefault(name, []).insert(0, partial(constant, text))
         return _run(layout, context)
 
     def _finish(self, subject: str, html: str | None, text: str | None) -> Rendered:

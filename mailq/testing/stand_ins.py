@@ -22,7 +22,7 @@ from mailq.stores import open_store
 from mailq.testing.caught import CaughtJob, CaughtMail
 
 # Only the settings that shape a mail or a job carry over. The rest could reach out, or need secrets that CI lacks.
-_KEPT = ("mail_from_", "mail_templates", "mail_max_size", "mail_backoff", "mail_relays")
+_KEPT = ("mail_from_", "mail_templates", "mail_max_size", "mail_backoff")
 _KEPT_FOR_JOBS = ("queue_default_max_attempts", "queue_backoff", "queue_timeout", "queue_app")
 
 
@@ -81,7 +81,8 @@ class CatchingStore:
 
 
 def stand_in(folder: Path, changes: Mapping[str, Any]) -> tuple[App, CatchingStore, CatchingDriver]:
-    cleared = {key: None for key in KEYS if not key.startswith(_KEPT + _KEPT_FOR_JOBS)}
+    cleared: dict[str, Any] = {key: None for key in KEYS if not key.startswith(_KEPT + _KEPT_FOR_JOBS)}
+    cleared["mail_relay_lookup"] = lambda name: {"mail_driver": "log"}  # so that .via() finds any relay
     url = f"sqlite:///{quote(str(folder))}/outbox.sqlite3"
     settings = settings_with(**{**cleared, **changes, "queue_driver": None, "queue_url": url, "mail_driver": "log"})
     if not settings.mail_from_address:

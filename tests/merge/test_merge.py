@@ -1,0 +1,135 @@
+import os
+import pty
+import subprocess
+
+import pytest
+from click.testing import CliRunner
+
+from mailq import Queue
+from mailq.cli import cli
+from mailq.testing import capture
+
+PEOPLE = (
+    "First Name,Email,Invoice No,Boss\nAnn <A>,ann@example.org,1,\nBo,bo@example.org,2,x@example.org; y@example.org\n"
+)
+
+
+@pytest.fixture(autouse=True)
+def files(site):
+    site.write("templates/bill.md", "{% block subject %}Invoice {{ invoice_no }}{% endblock %}\nHi {{ first_name }}")
+    site.write("people.csv", PEOPLE)
+    for number in (1, 2):
+        site.write(f"pdf/{number}.pdf", f"PDF {number}")
+
+
+@pytest.fixture
+def outbox():
+    with capture() as outbox:
+        yield outbox
+
+
+def merge(*arguments, status=0):
+    result = CliRunner().invoke(cli, ["merge", "people.csv", "--template", "bill", *arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def test_each_row_arrives_once_however_often_it_is_run(site, smtp):
+    command = ["merge", "people.csv", "--template", "bill", "--attach", "pdf/{{ invoice_no }}.pdf"]
+    assert site.run(*command).stdout == "Queued 2 mails.\n"
+    assert Queue.work_all() == 2
+    assert site.run(*command).stdout.startswith("Queued 0 mails. Left out 2 already queued")
+    assert Queue.work_all() == 0
+    arrived = {one.recipients[0]: next(one.message.iter_attachments()).get_content() for one in smtp.arrivals}
+    assert arrived == {"ann@example.org": b"PDF 1", "bo@example.org": b"PDF 2"}
+
+
+def test_options_take_variables(site, outbox):
+    site.write("shared.json", '{"month": "March"}')
+    site.write("terms.txt", "Terms")
+    merge("--subject", "{{ month }}: {{ first_name }}", "--cc", "{{ boss }}", "--bcc", "audit@example.org",
+          "--data", "shared.json", "--attach", "terms.txt", "--queue", "bulk", "--priority", "-5")  # fmt: skip
+    ann = outbox.assert_queued("ann@example.org", subject="March: Ann <A>", attachment="terms.txt")
+    assert (ann.text, ann.cc, ann.bcc) == ("Hi Ann <A>\n", [], ["audit@example.org"])
+    assert (ann.job.queue, ann.job.priority) == ("bulk", -5)
+    assert outbox.assert_queued("bo@example.org").cc == ["x@example.org", "y@example.org"]
+
+
+def test_only_what_differs_is_queued_again_unless_asked(site, outbox):
+    merge()
+    site.write("people.csv", PEOPLE.replace("Bo,", "Bob,") + "Cy,cy@example.org,3,\n" * 2)
+    assert "Queued 2 mails. Left out 2" in merge()
+    assert "Queued 3 mails. Left out 1" in merge("--again")
+    outbox.assert_queued("ann@example.org", times=2)
+
+
+def test_one_bad_row_stops_all_and_each_is_named(site, outbox):
+    site.write("people.csv", PEOPLE + "Cy,cy@,3,\n\nDi,,4,\nEd,,5,\nFi,,6,\n")
+    output = merge(status=2)
+    assert "row 4: 'cy@' is not a valid address" in output and "rows 6-8: it has no address" in output
+    assert "nothing was queued: 4 bad rows of 6" in output
+    outbox.assert_no_mail()
+    output = merge("--skip-invalid")
+    assert "row 4:" in output and "Queued 2 mails. Skipped 4 bad rows." in output
+    outbox.assert_queued(times=2)
+
+
+def test_a_bad_row_after_many_batches_still_stops_all(site, outbox):
+    site.write("templates/bill.txt", "x")
+    site.write("people.csv", "Email\n" + "".join(f"u{n}@example.org\n" for n in range(1200)) + "oops\n")
+    assert "row 1202" in merge("--template", "templates/bill.txt", "--subject", "S", status=2)
+    assert Queue.pending_count() == 0
+
+
+def test_a_mail_that_is_too_large_is_a_bad_row(site):
+    site.write("people.csv", PEOPLE.replace("Bo,", "B" * 30_000 + ","))
+    with capture(mail_max_size=20_000):
+        assert "row 3: the mail is larger" in merge("--skip-invalid")
+        assert Queue.pending_count() == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--subject", "{{ surname }}", "--skip-invalid"], "rows 2, 3: --subject: 'surname' is undefined; the columns"),
+        (["--subject", "{{ oops"], "mailq: --subject: unexpected end"),
+        (["--template", "bil"], "mailq: no template 'bil'"),
+        (["--template", "plain"], "the mail has no subject"),
+        (["--cc", "nobody"], "mailq: 'nobody' is not a valid address"),
+        (["--attach", "{{ invoice_no }}"], "start with a folder"),
+        (["--to-column", "Phone"], "there is no column 'Phone'"),
+    ],
+)
+def test_mistakes_are_explained(site, outbox, arguments, words):
+    site.write("templates/plain.txt", "Hi")
+    assert words in merge(*arguments, status=2)
+    outbox.assert_no_mail()
+
+
+@pytest.mark.parametrize("cell", ["../secret.pdf", "../.env", "link.pdf", ".hidden", "gone.pdf", "", "x" * 500])
+def test_a_row_cannot_attach_what_is_outside_the_folder(site, outbox, cell):
+    (site.home / "pdf/link.pdf").symlink_to(site.write("secret.pdf", "secret"))
+    site.write("pdf/.hidden", "secret")
+    site.write("people.csv", PEOPLE.replace(",1,", f",{cell},").replace(",2,", ",2.pdf,"))
+    output = merge("--attach", "pdf/{{ invoice_no }}", status=2)
+    assert "row 2: --attach" in output and "1 bad row of 2" in output
+
+
+def test_a_cell_is_never_run_as_a_template(site, outbox):
+    site.write("people.csv", PEOPLE.replace("Bo,", "{{ 6 * 7 }},"))
+    merge("--subject", "{{ first_name }}")
+    outbox.assert_queued(subject="{{ 6 * 7 }}", containing="Hi {{ 6 * 7 }}")
+
+
+def test_a_dry_run_shows_the_first_mail_and_makes_no_store(site):
+    output = merge("--dry-run")
+    assert "To: ann@example.org\nSubject: Invoice 1\n\nHi Ann <A>\n" in output and "2 mails ready" in output
+    assert not list(site.home.glob("mailq.sqlite3*"))
+
+
+def test_a_terminal_gets_a_progress_bar(site):
+    ours, theirs = pty.openpty()
+    site.run("merge", "people.csv", "--template", "bill", capture_output=False, stdout=subprocess.PIPE, stderr=theirs)
+    shown = os.read(ours, 10_000)
+    os.close(ours), os.close(theirs)
+    assert b"2/2" in shown

@@ -1,0 +1,29 @@
+import pytest
+
+from mailq import Mail, rendering
+from mailq.testing import CaughtMail
+
+
+@pytest.fixture(autouse=True)
+def no_filters_left_behind():
+    yield
+    rendering._filters.clear()
+    rendering._globals.clear()
+    rendering.templates_in.cache_clear()
+
+
+@pytest.fixture
+def read():
+    """A mail as it is read back from its bytes."""
+    return lambda mail: CaughtMail(mail.to("ann@example.org").as_bytes(), ["ann@example.org"])
+
+
+@pytest.fixture
+def render(site, read):
+    """Writes the file and returns the mail that it makes."""
+
+    def render(file, source, /, **variables):
+        site.write(f"templates/{file}", source)
+        return read(Mail.template(file.rpartition(".")[0], **variables))
+
+    return render

@@ -1,0 +1,64 @@
+import pytest
+
+from mailq import Mail
+from mailq.app import current
+from mailq.content import templates_of
+from tests.support.programs import need
+
+LEAST = {
+    "notification": {"title": "T", "message": "M"},
+    "password-reset": {"url": "https://example.com/r"},
+    "receipt": {"number": 1, "items": [{"description": "Tea", "amount": "$4"}], "total": "$4"},
+    "verify-email": {"url": "https://example.com/v"},
+    "welcome": {"name": "Ann"},
+}
+
+
+def test_these_are_the_built_in_ones():
+    assert templates_of(current()).names() == list(LEAST)
+
+
+@pytest.mark.parametrize("name", LEAST)
+def test_each_renders_with_its_sample_and_with_the_least(read, name):
+    for values in (templates_of(current()).sample(name), LEAST[name]):
+        mail = read(Mail.template(name, values))
+        assert mail.subject and values.get("url", "") in mail.text
+        assert "prefers-color-scheme" in mail.html and "display:none" in mail.html
+        assert "\u034f" not in mail.text and len(mail.html) < 15_000
+
+
+def test_the_brand_is_the_sender_s_name(site, read):
+    site.set(MAIL_FROM_NAME="Tools & Co")
+    assert read(Mail.template("welcome", name="Ann")).subject == "Welcome to Tools & Co, Ann"
+
+
+def test_a_web_site_s_layout_in_the_same_folder_is_not_used(site, read):
+    site.write("templates/layout.html", "{{ url_for('static') }}")
+    assert "Welcome, Ann" in read(Mail.template("welcome", name="Ann")).html
+
+
+def test_the_layout_can_be_changed_for_all_of_them(site, read):
+    site.write("templates/mailq/layout.html", '{% extends "mailq/layout.html" %}{% block footer %}Ours{% endblock %}')
+    assert read(Mail.template("welcome", name="Ann")).text.endswith("\nOurs\n")
+    assert read(Mail.markdown("Hi")).text == "Hi\n\nOurs\n"
+
+
+def test_the_table_macro(render):
+    source = '{% import "macros.html" as ui %}{{ ui.table(rows, ["Item", "Price"], ["Total", 4], right=1) }}'
+    assert render("a.html", source, rows=[("<Tea>", 4)]).text == "Item | Price\n<Tea> | 4\nTotal | 4\n"
+
+
+def test_in_a_browser_they_fit_a_phone_and_follow_dark_mode():
+    from playwright.sync_api import sync_playwright
+
+    templates = templates_of(current())
+    long = {"name": "W" * 80, "url": "https://example.com/" + "a" * 300}
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=need("chromium")).new_page()
+        page.set_viewport_size({"width": 320, "height": 700})
+        for name in LEAST:
+            page.set_content(templates.render(name, templates.sample(name) | long).html)
+            assert page.evaluate("document.documentElement.scrollWidth") <= 320, name
+        for scheme, colour in (("light", "rgb(255, 255, 255)"), ("dark", "rgb(25, 28, 36)")):
+            page.emulate_media(color_scheme=scheme)
+            assert page.evaluate("getComputedStyle(document.querySelector('.card')).backgroundColor") == colour

@@ -1,0 +1,43 @@
+import pytest
+
+from mailq import TemplateError
+from mailq.rendering.plain import text_from_html
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<h1>A</h1>\n<p>b\n  <b>c</b>, d&nbsp;&amp; e</p><div>f</div><div>g</div>", "A\n\nb c, d & e\n\nf\ng"),
+        ("a<br>b<br> <br>c<hr>d", "a\nb\n\nc\n\n---\n\nd"),
+        ('<a href="https://x.example/?a=1&amp;b=2"> Go </a>now', "Go (https://x.example/?a=1&b=2) now"),
+        ('<a href="https://x.example/">https://x.example</a>', "https://x.example"),
+        ('<a href="mailto:a@x.example">a@x.example</a> <a href="#top">Top</a>', "a@x.example Top"),
+        (
+            '<a href="https://x.example"><img alt="Shop"></a><a href="https://y.example"><img></a>',
+            "Shop (https://x.example)",
+        ),
+        ('<a href="https://x.example"><table><tr><td>Go</td></tr></table></a>', "Go (https://x.example)"),
+        ("<ul><li>a<ol start=9><li>b<br>c<li>d</ol><li><p>e</p></ul>", "- a\n  9. b\n     c\n  10. d\n- e"),
+        ("<table><tr><th>A<th>B<tr><td>1<td><div>2</div></table>", "A | B\n1 | 2"),
+        ("<table><tr><td><p>Tea</p><td><p>$4</p></table>", "Tea | $4"),
+        ("<table><tr><td>1<td><td>3</table>", "1 | | 3"),
+        ("<table><tr><td>&nbsp;<td><h2>A</h2><p>b</p><td><p>c</p></table>", "A\n\nb\n\nc"),
+        ("<blockquote><p>a</p><p>b</p></blockquote>", "> a\n>\n> b"),
+        ("<pre>a\n  b\n\n\tc</pre>", "a\n  b\n\n    c"),
+        (
+            '<title>t</title><style>s</style><p style="DISPLAY: none"><i hidden>x</i></p><!-- c --><script>y</script>a',
+            "a",
+        ),
+    ],
+)
+def test_html_reads_as_text(html, text):
+    assert text_from_html(html) == text + "\n"
+
+
+def test_what_a_class_hides_is_left_out(render):
+    assert render("a.html", "<style>.pre { display: none }</style><p class=pre>Hidden</p>Shown").text == "Shown\n"
+
+
+def test_endless_nesting_is_refused(render):
+    with pytest.raises(TemplateError, match="nested too deeply"):
+        render("a.html", "<style>p{top:0}</style>{{ x | safe }}", x="<div>" * 3000)
