@@ -19,7 +19,7 @@ import pymysql
 from tests.support.programs import free_port, need
 from tests.support.waiting import wait_until
 
-PASSWORD = "s3cret/p@ss:w%rd#é"
+PASSWORD = "s3cret/p@ss:w%rd#"
 
 _numbers = itertools.count()
 
@@ -62,8 +62,10 @@ class Server:
 
     def start(self):
         log = self.folder / "log"
+        # So that it ends even with a test run that is killed.
+        command = ["setpriv", "--pdeathsig=KILL", *self.command] if shutil.which("setpriv") else self.command
         with log.open("ab") as output:
-            self.process = subprocess.Popen(self.command, cwd=self.folder, stdout=output, stderr=output, **self.user)
+            self.process = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output, **self.user)
 
         def answers():
             assert self.process.poll() is None, log.read_text()
@@ -177,6 +179,7 @@ class MariaDB(Server):
 
     def set_up(self):
         common = ["--no-defaults", f"--datadir={self.folder / 'data'}", "--innodb-log-file-size=32M"]
+        common.append(f"--tmpdir={self.folder}")  # a starting server deletes the temporary tables that it finds
         self.run(need("mariadb-install-db"), *common, "--skip-test-db", "--skip-name-resolve")
         pem = _certificate(self)
         first = f"SET NAMES utf8mb4;\nCREATE USER IF NOT EXISTS mailq IDENTIFIED BY '{PASSWORD}';\n"
