@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
@@ -13,7 +14,7 @@ from mailq.delivery.suppression import lift, suppress
 from mailq.errors import InvalidJob, InvalidMail
 from mailq.jobs import pauses, policy
 from mailq.jobs.operations import delete, edit
-from mailq.jobs.record import STATES
+from mailq.jobs.record import PENDING, STATES, id_at
 from mailq.jobs.store import Query, Store
 from mailq.message.address import split_addresses
 
@@ -24,7 +25,12 @@ def _chosen(visit: Visit) -> Query:
         return Query(ids=[visit["id"]])
     if not (states := [state for state in STATES if state == visit["state"]]):
         raise HTTPException(400, "Name a job, or a state.")
-    return Query(states=states, queue=visit["queue"] or None)
+    query = Query(states=states, queue=visit["queue"] or None)
+    if not (visit["seen"].isdecimal() and len(visit["seen"]) < 15):
+        return query
+    # What came while the question was open was not part of the answer.
+    end = int(visit["seen"]) + 1
+    return replace(query, before=id_at(end)) if visit["state"] in PENDING else replace(query, ended_before=end)
 
 
 def _pause(store: Store, visit: Visit) -> int:

@@ -70,7 +70,8 @@ class _Collector:
             pause.add_metric([queue], bool(paused & {queue, ALL}))
         yield from (jobs, wait, pause)
         yield Gauge("mailq_workers", "Workers that are alive.", len(workers(store)))
-        yield Gauge("mailq_relays_paused", "Relays on which sending is paused.", len(troubles(store)))
+        relays = sum(trouble.paused for trouble in troubles(store).values())
+        yield Gauge("mailq_relays_paused", "Relays on which sending is paused.", relays)
 
 
 @contextmanager

@@ -65,9 +65,11 @@ class Overview:
 
     def _problems(self) -> Iterator[Finding]:
         for name, trouble in self.troubles.items():
-            title = "Sending is paused" + (f" on relay {name}" if name != "default" else "")
+            title = "Sending is paused" if trouble.paused else "Some mail is held up"
+            title += f" on relay {name}" if name != "default" else ""
             lasted = span(max(self.now - trouble.since, 0))
-            yield Finding("bad", title, f"For {lasted}, and no attempts are used meanwhile: {trouble.reason}")
+            detail = f"For {lasted}, and no attempts are used meanwhile: {trouble.reason}"
+            yield Finding("bad" if trouble.paused else "warn", title, detail)
         if not self.attended:
             tone: Literal["warn", "bad"] = "warn" if self.wait is None else "bad"
             yield Finding(tone, "No worker is running", "Nothing goes out until one runs. Start it with: mailq worker")

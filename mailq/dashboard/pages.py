@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 import msgspec
@@ -13,14 +14,15 @@ from mailq.app import current
 from mailq.dashboard import monitor
 from mailq.dashboard.actions import act, notice
 from mailq.dashboard.letter import Letter, stored_letter
+from mailq.dashboard.lines import fates, line, recipients
 from mailq.dashboard.overview import survey
 from mailq.dashboard.reader import MAX_SHOWN, letter_pages, reading
-from mailq.dashboard.search import PAGE, RECENT, browse, newest, recipients, search
+from mailq.dashboard.search import PAGE, RECENT, browse, newest, search
 from mailq.dashboard.site import Door, Page, site
 from mailq.dashboard.tally import Tally, total
 from mailq.dashboard.visit import Visit
 from mailq.delivery.draft import JOB_NAME
-from mailq.delivery.progress import Recipient, load_progress
+from mailq.delivery.progress import load_progress
 from mailq.delivery.suppression import look_up, suppressed
 from mailq.errors import InvalidMail
 from mailq.jobs import policy
@@ -29,7 +31,7 @@ from mailq.jobs.record import STATES, Record
 from mailq.jobs.store import Query, Store
 from mailq.message.model import load_message
 
-_tally_of = lru_cache(maxsize=1)(Tally)
+_tally_of: Callable[[Store], Tally] = lru_cache(maxsize=1)(Tally)
 
 
 def dashboard(door: Door) -> Router:
@@ -53,7 +55,8 @@ def _tally(visit: Visit) -> Tally:
 
 
 def _render(visit: Visit, template: str, **values: object) -> Response:
-    common = {"now": current().store.now(), "notice": notice(visit), "recipients": recipients, "MAIL": JOB_NAME}
+    store = current().store
+    common = {"now": store.now(), "notice": notice(visit), "outdated": _tally_of(store).outdated(), "line": line}
     return visit.render(template, **common, **values)
 
 
@@ -83,27 +86,23 @@ def _jobs(visit: Visit) -> Response:
 def _job(visit: Visit) -> Response:
     store = current().store
     record = _record(store, visit["id"], payloads=not visit.refreshing)
-    fates, message_id, content, problem = dict[str, Recipient](), "", None, ""
-    if record.name == JOB_NAME:
-        fates = dict.fromkeys(recipients(record), Recipient("waiting", ""))
-        if record.result:
-            progress = load_progress(record.result)
-            fates, message_id = progress.recipients, progress.message_id
-        try:
-            content = (letter := _letter_of(store, record)) and reading(visit, letter, f"/jobs/{record.id}")
-        except InvalidMail as error:
-            problem = str(error)
+    is_mail, content, problem = record.name == JOB_NAME, None, ""
+    try:
+        content = (letter := _letter_of(store, record)) and reading(visit, letter, f"/jobs/{record.id}")
+    except InvalidMail as error:
+        problem = str(error)
     return _render(
         visit,
         "job",
         job=record,
-        fates=fates,
-        listed=look_up(store, fates) if fates else {},
-        message_id=message_id,
+        is_mail=is_mail,
+        fates=fates(record),
+        listed=look_up(store, recipients(record)),
+        message_id=is_mail and record.result and load_progress(record.result).message_id,
         content=content,
         problem=problem,
-        data=record.name != JOB_NAME and _pretty(payload_of(store, record)),
-        result=record.name != JOB_NAME and _pretty(record.result and record.result.encode()),
+        data=not is_mail and _pretty(payload_of(store, record) or b""),
+        result=not is_mail and _pretty((record.result or "").encode()),
         attempts=policy.history(record),
         can_retry=policy.revived(record, store.now()),
         can_cancel=policy.cancelled(record, store.now()),
@@ -146,9 +145,7 @@ def _letter_of(store: Store, record: Record) -> Letter | None:
     return stored_letter(load_message(payload), store.blob) if payload else None
 
 
-def _pretty(json: bytes | str | None) -> str:
-    if not isinstance(json, bytes):
-        return ""
+def _pretty(json: bytes) -> str:
     if len(json) > MAX_SHOWN:
         return json[:MAX_SHOWN].decode(errors="replace") + f"\n… and {len(json) - MAX_SHOWN:,} more bytes"
     try:

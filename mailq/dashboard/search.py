@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from mailq.dashboard.lines import recipients
 from mailq.delivery.draft import message_id_tag, recipient_tag, subject_tag
 from mailq.errors import InvalidMail
 from mailq.jobs.record import Record
@@ -21,17 +22,12 @@ BY_PREFIX = 100  # matches read for the start of an address, and of a subject
 RECENT = 500  # records in which any part of the text is found
 
 _JOB_ID = re.compile(r"[0-9a-f]{32}")
-_RECIPIENT = recipient_tag("")
 
 
 class Found(NamedTuple):
     records: list[Record]
     older: str | None  # the `before` of the next page
     partial: bool = False  # too many began with the words to list them all
-
-
-def recipients(record: Record) -> list[str]:
-    return [tag.removeprefix(_RECIPIENT) for tag in record.tags if tag.startswith(_RECIPIENT)]
 
 
 def browse(store: Store, query: Query) -> Found:

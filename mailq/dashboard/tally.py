@@ -6,14 +6,14 @@ ones are remembered, and taken again in the background for as long as somebody l
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
-from mailq.errors import StoreError
 from mailq.jobs.record import State
 from mailq.jobs.store import Store
 
@@ -24,7 +24,7 @@ HOURS = 24
 LARGE = 5_000  # records
 SLOW = 0.25  # seconds
 REST = 10  # a large count is not taken again for this many times as long as it took
-TOO_OLD = 30  # seconds past its rest, after which a page waits for a new count
+TOO_OLD = 90  # seconds
 SETTLED = 60  # seconds of rest for an hour that is over, which only a person can change
 
 # Apart, so that a long history does not delay the counts that people watch.
@@ -37,46 +37,30 @@ class Hour(NamedTuple):
     failed: int
 
 
-class _Taken(NamedTuple):
-    counts: Counts
-    at: float
-    rest: float
-
-
 class _Count:
-    def __init__(self, count: Callable[[], Counts], rest: float = 0) -> None:
-        self._count, self._rest = count, rest
-        self._taken: _Taken | None = None
-        self._counting = threading.Lock()
+    def __init__(self, count: Callable[[], Counts], least_rest: float = 0) -> None:
+        self._count, self._least_rest = count, least_rest
+        self._lock = threading.Lock()
+        self.counts: Counts = {}
+        self.at = self.rest = -math.inf
+        self.costly = self.ordered = False
 
-    def read(self, since: float, patient: bool) -> Counts:
-        """Counts taken after `since`. Unless `patient`, ones that are due to be taken again will do."""
-        taken, now = self._taken, monotonic()
-        if taken and taken.rest and taken.at >= since:
-            overdue = now - taken.at - taken.rest
-            if overdue < 0:
-                return taken.counts
-            if not patient and overdue < TOO_OLD:
-                if self._counting.acquire(blocking=False):
-                    threading.Thread(target=self._refresh, name="mailq-count", daemon=True).start()
-                return taken.counts
-        with self._counting:
-            return self._taken.counts if self._taken and self._taken.at > now else self._take()
+    def take(self) -> None:
+        asked = monotonic()
+        with self._lock:
+            if self.at > asked:  # another thread began after this one asked
+                return
+            at = monotonic()
+            self.counts = self._count()
+            cost = monotonic() - at
+            self.costly = cost > SLOW or sum(self.counts.values()) > LARGE
+            self.at, self.rest = at, max(self._least_rest, max(REST * cost, 1) if self.costly else 0)
 
-    def _refresh(self) -> None:
+    def fulfil(self) -> None:
         try:
-            with suppress(StoreError):  # the page's own queries report it
-                self._take()
+            self.take()
         finally:
-            self._counting.release()
-
-    def _take(self) -> Counts:
-        at = monotonic()
-        counts = self._count()
-        cost = monotonic() - at
-        costly = cost > SLOW or sum(counts.values()) > LARGE
-        self._taken = _Taken(counts, at, max(self._rest, max(REST * cost, 1) if costly else 0))
-        return counts
+            self.ordered = False
 
 
 class Tally:
@@ -84,25 +68,41 @@ class Tally:
         self.store = store
         self._states = [_Count(partial(store.counts, states)) for states in _GROUPS]
         self._hours: dict[tuple[int, bool], _Count] = {}
-        self._since = 0.0
+        self._background = ThreadPoolExecutor(1, "mailq-count")  # its errors are left for the page's own queries
+        self._acted = -math.inf
 
     def forget(self) -> None:
-        """After a person's action, whose effect must show at once."""
-        self._since = monotonic()
+        """After a person's action, whose effect must show at once: the next page waits for its counts."""
+        self._acted = monotonic()
 
     def counts(self, patient: bool = False) -> Counts:
-        return {key: n for count in self._states for key, n in count.read(self._since, patient).items()}
+        """Unless `patient`, a large count that is due to be taken again is given as it was."""
+        return {key: n for one in self._states for key, n in self._read(one, patient or not one.costly).items()}
 
     def hours(self) -> list[Hour]:
         """What ended in each of the last hours. The last is the one under way."""
         current = self.store.now() // HOUR * HOUR
         keys = [(current - back * HOUR, back > 0) for back in reversed(range(HOURS))]
         self._hours = hours = {key: self._hours.get(key) or self._hour(*key) for key in keys}
-        counted = {start: count.read(self._since, False) for (start, _), count in hours.items()}
+        small = not any(one.costly for one in self._states)
+        counted = {start: self._read(one, small) for (start, _), one in hours.items()}
         return [Hour(start, total(one, ["done"]), total(one, ["failed"])) for start, one in counted.items()]
+
+    def outdated(self) -> bool:
+        """Whether a count that is being taken again is so old that a page should say so."""
+        return any(one.ordered and monotonic() - one.at > TOO_OLD for one in [*self._states, *self._hours.values()])
 
     def _hour(self, start: int, over: bool) -> _Count:
         return _Count(lambda: self.store.counts(("done", "failed"), (start, start + HOUR)), SETTLED if over else 0)
+
+    def _read(self, count: _Count, wait: bool) -> Counts:
+        due = monotonic() >= count.at + count.rest
+        if (due and wait) or -math.inf < count.at < self._acted:
+            count.take()
+        elif due and not count.ordered:
+            count.ordered = True
+            self._background.submit(count.fulfil)
+        return count.counts
 
 
 def total(counts: Counts, states: Iterable[State], queue: str | None = None) -> int:

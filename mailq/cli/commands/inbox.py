@@ -43,4 +43,6 @@ def _setup(settings: Settings, host: str, port: int) -> dict[str, object]:
         setup["MAIL_DRIVER"] = "smtp"
     if settings.mail_encryption not in (None, "none"):
         setup["MAIL_ENCRYPTION"] = "none"
+    if settings.mail_relays:
+        setup["MAIL_RELAYS"] = ""
     return setup

@@ -53,11 +53,15 @@ async function watch() {
     stale.hidden = !problem;
     stale.textContent = problem && `This page is out of date. ${problem}`;
   }
-  setTimeout(watch, pause);
+  plan();
+}
+
+function plan() {
+  setTimeout(watch, document.querySelector(".outdated") ? 300 : pause); // new counts are on their way
 }
 
 localize(document);
 if (document.querySelector("[data-live]")) {
-  history.replaceState(null, "", here); // so that a reload does not repeat the notice
-  setTimeout(watch, pause);
+  history.replaceState(null, "", here + location.hash); // so that a reload does not repeat the notice
+  plan();
 }

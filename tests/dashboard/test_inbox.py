@@ -1,0 +1,105 @@
+import smtplib
+from email.message import EmailMessage
+
+import httpx
+import pytest
+
+from mailq import Mail
+from mailq.dashboard.access import ThisMachine
+from mailq.dashboard.inbox import mailbox as mailbox_module
+from mailq.dashboard.inbox import pages
+from mailq.dashboard.inbox.mailbox import Mailbox
+from tests.dashboard.servers import served, start_inbox, texts
+
+
+@pytest.fixture
+def mailbox():
+    return Mailbox()
+
+
+@pytest.fixture
+def url(mailbox):
+    with served(pages.inbox(mailbox, ThisMachine(), {})) as url:
+        yield url
+
+
+def test_the_printed_lines_point_mailq_at_it_and_no_queue_is_made(site, smtp):
+    site.set(MAIL_RELAYS="main", MAIL_MAIN_HOST="127.0.0.1", MAIL_MAIN_PORT=smtp.port)
+    site.set(MAIL_DRIVER="log", MAIL_ENCRYPTION="tls", MAIL_USERNAME="me", MAIL_PASSWORD="secret")
+    url = start_inbox(site)
+    Mail.to("zoë@example.com").bcc("bo@example.com").subject("Grüße").text("top\n.\nend").send()
+    page = httpx.get(url, trust_env=False)
+    assert (texts(page, "h1"), texts(page, "pre")) == (["Grüße"], ["top . end"])
+    assert "To zoë@example.com Envelope app@sender.test → zoë@example.com, bo@example.com" in texts(page, "dl")[0]
+    with smtplib.SMTP("127.0.0.1", int(site.settings["MAIL_PORT"])) as client:
+        client.sendmail("", "a@b.test", b"\xff\x00 no headers at all")
+    assert texts(httpx.get(url, trust_env=False), ".rows strong") == ["(no subject)", "Grüße"]
+    assert not smtp.visits
+    assert not list(site.home.glob("mailq.sqlite3*"))
+
+
+def test_each_part_of_a_mail_can_be_had(mailbox, client):
+    message, inner = EmailMessage(), EmailMessage()
+    message["Subject"], inner["Subject"] = "Parts", "Inner"
+    message.set_content("Grüße", charset="latin-1")
+    message.add_alternative("<p>Rich</p>", subtype="html")
+    message.add_attachment(b"\x00\xff", "application", "pdf", filename="März.pdf")
+    message.add_attachment(inner)
+    path = f"/mail/{mailbox.add('a@b.test', ['c@d.test'], message.as_bytes()).id}"
+    assert texts(client.get(path), ".files bdi") == ["März.pdf", "mail.eml"]
+    assert texts(client.get(path + "?view=text"), "pre") == ["Grüße"]
+    assert "Subject: Parts" in texts(client.get(path + "?view=source"), "pre")[0]
+    assert client.get(path + "/html").text.strip() == "<p>Rich</p>"
+    assert client.get(path + "/files/0").content == b"\x00\xff"
+    assert b"Subject: Inner" in client.get(path + "/files/1").content
+    assert client.get(path + "/source").content == message.as_bytes()
+    assert "No mail matches" in client.get("/?q=other").text
+    assert texts(client.get("/?q=C@D"), ".rows strong") == ["Parts"]
+    assert "Waiting for mail" in client.post("/do/clear").text
+    assert client.get(path).status_code == 404
+
+
+NESTED = b"".join(b"Content-Type: multipart/mixed; boundary=%d\r\n\r\n--%d\r\n" % (n, n) for n in range(1500))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        b"",
+        b"Subject: \xff\xfe\r\nFrom: \xe9 <a@\r\nTo: :;,<\r\n\r\n\xff",
+        b"Content-Type: text/html; charset=klingon\r\n\r\nx",
+        b"Content-Type: multipart/mixed\r\n\r\nno boundary",
+        b"Content-Type: image/png; name*=utf-16''%00%D8\r\nContent-Transfer-Encoding: base64\r\n\r\n!",
+        pytest.param(NESTED, id="nested"),
+    ],
+)
+def test_malformed_mail_is_kept_and_shown(source, mailbox, client):
+    path = f"/mail/{mailbox.add('', ['a@b.test'], source).id}"
+    assert [client.get(path + rest).status_code for rest in ("", "?view=source", "/html")] == [200] * 3
+    assert client.get(path + "/source").content == source
+
+
+def test_the_oldest_mail_makes_room(mailbox, monkeypatch):
+    monkeypatch.setattr(mailbox_module, "MAX_MAILS", 3)
+    monkeypatch.setattr(mailbox_module, "MAX_BYTES", 10)
+    for source in (b"1", b"2", b"3", b"4"):
+        mailbox.add("", [], source)
+    assert [one.letter.source() for one in mailbox.arrivals] == [b"4", b"3", b"2"]
+    mailbox.add("", [], b"123456789")
+    assert [one.size for one in mailbox.arrivals] == [9, 1]
+
+
+def test_it_answers_only_under_a_name_of_this_machine(client):
+    for host in ("localhost:8025", "LOCALHOST", "app.localhost:1", "[::1]:8025", "127.0.0.1"):
+        assert client.get("/", headers={"Host": host}).status_code == 200, host
+    for host in ("other.test:8025", "localhost.other.test", "127.0.0.1.other.test", "notlocalhost"):
+        assert client.get("/", headers={"Host": host}).status_code == 403, host
+
+
+def test_every_built_in_template_is_previewed_and_no_other_file(client):
+    names = texts(client.get("/templates"), ".rows strong")
+    assert "welcome" in names
+    for name in names:
+        assert "</table>" in client.get("/templates/html", params={"name": name}).text
+        assert b"multipart/alternative" in client.get("/templates/source", params={"name": name}).content
+    assert client.get("/templates", params={"name": "../.env"}).status_code == 404
