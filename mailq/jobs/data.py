@@ -12,6 +12,7 @@ from mailq.errors import InvalidJob
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 100
 
+_ALWAYS_FIT = frozenset([int, bool, type(None)])
 _ANY = msgspec.json.Decoder()
 
 
@@ -20,7 +21,7 @@ class UnfitData(Exception):
 
 
 def dump_data(data: object, what: str = "data") -> bytes:
-    _check(data, what, 0)
+    _check(data, what, 0, MAX_BYTES)
     try:
         return within_limit(msgspec.json.encode(data), what)
     except InvalidJob:
@@ -40,29 +41,40 @@ def load_data(payload: bytes, decoder: msgspec.json.Decoder[Any] = _ANY) -> Any:
 
 def within_limit(payload: bytes, what: str) -> bytes:
     if len(payload) > MAX_BYTES:
-        raise InvalidJob(f"{what} is over {MAX_BYTES >> 20} MB as JSON; store it elsewhere and pass a reference")
+        raise _too_large(what)
     return payload
 
 
-def _check(value: object, path: str, depth: int) -> None:
-    if value is None or type(value) in (int, bool):
-        return
+def _too_large(what: str) -> InvalidJob:
+    return InvalidJob(f"{what} is over {MAX_BYTES >> 20} MB as JSON; store it elsewhere and pass a reference")
+
+
+def _check(value: Any, path: str, depth: int, room: int) -> int:
+    """Returns the room that is left, at most, so that data far too large is refused before it is all walked."""
     if depth > MAX_DEPTH:
         raise InvalidJob(f"{path[:60]}... is nested over {MAX_DEPTH} deep, or holds itself")
-    if type(value) is str:
+    kind = type(value)
+    if kind is str:
+        room -= len(value)
         if not value.isascii() and len(value.encode(errors="ignore").decode()) != len(value):
             raise InvalidJob(f"{path} holds a lone surrogate, which is not text")
-    elif type(value) is float:
+    elif kind is float:
         if not math.isfinite(value):
             raise InvalidJob(f"{path} is {value}, which JSON can't hold")
     elif isinstance(value, dict):
         for name, item in value.items():
             if type(name) is not str:
                 raise InvalidJob(f"{path} has a key of type {type(name).__name__}; JSON keys are strings")
-            _check(name, path, depth)
-            _check(item, f"{path}.{name}", depth + 1)
-    elif type(value) in (list, tuple):
-        for index, item in enumerate(value):  # type: ignore[arg-type]
-            _check(item, f"{path}[{index}]", depth + 1)
-    else:
-        raise InvalidJob(f"{path} is a {type(value).__name__}, which is not JSON; pass an id or a string instead")
+            room = _check(name, path, depth, room - 2)
+            if type(item) not in _ALWAYS_FIT:
+                room = _check(item, f"{path}.{name}", depth + 1, room)
+    elif kind is list or kind is tuple:
+        room -= 2 * len(value)
+        if room >= 0 and not _ALWAYS_FIT.issuperset(map(type, value)):
+            for index, item in enumerate(value):
+                room = _check(item, f"{path}[{index}]", depth + 1, room)
+    elif kind not in _ALWAYS_FIT:
+        raise InvalidJob(f"{path} is a {kind.__name__}, which is not JSON; pass an id or a string instead")
+    if room < 0:
+        raise _too_large(path.partition(".")[0].partition("[")[0])
+    return room

@@ -5,7 +5,9 @@ from typing import Any
 import click
 
 from mailq.cli.base import Command, existing_store
+from mailq.cli.output import plain
 from mailq.cli.selection import explain_missed, filter_options, ids_argument, select
+from mailq.delivery.screen import still_suppressed
 from mailq.jobs import policy
 from mailq.jobs.operations import edit
 
@@ -19,4 +21,6 @@ def retry(ids: tuple[str, ...], everything: bool, **filters: Any) -> None:
     store = existing_store()
     retried = edit(store, select(store, ids, everything, filters, "failed"), policy.revived)
     click.echo(f"Retried {len(retried):,}.")
+    for line in still_suppressed(store, retried):
+        click.echo(plain(line), err=True)
     explain_missed(store, ids, retried, lambda job: "has expired" if job.state == "failed" else f"is {job.state}")

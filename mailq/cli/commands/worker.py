@@ -115,10 +115,14 @@ async def _work(shift: _Shift) -> str | None:
         log.info("stopping: finishing what has begun; signal again to stop at once")
         worker.stop(graces.pop() if graces else 0)
 
+    def end_shift() -> None:
+        log.info("time is up: finishing what has begun")
+        worker.stop(shift.last_grace)
+
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop)
     if shift.max_time:
-        loop.call_later(shift.max_time, worker.stop, shift.last_grace)
+        loop.call_later(shift.max_time, end_shift)
     log.info("worker started: store %s, relay %s", app.store.where, mail.where)
     gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
     with logs.gathered(loop.call_later):

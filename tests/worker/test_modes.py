@@ -1,0 +1,102 @@
+"""`--once`, `--drain`, `--max-time`, the log, and a worker with nothing to do."""
+
+import json
+import time
+import urllib.request
+from pathlib import Path
+
+import psutil
+import pytest
+from msgspec.structs import replace
+
+from mailq import Mail, Queue
+from mailq.app import current
+from mailq.jobs.record import Record, id_at
+from tests.support.programs import free_port
+from tests.support.waiting import wait_until
+from tests.worker import sample
+from tests.worker.sample import await_marks, await_state, marks
+
+
+def test_once_runs_the_most_urgent_job_and_no_other(site):
+    Queue.push(sample.Tally)
+    urgent = Queue.get("other").push(sample.Tally, priority=5)
+    site.run("worker", "--once")
+    assert marks("tally") == [urgent]
+
+
+def test_overlapping_runs_from_cron_are_silent_and_run_each_due_job_once(site):
+    ids = Queue.push_many(sample.Tally, range(1500))
+    delayed = Queue.push(sample.Tally, delay=3600)
+    runs = [site.start("worker", "--drain", "--max-time", "55", "--quiet") for _ in range(3)]
+    assert [(run.wait(60), run.log) for run in runs] == [(0, "")] * 3
+    assert sorted(marks("tally")) == ids
+    assert Queue.job(delayed).state == "waiting"
+
+
+def test_max_time_starts_nothing_more_and_lets_the_running_job_end(site):
+    site.set(QUEUE_CONCURRENCY=1)
+    long, left = Queue.push(sample.AsyncHold), Queue.push(sample.Tally)
+    worker = site.worker("--max-time", "1")
+    await_marks("held")
+    worker.wait_for("time is up")
+    Path("go").touch()
+    assert worker.wait(40) == 0
+    assert [Queue.job(job_id).state for job_id in (long, left)] == ["done", "waiting"]
+
+
+def test_a_drain_exits_1_while_the_relay_is_down(site):
+    site.set(MAIL_HOST="127.0.0.1", MAIL_PORT=free_port())
+    job_id = Mail.to("ann@example.org").text("Hello").queue()
+    assert "mail is waiting" in site.run("worker", "--drain", status=1).stderr
+    assert (Queue.job(job_id).state, Queue.job(job_id).attempts) == ("waiting", 0)
+
+
+def test_a_worker_prunes_old_records_but_no_failed_job(site, store_url):
+    store = current().store
+    old = store.now() - 31 * 86_400_000
+    done = Record(id=id_at(old), name="Old", state="done", created=old, ended=old)
+    records = [replace(done, id=f"{done.id}{n:019}") for n in range(520)]
+    records[0] = replace(records[0], state="failed", payload=b"{}")
+    records[1] = replace(records[1], ended=store.now())
+    records[2] = replace(records[2], state="cancelled")
+    store.add(records, {})
+    Queue.work_all()
+    assert [job.id for job in Queue.jobs()] == [records[1].id, records[0].id]
+
+
+def test_the_json_log_has_a_line_for_each_job_and_none_of_its_data(site):
+    good, bad = Queue.push(sample.Tally, "4111"), Queue.push(sample.Raise, "4111-1111")
+    log = site.run("worker", "--drain", "--log-format", "json").stderr
+    lines = {line.get("id"): line for line in map(json.loads, log.splitlines())}
+    assert lines[good].keys() == {"time", "level", "message", "event", "id", "name", "queue", "attempts", "ms"}
+    assert [(lines[job_id]["event"], lines[job_id]["level"]) for job_id in (good, bad)] == [
+        ("done", "info"),
+        ("failed", "error"),
+    ]
+    assert lines[bad]["message"].endswith("ValueError")
+    assert "4111-1111" not in log
+    assert "4111-1111" in Queue.job(bad).error
+
+
+def test_listen_serves_health_and_metrics(site):
+    pytest.importorskip("prometheus_client")
+    address = f"127.0.0.1:{free_port()}"
+    worker = site.worker("--listen", address)
+    await_state(Queue.push(sample.Tally), "done")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://{address}/healthz") as health, opener.open(f"http://{address}/metrics") as metrics:
+        assert (health.status, b"mailq_" in metrics.read()) == (200, True)
+    assert worker.stop() == 0
+
+
+def test_an_idle_worker_takes_under_1_percent_of_a_core(site):
+    process = psutil.Process(site.worker().pid)
+    await_state(Queue.push(sample.Tally), "done")
+
+    def idles():  # CPU time, which other load on the machine does not add to
+        before, started = sum(process.cpu_times()[:2]), time.monotonic()
+        time.sleep(2.5)
+        return sum(process.cpu_times()[:2]) - before < (time.monotonic() - started) / 100
+
+    wait_until(idles, timeout=10)
