@@ -50,13 +50,13 @@ class Presence:
         import socket
 
         self._store, self._visiting = store, visiting
-        self._info = WorkerInfo(new_token(), socket.gethostname(), os.getpid(), tuple(queues), store.now(), 0)
+        self._info = WorkerInfo(new_token(), socket.gethostname(), os.getpid(), tuple(queues), 0, 0)
 
     def beat(self) -> float:
         """Report in, and strike off the dead. Returns the seconds until the next report."""
         now, name = self._store.now(), _PREFIX + self._info.id
         if now - self._info.seen >= BEAT * 500:
-            listed, info = self._store.scan(_PREFIX), replace(self._info, seen=now)
+            listed, info = self._store.scan(_PREFIX), replace(self._info, started=self._info.started or now, seen=now)
             mine = Swap(name, listed.pop(name, None), msgspec.json.encode(info).decode())
             dead = [Swap(other, value, None) for other, value in listed.items() if _load(value).seen < now - SILENCE_MS]
             self._store.swap([mine, *dead])

@@ -85,7 +85,17 @@ def test_a_worker_that_falls_silent_leaves_the_roster(store, monkeypatch):
 
 @pytest.mark.parametrize(
     "command",
-    ["worker --drain", "worker --once", "worker --max-time 1", "status", "failed", "jobs", "show 1", "retry 1", "pause"],
+    [
+        "worker --drain",
+        "worker --once",
+        "worker --max-time 1",
+        "status",
+        "failed",
+        "jobs",
+        "show 1",
+        "retry 1",
+        "pause",
+    ],
 )
 def test_in_the_wrong_folder_no_queue_is_made(tmp_path, monkeypatch, mailq, command):
     (elsewhere := tmp_path / "elsewhere").mkdir()

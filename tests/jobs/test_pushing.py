@@ -184,7 +184,7 @@ def test_a_key_adds_a_job_once_until_it_is_cancelled(store_url, echo):
     Queue.work_all()
     assert Queue.push(echo, 4, key="k") == second != first
 
-    a, b, repeat = Queue.push_many(echo, "a b a".split(), key="bulk")
+    a, b, repeat = Queue.push_many(echo, ["a", "b", "a"], key="bulk")
     assert a == repeat != b
     assert Queue.push_many(echo, ["b", "c"], key="bulk")[0] == b
 
