@@ -8,6 +8,14 @@ from typing import NamedTuple
 from mailq.stores.sql.database import Row, Session
 
 
+class Walk(NamedTuple):
+    """How to go through the jobs in a `{state}`, newest first, so that the planner has one index to choose from."""
+
+    index: str
+    condition: str  # each `?` is the queue
+    order: str
+
+
 class Dialect(NamedTuple):
     words: Mapping[str, str]  # what the blanks in schema.py stand for
     partial_indexes: bool
@@ -18,7 +26,8 @@ class Dialect(NamedTuple):
     for_update: str  # empty where a writer locks the whole database
     for_share: str
     heads: Callable[[Session, str, str], Iterable[Row]]  # in a range of tracks: each with its first due time
-    newest: tuple[str, str]  # the index and the condition that give a state's jobs by id; each `?` is the state
+    by_state: Walk
+    by_queue: Walk
 
 
 # Hops along the index from each track to the next, so it costs the same however many jobs wait.
@@ -32,19 +41,20 @@ _HEADS = """
     SELECT name, (SELECT due_at FROM {waiting} AND track = tracks.name ORDER BY due_at LIMIT 1)
     FROM tracks WHERE name <= ?
 """
+# With `state = 'waiting'`, MariaDB would read the index from the first waiting job, whatever else is asked.
 _SOME_HEADS = """
     SELECT track, MIN(due_at), COUNT(*) FROM (
         SELECT track, due_at FROM mailq_jobs FORCE INDEX (mailq_jobs_waiting)
-        WHERE state = 'waiting' AND track {} ? AND track <= ? ORDER BY state, track, due_at LIMIT 50
+        WHERE state IN ('waiting', '') AND track {} ? AND track <= ? ORDER BY state, track, due_at LIMIT 50
     ) AS entries GROUP BY track
 """
 # Stands in for an index on (state, id), which would cost every enqueue another page. SQLite leaves each
 # queue's range as soon as it falls behind the limit.
 _QUEUES = """
     WITH RECURSIVE queues (name) AS (
-        SELECT MIN(queue) FROM mailq_jobs WHERE state = ?
+        SELECT MIN(queue) FROM mailq_jobs WHERE state = '{state}'
         UNION ALL
-        SELECT (SELECT MIN(queue) FROM mailq_jobs WHERE state = ? AND queue > queues.name)
+        SELECT (SELECT MIN(queue) FROM mailq_jobs WHERE state = '{state}' AND queue > queues.name)
         FROM queues WHERE name IS NOT NULL
     )
     SELECT name FROM queues
@@ -83,7 +93,8 @@ SQLITE = Dialect(
     for_update="",
     for_share="",
     heads=_hop_in_one_query("INDEXED BY mailq_jobs_waiting"),
-    newest=("mailq_jobs_queue", f"state = ? AND queue IN ({_QUEUES})"),
+    by_state=Walk("mailq_jobs_queue", "state = '{state}' AND queue IN (" + _QUEUES + ")", "id DESC"),
+    by_queue=Walk("mailq_jobs_queue", "state = '{state}' AND queue = ?", "id DESC"),
 )
 
 # Vacuum by the number of dead rows: the default, a fifth of the table, lets them pile up in front of the claims.
@@ -108,7 +119,9 @@ POSTGRES = Dialect(
     # At a stricter level, locking a row that has gone since the snapshot would fail the caller's transaction.
     for_share="AND current_setting('transaction_isolation') = 'read committed' FOR KEY SHARE SKIP LOCKED",
     heads=_hop_in_one_query(""),
-    newest=("mailq_jobs_state", "state = ?"),
+    # With `=`, the primary key would give the same order, and be chosen for a state that most jobs once had.
+    by_state=Walk("", "state = ANY (ARRAY['{state}'])", "state DESC, id DESC"),
+    by_queue=Walk("", "state = ANY (ARRAY['{state}']) AND queue BETWEEN ? AND ?", "state DESC, queue DESC, id DESC"),
 )
 
 # The two servers have different names for the collation that minds case, accents and trailing spaces.
@@ -131,7 +144,8 @@ MYSQL = Dialect(
     for_update="FOR UPDATE SKIP LOCKED",
     for_share="/*M! LOCK IN SHARE MODE */ /*!80001 FOR SHARE */ SKIP LOCKED",
     heads=_hop_by_queries,
-    newest=("mailq_jobs_state", "state = ?"),
+    by_state=Walk("mailq_jobs_state", "state IN ('{state}', '')", "state DESC, id DESC"),
+    by_queue=Walk("mailq_jobs_queue", "state IN ('{state}', '') AND queue = ?", "state DESC, queue DESC, id DESC"),
 )
 
 BY_SCHEME = {"sqlite": SQLITE, "postgres": POSTGRES, "postgresql": POSTGRES, "mysql": MYSQL, "mariadb": MYSQL}

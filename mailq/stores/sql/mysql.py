@@ -49,8 +49,12 @@ class MysqlScript(Script):
         return f"UPDATE {table} FORCE INDEX (PRIMARY) SET {changes} WHERE {' AND '.join(conditions)}"
 
     def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> str:
-        condition = f"({', '.join(keys)}) IN ({self.tuples(rows)})"
-        return f"DELETE {table} FROM {table} FORCE INDEX (PRIMARY) WHERE {condition}"
+        # Given a list of keys instead, the server scans a small table whatever the hint.
+        named = ", ".join([f"{self.literal(value)} AS {key}" for key, value in zip(keys, rows[0], strict=True)])
+        batch = " UNION ALL SELECT ".join([named, *(",".join(map(self.literal, row)) for row in rows[1:])])
+        condition = " AND ".join([f"{table}.{key} = batch.{key}" for key in keys])
+        source = f"(SELECT {batch}) AS batch STRAIGHT_JOIN {table} FORCE INDEX (PRIMARY) ON {condition}"
+        return f"DELETE {table} FROM {source}"
 
 
 class Mysql(Server):

@@ -34,15 +34,13 @@ class PostgresScript(Script):
     inserting = "INSERT INTO {} VALUES {} ON CONFLICT DO NOTHING"
 
     def updating(self, table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> str:
-        source, values = self._batch(rows)
-        pairs = [f"{name} = {value}" for name, value in zip((*columns, *keys), values, strict=True)]
-        changes, conditions = ", ".join(pairs[: len(columns)]), " AND ".join(pairs[len(columns) :])
-        return f"UPDATE {table} SET {changes} {source and 'FROM'} {source} WHERE {conditions}"
+        batch, values = self._batch(rows)
+        changes = ", ".join(map("{} = {}".format, columns, values))
+        return f"UPDATE {table} SET {changes} {_matching(table, 'FROM', batch, keys, values[len(columns) :])}"
 
     def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> str:
-        source, values = self._batch(rows)
-        conditions = " AND ".join([f"{name} = {value}" for name, value in zip(keys, values, strict=True)])
-        return f"DELETE FROM {table} {source and 'USING'} {source} WHERE {conditions}"
+        batch, values = self._batch(rows)
+        return f"DELETE FROM {table} {_matching(table, 'USING', batch, keys, values)}"
 
     def _batch(self, rows: Sequence[Row]) -> tuple[str, list[str]]:
         """The rows as a table, and an expression for each column. Only columns that vary are sent, as JSON arrays."""
@@ -57,6 +55,17 @@ class PostgresScript(Script):
                 arrays.append(f"json_array_elements_text({self.literal(msgspec.json.encode(column))}::json)")
         names = ", ".join([f"v{n}" for n in range(len(arrays))])
         return f"ROWS FROM ({', '.join(arrays)}) AS batch ({names})" if arrays else "", expressions
+
+
+def _matching(table: str, joiner: str, batch: str, keys: Names, values: Sequence[str]) -> str:
+    match = " AND ".join(map("{} = {}".format, keys, values))
+    if not batch:
+        return f"WHERE {match}"
+    # A plain join may be planned as a scan of the table. This one can only look up each row, and go to its place.
+    # The keys are compared again for a row that another transaction has changed meanwhile.
+    found = f"LATERAL (SELECT ctid AS place FROM {table} WHERE {match} OFFSET 0) AS found"
+    again = " AND ".join(map("{} IS NOT DISTINCT FROM {}".format, keys, values))
+    return f"{joiner} {batch}, {found} WHERE {table}.ctid = place AND {again}"
 
 
 class Postgres(Server):

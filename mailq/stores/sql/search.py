@@ -28,12 +28,12 @@ def in_states(states: Sequence[State]) -> str:
 
 def selects(query: Query, dialect: Dialect) -> Iterator[tuple[str, Row]]:
     """Statements whose rows together hold the answer. Each follows one index, and stops at the limit."""
-    given = [(sql, value) for name, sql in _FILTERS.items() if (value := getattr(query, name)) is not None]
+    given = {sql: value for name, sql in _FILTERS.items() if (value := getattr(query, name)) is not None}
 
     def select(source: str, condition: str, values: Sequence[str], id: str = "id", order: str = "") -> tuple[str, Row]:
-        conditions = " AND ".join([condition, *(sql.format(id=id) for sql, _ in given)])
+        conditions = " AND ".join([condition, *(sql.format(id=id) for sql in given)])
         sql = f"SELECT {columns(dialect, query.payloads)} FROM {source} WHERE {conditions}"
-        return sql + (order and f" ORDER BY {order} LIMIT {query.limit:d}"), (*values, *(value for _, value in given))
+        return sql + (order and f" ORDER BY {order} LIMIT {query.limit:d}"), (*values, *given.values())
 
     def jobs_by(index: str) -> str:
         return f"mailq_jobs {dialect.using.format(index)}"
@@ -52,6 +52,8 @@ def selects(query: Query, dialect: Dialect) -> Iterator[tuple[str, Row]]:
     elif query.key is not None:
         yield select(jobs_by("mailq_jobs_key"), states, ())
     else:
-        index, condition = dialect.newest if query.queue is None else ("mailq_jobs_queue", "state = ?")
-        for state in query.states:
-            yield select(jobs_by(index), condition, [state] * condition.count("?"), order="id DESC")
+        walk = dialect.by_state if query.queue is None else dialect.by_queue
+        given.pop(_FILTERS["queue"], None)
+        for state in set(query.states) & set(STATES):
+            values = [f"{query.queue}"] * walk.condition.count("?")
+            yield select(jobs_by(walk.index), walk.condition.format(state=state), values, order=walk.order)
