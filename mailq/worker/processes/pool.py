@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import time
 from collections import deque
 from collections.abc import Coroutine, Sequence
@@ -18,8 +19,8 @@ from mailq.worker.processes.child import Child
 IDLE = 60.0  # seconds without a job after which a child ends
 STARTUP = 120  # seconds that it may take to import the jobs
 FAREWELL = 2  # seconds that it gets to run its exit handlers
-AT_ONCE = 4  # children starting together, per queue
-PATIENCE = 0.05  # a start is costly, so a job first waits this long for a busy child of its queue
+AT_ONCE = max(4, os.cpu_count() or 0)  # children starting together, per queue
+PATIENCE = 0.05  # a start is costly, so a job first waits this long for a child to come free
 
 Waiter = asyncio.Future[Child | Ending]
 
