@@ -1,0 +1,15 @@
+"""Sign-up with Django. With MAIL_* set in a .env here, run these three:
+
+python manage.py migrate
+python manage.py runserver
+python manage.py mailq worker
+"""
+
+import os
+import sys
+
+from django.core.management import execute_from_command_line
+
+if __name__ == "__main__":
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "shop.settings")
+    execute_from_command_line(sys.argv)

@@ -1,0 +1,11 @@
+from django.core import mail
+from django.test import TestCase
+
+from mailq import Queue
+
+
+class SignupTest(TestCase):
+    def test_a_new_user_is_welcomed_and_asked_for_feedback(self):
+        self.client.post("/", {"username": "ann", "email": "ann@example.org", "password1": "pw", "password2": "pw"})
+        Queue.work_all()
+        self.assertEqual([message.subject for message in mail.outbox], ["Welcome", "How is it going?"])

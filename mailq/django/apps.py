@@ -1,0 +1,48 @@
+"""What "mailq.django" in INSTALLED_APPS does."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from django.apps import AppConfig
+from django.core import checks
+from django.db.backends.signals import connection_created
+from django.db.models.signals import post_migrate
+from django.utils.module_loading import autodiscover_modules
+
+from mailq import app, offload
+from mailq.django import backend, orm, sharing
+from mailq.django.defaults import defaults
+from mailq.errors import ConfigError
+from mailq.jobs import definition
+
+
+class MailqConfig(AppConfig):  # type: ignore[misc]
+    name = "mailq.django"
+    label = verbose_name = "mailq"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        # Not left to ready(): an app that is listed earlier may queue something in its own.
+        super().__init__(*args, **kwargs)
+        backend.install_guards()
+        if app.host.defaults is not defaults:  # tests can build the app registry many times
+            app.host.defaults = defaults
+            offload.to_thread = orm.on_sync_thread
+            definition.wrappers.append(orm.fresh_connections)
+            definition.async_wrappers.append(orm.own_thread)
+            app.reload()
+
+    def ready(self) -> None:
+        checks.register(check_settings, "mailq")
+        connection_created.connect(sharing.wait_for_sqlite)
+        post_migrate.connect(sharing.create_tables)
+        autodiscover_modules("jobs")
+
+
+def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
+    try:
+        app.settings_with()
+    except ConfigError as error:
+        # Not an error, which would stop every command of manage.py, even where no mail is sent.
+        return [checks.Warning(f"mailq can't queue or send: {error}", id="mailq.W001")]
+    return []

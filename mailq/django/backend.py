@@ -1,0 +1,71 @@
+"""The backend that makes Django's own mail functions queue."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from django.core.mail.backends.base import BaseEmailBackend
+
+from mailq.app import host
+from mailq.django.convert import to_mail
+from mailq.django.defaults import RELAY_OPTIONS, mailer
+from mailq.django.sandbox import stand_in
+from mailq.django.transactions import open_transaction
+from mailq.errors import ConfigError, InvalidMail, MailqError
+from mailq.mail import Mail
+
+QUEUE_OPTIONS = ("queue", "priority", "max_attempts", "delay", "at", "expires", "key")
+
+log = logging.getLogger("mailq")
+
+
+def install_guards() -> None:
+    """Tests and rollbacks must hold mail back, even in a project that names only the backend."""
+    host.stand_in, host.connection = stand_in, open_transaction
+
+
+class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
+    """Takes the options of `Mail.queue()`, and `via`, the name of a relay."""
+
+    def __init__(self, fail_silently: bool = False, *, via: str | None = None, **options: Any) -> None:
+        self._options: Any = {name: options.pop(name) for name in QUEUE_OPTIONS if name in options}
+        relay = {name: value for name in RELAY_OPTIONS if (value := options.pop(name, None))}
+        super().__init__(**options)
+        self.fail_silently, self._via = fail_silently, via
+        install_guards()
+        if relay:
+            _check_relay(relay)
+
+    def send_messages(self, email_messages: Iterable[Any]) -> int:
+        """Queue them all, or none if one is bad. Returns how many were queued."""
+        try:
+            return len(Mail.queue_many(self._mails(email_messages), **self._options))
+        except MailqError as error:
+            self._excuse(error)
+            return 0
+
+    def _mails(self, messages: Iterable[Any]) -> Iterator[Mail]:
+        for message in messages:
+            try:
+                if message.recipients():
+                    yield to_mail(message).via(self._via) if self._via else to_mail(message)
+            except InvalidMail as error:
+                self._excuse(error)
+
+    def _excuse(self, error: MailqError) -> None:
+        if not self.fail_silently:
+            raise error
+        # A mail's own fault may quote its headers, which the log never holds.
+        log.error("a mail was not queued: %s", "it is invalid" if isinstance(error, InvalidMail) else error)
+
+
+def _check_relay(relay: dict[str, Any]) -> None:
+    """The worker sends through the project's relay, so a mail must not seem to have gone through another."""
+    in_use = mailer()[1] if host.defaults else {}
+    if others := [name for name, value in relay.items() if in_use.get(name) != value]:
+        advice = (
+            "name that relay in MAIL_RELAYS, and pass via=" if host.defaults else 'add "mailq.django" to INSTALLED_APPS'
+        )
+        raise ConfigError(f"mailq's backend can't use its own {', '.join(others)}; {advice}")

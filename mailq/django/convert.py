@@ -1,0 +1,108 @@
+"""Django's `EmailMessage` as a `Mail`."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from django.conf import global_settings, settings
+from django.core.mail import EmailMessage, EmailMultiAlternatives
+
+from mailq.app import current
+from mailq.errors import InvalidMail
+from mailq.mail import Mail
+from mailq.message.address import Address, parse_address
+
+_PLACEHOLDERS = (global_settings.DEFAULT_FROM_EMAIL, global_settings.SERVER_EMAIL)
+_HARMLESS = {"send", "attach", "attach_file", "attach_alternative", "content_subtype", "encoding", "connection"}
+_STRUCTURE = {"mixed_subtype", "alternative_subtype", "message"}
+
+
+def to_mail(message: Any) -> Mail:
+    """Most messages are plain data, which the builder takes as it is. Django renders any other itself."""
+    with suppress(InvalidMail):  # Django may accept it, or else has its own error for it
+        if _is_plain(message):
+            return _built(message)
+    return _rendered(message)
+
+
+def _is_plain(message: Any) -> bool:
+    if _customises(type(message)) or not _STRUCTURE.isdisjoint(vars(message)):
+        return False
+    alternatives = [kind for _, kind in getattr(message, "alternatives", ())]
+    values = [message.subject, *message.extra_headers.values()]
+    return (
+        (message.content_subtype, alternatives) in (("plain", []), ("html", []), ("plain", ["text/html"]))
+        and (message.encoding or settings.DEFAULT_CHARSET) == "utf-8"
+        and all(isinstance(file, tuple) and _is_plain_file(*file) for file in message.attachments)
+        and all(text.isprintable() and "=?" not in text for text in map(str, values))
+        and not any(name.lower().startswith(("sender", "resent-", "content-")) for name in message.extra_headers)
+    )
+
+
+def _is_plain_file(name: Any, content: Any, kind: Any = None) -> bool:
+    return bool(name and kind) and isinstance(content, (str, bytes)) and not kind.startswith(("message/", "multipart/"))
+
+
+@cache
+def _customises(kind: type) -> bool:
+    """Does this class have a say in how its messages are rendered?"""
+    djangos = {name for name in dir(EmailMultiAlternatives) if not name.startswith("__")} - _HARMLESS
+    own = [base for base in kind.__mro__ if base not in (EmailMessage, EmailMultiAlternatives)]
+    return not issubclass(kind, EmailMessage) or any((djangos | _STRUCTURE) & vars(base).keys() for base in own)
+
+
+def _built(message: Any) -> Mail:
+    mail = Mail.subject(str(message.subject))
+    for field in ("to", "cc", "bcc", "reply_to"):
+        if addresses := [_address(value) for value in getattr(message, field) if value]:
+            mail = getattr(mail, field)(*addresses)
+    if sender := _sender(message):
+        mail = mail.from_(sender)
+    alternatives = getattr(message, "alternatives", ())
+    if message.body or not alternatives:
+        mail = mail.html(message.body) if message.content_subtype == "html" else mail.text(message.body)
+    for html, _ in alternatives:
+        mail = mail.html(html)
+    for name, content, kind in message.attachments:
+        if isinstance(content, str):
+            content = content.encode(errors="surrogateescape")
+            kind += "; charset=utf-8" if kind.startswith("text/") and "charset" not in kind.lower() else ""
+        mail = mail.attach(content, name, kind)
+    for name, value in message.extra_headers.items():
+        mail = mail.header(name, value)
+    return mail
+
+
+def _rendered(message: Any) -> Mail:
+    rendered = message.message()
+    given = {name.lower() for name in message.extra_headers}
+    if not _customises(type(message)):  # a class of its own may have chosen these
+        for name in {"date", "message-id"} - given:
+            del rendered[name]
+    sender = _sender(message)
+    if not sender and "from" not in given:
+        del rendered["From"]
+    mail = Mail.from_message(rendered, [_address(value) for value in message.recipients()])
+    return mail.return_path(sender) if sender and "return-path" not in given else mail
+
+
+def _sender(message: Any) -> Address | None:
+    """None leaves it to MAIL_FROM_ADDRESS, which beats what Django puts in when nobody has chosen a sender."""
+    if not message.from_email or (message.from_email in _PLACEHOLDERS and current().from_address):
+        return None
+    return _address(message.from_email)
+
+
+def _address(value: Any) -> Address:
+    if isinstance(value, tuple):
+        return parse_address(Address(str(value[1]), str(value[0])))
+    text = str(value)
+    if "=?" in text or text.endswith(")"):  # an encoded name, as from formataddr(), or a comment
+        from mailq.message.adopt import read_addresses
+
+        with suppress(InvalidMail):
+            if len(found := read_addresses("address", text)) == 1:
+                return found[0]
+    return parse_address(text)

@@ -1,0 +1,107 @@
+"""What Django's settings say about the keys that the environment, `.env` and `configure()` leave unset."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.conf import settings
+from django.db import DEFAULT_DB_ALIAS, connections
+
+from mailq.django.database import store_url
+from mailq.errors import ConfigError
+
+BACKEND = "mailq.django.EmailBackend"
+
+# The options of Django's SMTP backend, and the settings that held them before there was MAILERS.
+RELAY_OPTIONS = {
+    "host": "EMAIL_HOST",
+    "port": "EMAIL_PORT",
+    "username": "EMAIL_HOST_USER",
+    "password": "EMAIL_HOST_PASSWORD",
+    "use_tls": "EMAIL_USE_TLS",
+    "use_ssl": "EMAIL_USE_SSL",
+    "timeout": "EMAIL_TIMEOUT",
+    "ssl_certfile": "EMAIL_SSL_CERTFILE",
+    "ssl_keyfile": "EMAIL_SSL_KEYFILE",
+}
+_SENDS_NOTHING = {
+    f"django.core.mail.backends.{name}.EmailBackend" for name in ("console", "dummy", "filebased", "locmem")
+}
+
+
+def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given` holds the keys that are set elsewhere."""
+    own = _own_setting()
+    given = {**own, **given}
+    return {"mail_from_address": str(settings.DEFAULT_FROM_EMAIL), **_store(given), **_relay(given), **own}
+
+
+def mailer() -> tuple[str, dict[str, Any]]:
+    """The backend and the SMTP options that the project has set: mailq's mailer's, else the default one's."""
+    if not hasattr(settings, "MAILERS"):
+        names = {option: name for option, name in RELAY_OPTIONS.items() if settings.is_overridden(name)}
+        options = {option: getattr(settings, name) for option, name in names.items()}
+        backend = settings.EMAIL_BACKEND if settings.is_overridden("EMAIL_BACKEND") else ""
+    else:
+        default = settings.MAILERS.get("default", {})
+        ours = [one for one in (default, *settings.MAILERS.values()) if one.get("BACKEND") == BACKEND]
+        chosen = next((one for one in ours if RELAY_OPTIONS.keys() & one.get("OPTIONS", {}).keys()), default)
+        backend, options = BACKEND if ours else chosen.get("BACKEND", ""), chosen.get("OPTIONS", {})
+    return backend, {option: options[option] for option in RELAY_OPTIONS if options.get(option)}
+
+
+def _own_setting() -> dict[str, Any]:
+    from mailq.settings.model import KEYS
+
+    own = getattr(settings, "MAILQ", {})
+    if not isinstance(own, Mapping):
+        raise ConfigError('the MAILQ setting must be a dict, such as {"QUEUE_CONCURRENCY": 8}')
+    for key in own:
+        if str(key).lower() not in KEYS:
+            import difflib
+
+            guess = difflib.get_close_matches(str(key).lower(), KEYS, 1)
+            advice = f"; did you mean {guess[0].upper()}?" if guess else ""
+            raise ConfigError(f"{key} in the MAILQ setting is not one of mailq's{advice}")
+    return {key.lower(): value for key, value in own.items() if value not in (None, "")}
+
+
+def _store(given: Mapping[str, Any]) -> dict[str, Any]:
+    if "queue_url" in given or str(given.get("queue_driver", "database")).strip().lower() != "database":
+        return {}
+    connection = connections[DEFAULT_DB_ALIAS]
+    if connection.settings_dict["ENGINE"] == "django.db.backends.dummy":  # the project has no database
+        return {}
+    if not (url := store_url(connection)):
+        raise ConfigError(
+            "the queue can live in Django's database only if that is PostgreSQL, MySQL, MariaDB or the path of a"
+            " SQLite file; set QUEUE_URL, such as sqlite:///mailq.sqlite3"
+        )
+    return {"queue_url": url}
+
+
+def _relay(given: Mapping[str, Any]) -> dict[str, Any]:
+    backend, options = mailer()
+    host, driver = str(given.get("mail_host", "")).strip(), str(given.get("mail_driver", "")).strip().lower()
+    if driver not in ("", "smtp"):
+        return {}
+    if backend in _SENDS_NOTHING and not (host or driver or "mail_relays" in given):
+        return {"mail_driver": "log"}
+    if host and host.lower() != str(options.get("host", host)).lower():
+        return {}  # one server's port and password are of no use to another, and none of its business
+    if "mail_sendmail_path" in given and not (host or driver or "host" in options):
+        return {}
+    if "ssl_certfile" in options:
+        raise ConfigError("mailq can't log in with a client certificate (EMAIL_SSL_CERTFILE); use a password")
+    found = {"mail_host": options.get("host", "localhost"), "mail_timeout": options.get("timeout")}
+    # With neither flag, mailq's own rule applies: no TLS to this machine, and STARTTLS to any other.
+    found["mail_encryption"] = "ssl" if "use_ssl" in options else "tls" if "use_tls" in options else None
+    usual_port = None if host and "host" not in options else 25
+    if "use_ssl" in options or ("use_tls" in options and hasattr(settings, "MAILERS")):
+        usual_port = 465 if "use_ssl" in options else 587
+    found["mail_port"] = options.get("port", usual_port)
+    username, password = (given.get(f"mail_{key}") or options.get(key) for key in ("username", "password"))
+    if username and password:  # as in Django, half a login is none
+        found |= {"mail_username": options.get("username"), "mail_password": options.get("password")}
+    return {key: value for key, value in found.items() if value is not None}

@@ -1,0 +1,53 @@
+"""Gives each job the care for database connections that Django gives each request."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any
+
+from asgiref.sync import SyncToAsync, ThreadSensitiveContext, sync_to_async
+from django.db import connections
+
+TIDY_SECONDS = 1
+
+
+@contextmanager
+def fresh_connections() -> Iterator[None]:
+    _close_stale()
+    try:
+        yield
+    finally:
+        _close_stale()
+
+
+@asynccontextmanager
+async def own_thread() -> AsyncIterator[None]:
+    """An async job's queries get a thread, and so connections, that no other job shares or closes."""
+    context: Any = ThreadSensitiveContext()  # type: ignore[no-untyped-call]
+    await context.__aenter__()
+    try:
+        yield
+    finally:
+        if context in SyncToAsync.context_to_thread_executor:  # else it ran no query, and has no thread
+            await _briefly(sync_to_async(connections.close_all)())
+        await _briefly(context.__aexit__(None, None, None))
+
+
+def on_sync_thread(function: Callable[..., Any], *arguments: Any, **options: Any) -> Awaitable[Any]:
+    """Run it where the async ORM runs its queries, since an open transaction belongs to that thread."""
+    return sync_to_async(function)(*arguments, **options)
+
+
+def _close_stale() -> None:
+    for connection in connections.all(initialized_only=True):
+        if not connection.in_atomic_block:  # Queue.work() may run inside its caller's transaction
+            connection.close_if_unusable_or_obsolete()
+
+
+async def _briefly(tidying: Awaitable[object]) -> None:
+    """After a timeout the thread may still be stuck in its query, and the job must end all the same."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(TIDY_SECONDS):
+            await tidying

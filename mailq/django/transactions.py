@@ -1,0 +1,64 @@
+"""Ties whatever is queued inside `atomic()` to that transaction's fate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.utils.connection import ConnectionProxy
+
+from mailq.app import App
+from mailq.django.sandbox import under_test
+from mailq.django.sharing import holds_store
+from mailq.jobs.intake import AfterCommit
+
+
+def open_transaction(app: App, connection: Any) -> object:
+    """What to write on: Django's connection if the store is its database, or else a promise for its commit."""
+    if isinstance(connection, ConnectionProxy):
+        connection = connections[DEFAULT_DB_ALIAS]
+    if connection is not None and not isinstance(connection, BaseDatabaseWrapper):
+        return connection
+    candidates = connections.all(initialized_only=True) if connection is None else [connection]
+    in_use = [one for one in candidates if one.in_atomic_block or (one.connection is not None and not one.autocommit)]
+    if under_test():
+        waiting = [one for one in in_use if _can_roll_back(one)]
+        return AfterCommit(partial(_after_test_block, waiting[0])) if waiting else None
+    for one in in_use:
+        if holds_store(app, one):
+            return one
+    if connection is not None and in_use and not connection.in_atomic_block:
+        return connection  # no commit will be announced, so the store must be reachable through it
+    return next((AfterCommit(one.on_commit) for one in in_use if one.in_atomic_block), None)
+
+
+# TestCase wraps each test in a transaction that never commits. There, the end of the outermost block that
+# the code under test opened counts as the commit.
+
+
+def _can_roll_back(connection: Any) -> bool:
+    blocks = enumerate(connection.atomic_blocks)
+    return any(not block._from_testcase and (block.savepoint or index == 0) for index, block in blocks)
+
+
+class _Write(partial[object]):
+    """Marks mailq's own among a connection's commit callbacks."""
+
+
+def _after_test_block(connection: Any, write: Callable[[], object]) -> None:
+    connection.on_commit(_Write(write))  # Django drops it at a rollback
+    if _write_at_release not in connection.execute_wrappers:
+        connection.execute_wrappers.insert(0, _write_at_release)  # others' are popped off the end
+
+
+def _write_at_release(execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: dict[str, Any]) -> Any:
+    result = execute(sql, params, many, context)
+    connection = context["connection"]
+    if isinstance(sql, str) and sql.startswith("RELEASE SAVEPOINT") and not _can_roll_back(connection):
+        for entry in [entry for entry in connection.run_on_commit if isinstance(entry[1], _Write)]:
+            connection.run_on_commit.remove(entry)
+            entry[1]()
+    return result

@@ -1,0 +1,83 @@
+import re
+
+import pytest
+
+
+def test_djangos_mail_functions_queue_in_its_database(site, smtp, project):
+    project.set(ADMINS=["admin@example.org"]).migrate()
+    project.run("""
+        from django.conf import settings
+        from django.contrib.auth.forms import PasswordResetForm
+        from django.contrib.auth.models import User
+
+        assert send_mail("Plain", "Text", None, ["ann@example.org"], html_message="<p>Grüße</p>") == 1
+        assert send_mass_mail([("Mass", "Text", "news@sender.test", [f"{n}@example.org"]) for n in "ab"]) == 2
+        if django.VERSION < (6, 0):
+            settings.ADMINS = [("Admin", "admin@example.org")]
+        mail_admins("Trouble", "Text")
+        User.objects.create_user("bo", "bo@example.org", "secret")
+        form = PasswordResetForm({"email": "bo@example.org"})
+        assert form.is_valid()
+        form.save("shop.test", "subject", "body")
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT COUNT(*) FROM mailq_jobs")
+            assert cursor.fetchone() == (5,)
+    """)
+    assert smtp.arrivals == []
+    project.drain()
+    assert sorted((one.message["Subject"], one.sender, *one.recipients) for one in smtp.arrivals) == [
+        ("Mass", "news@sender.test", "a@example.org"),
+        ("Mass", "news@sender.test", "b@example.org"),
+        ("Plain", "app@sender.test", "ann@example.org"),
+        ("Reset", "app@sender.test", "bo@example.org"),
+        ("[Django] Trouble", "app@sender.test", "admin@example.org"),
+    ]
+    assert not (site.home / "mailq.sqlite3").exists()
+
+
+def test_the_envelope_is_djangos_whatever_the_headers_show(smtp, project):
+    project.run("""
+        shown = {"From": "Zoë <zoe@sender.test>", "To": "Équipe <team@example.org>"}
+        to, bcc = ["ann@example.org"], ["audit@example.org"]
+        EmailMessage("Hi", "x", "bounce@sender.test", to, bcc=bcc, headers=shown).send()
+        Queue.work_all()
+    """)
+    (arrival,) = smtp.arrivals
+    assert (arrival.sender, arrival.recipients) == ("bounce@sender.test", ["ann@example.org", "audit@example.org"])
+    assert arrival.message["From"] == "Zoë <zoe@sender.test>"
+    assert arrival.message.get_all("To") == ["Équipe <team@example.org>"]
+    assert b"audit" not in arrival.data
+
+
+def test_the_backend_alone_uses_mailqs_own_store_and_heeds_a_rollback(site, smtp, project):
+    project.set(INSTALLED_APPS=["shop"]).run("""
+        with suppress(KeyError), transaction.atomic():
+            send_mail("Lost", "x", None, ["ann@example.org"])
+            raise KeyError
+        send_mail("Kept", "x", None, ["ann@example.org"])
+    """)
+    site.run("worker", "--drain")
+    assert [arrival.message["Subject"] for arrival in smtp.arrivals] == ["Kept"]
+
+
+def test_messages_are_converted_faithfully(project):
+    assert "Ran 8 tests" in project.manage("test", "shop.messages").stderr
+
+
+@pytest.mark.parametrize(
+    "runner",
+    [
+        ["manage.py", "test", "shop.isolation"],
+        ["manage.py", "test", "shop.isolation", "--parallel", "2"],
+        ["-m", "pytest", "-p", "django", "shop/isolation.py"],
+    ],
+    ids=["django", "parallel", "pytest-django"],
+)
+def test_under_test_no_mail_leaves_and_the_store_is_untouched(site, smtp, project, runner):
+    if "pytest" in runner:
+        pytest.importorskip("pytest_django")
+    site.set(QUEUE_URL="sqlite:///real.sqlite3")
+    done = site.python(*runner)
+    assert re.search("Ran 9 tests|9 passed", done.stdout + done.stderr)
+    assert smtp.visits == []
+    assert list(site.home.glob("*.sqlite3*")) == []
