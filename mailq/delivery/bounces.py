@@ -9,18 +9,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mailq.delivery.draft import JOB_NAME, message_id_tag, recipient_tag, tagged_recipients
-from mailq.delivery.progress import Recipient, Status, load_progress
+from mailq.delivery.progress import Progress, Recipient, Status, load_progress
 from mailq.delivery.proof import proves_no_mailbox
 from mailq.delivery.reports import Notice, Report
 from mailq.delivery.still import until_still
 from mailq.delivery.suppression import suppress
 from mailq.errors import StoreError
-from mailq.jobs.operations import edit
-from mailq.jobs.record import Record, storable
+from mailq.jobs.record import Record, new_token, storable
 from mailq.jobs.store import Query, Store
 
 COMPLAINTS = ("abuse", "fraud", "opt-out")
-MAX_NOTICES = 10_000
+MAX_NOTICES = 2000
 
 _OWN_ID = re.compile(r"<([0-9a-f]{32})@")
 _HAS_COPY: tuple[Status, ...] = ("accepted", "unknown", "bounced", "complained")  # or may have
@@ -45,8 +44,10 @@ def act_on(store: Store, report: Report) -> list[Finding]:
         return [Finding("a mail that holds no standard bounce or complaint report", "nothing done")]
     if not report.notices:
         return [Finding(f"a {report.kind} report that names no recipient", "nothing done")]
+    if len(report.notices) > MAX_NOTICES:
+        return [Finding(f"a {report.kind} report", f"nothing done: it names over {MAX_NOTICES:,} recipients")]
     records = list(_by_own_id(store, report.message_ids))
-    return [_act(store, report, notice, records) for notice in report.notices[:MAX_NOTICES]]
+    return [_act(store, report, notice, records) for notice in report.notices]
 
 
 def _act(store: Store, report: Report, notice: Notice, records: list[Record]) -> Finding:
@@ -70,14 +71,14 @@ def _act(store: Store, report: Report, notice: Notice, records: list[Record]) ->
         return nothing(
             f"job {records[0].id} was not sent to that address" if notice.address else "it hides who sent it"
         )
-    if not _mark(store, record.id, address, Recipient("complained" if complaint else "bounced", words)):
-        return nothing(f"job {record.id} has not been delivered to that address")
+    fate = Recipient("complained" if complaint else "bounced", words)
     # Where an alias leads to a dead mailbox, the alias itself may still reach others.
     dead = not complaint and notice.final in ("", address) and proves_no_mailbox(notice.diagnostic, notice.status)
-    if complaint or dead:
-        suppress(store, address, words if complaint else f"no such mailbox: {words}")
-    result = "suppressed" if complaint or dead else "not suppressed: no proof that the mailbox does not exist"
-    return Finding(read, f"marked on job {record.id}; {result}", address, record.id, True, complaint or dead)
+    reason = words if complaint else f"no such mailbox: {words}" if dead else ""
+    if obstacle := _mark(store, record.id, address, fate, reason):
+        return nothing(f"job {record.id} {obstacle}")
+    result = "suppressed" if reason else "not suppressed: no proof that the mailbox does not exist"
+    return Finding(read, f"marked on job {record.id}; {result}", address, record.id, True, bool(reason))
 
 
 def _words(notice: Notice) -> str:
@@ -108,21 +109,21 @@ def _recipient(record: Record, notice: Notice, complaint: bool) -> str:
     return named[0] if named else recipients[0] if complaint and len(recipients) == 1 else ""
 
 
-def _mark(store: Store, job_id: str, email: str, fate: Recipient) -> bool:
-    def marked(record: Record, now: int) -> Record | None:
-        if record.state == "running":  # a write now would make the store refuse its worker's result
-            running.append(record.id)
-        elif record.result:
-            progress = load_progress(record.result)
-            for address in progress.having(*_HAS_COPY):
-                if address.lower() == email:
-                    progress.recipients[address] = fate
-                    return replace(record, result=progress.dump())
-        return None
-
+def _mark(store: Store, job_id: str, email: str, fate: Recipient, reason: str) -> str:
+    """Record the fate and, given a reason, suppress. Returns what stood in the way, if anything did."""
     for _ in until_still():
-        running: list[str] = []
-        changed = edit(store, Query(ids=[job_id]), marked)
-        if not running:
-            return bool(changed)
+        record = next(iter(store.find(Query(ids=[job_id]))), None)
+        if record and record.state == "running":  # a write now would make the store refuse its worker's result
+            continue
+        progress = load_progress(record.result) if record and record.result else Progress("", {})
+        address = next((to for to in progress.having(*_HAS_COPY) if to.lower() == email), None)
+        if not record or not address:
+            return "has not been delivered to that address"
+        if progress.recipients[address].status in (fate.status, "complained"):  # a person may have lifted it since
+            return "already has that on record"
+        if reason:
+            suppress(store, address, reason)
+        progress.recipients[address] = fate
+        if not store.update([replace(record, result=progress.dump())], new_token(), durable=True):
+            return ""
     raise StoreError(f"job {job_id} is still running; read this report again later")

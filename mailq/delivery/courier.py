@@ -85,7 +85,8 @@ class Courier:
             try:
                 if not content:
                     content = compose(message, parts)
-                    content = await relay.signer.sign_aside(content) if relay.signer else content
+                    if relay.signer:  # on other cores: the library lets go of the GIL while it signs
+                        content = await asyncio.to_thread(relay.signer.sign, content)
                 downgrade = None if content[0].isascii() else partial(_in_ascii, relay, message, parts)
                 owned = partial(_permitted, relay, permit, keeper) if permit else keeper.owned
                 parcel = Parcel(message.sender(), batch, content, downgrade, owned)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from typing import Any, TypeVar, TypeVarTuple
 
 from mailq.delivery.courier import Courier
 from mailq.delivery.failover import fail_over
@@ -24,6 +25,9 @@ from mailq.jobs.ending import Retry
 from mailq.jobs.store import Store
 from mailq.message.model import Message
 
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
 SHUNNED = 30  # seconds for which a store that failed is not asked again
 
 log = logging.getLogger("mailq")
@@ -33,13 +37,23 @@ class RelayTrouble(DeliveryError, Retry):
     """Nobody got a copy, and the fault is the sender's. A job that lets it pass comes back later."""
 
 
+class _Loop(asyncio.SelectorEventLoop):
+    def run_in_executor(self, executor: Any, func: Callable[[*Ts], T], *args: *Ts) -> asyncio.Future[T]:
+        try:
+            return super().run_in_executor(executor, func, *args)
+        except RuntimeError:  # executors close when the main thread ends, and another may still have mail to send
+            done = self.create_future()
+            done.set_result(func(*args))
+            return done
+
+
 class Sender:
     def __init__(self, courier: Courier, store: Callable[[], Store | None], patience: float) -> None:
         """`store` gives None while there is none. `patience` is the longest wait for the rate, in seconds."""
         self._courier, self._store, self._keeper = courier, store, _NoRecord(Pace(patience=patience, eager=False))
         self._shunned_until = 0.0
         self._pid = os.getpid()
-        self._loop = asyncio.new_event_loop()
+        self._loop = _Loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="mailq-send", daemon=True)
         self._thread.start()
         atexit.register(self.close)

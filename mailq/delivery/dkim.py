@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import hashlib
 import os
 import re
 import time
 from base64 import b64encode
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 
@@ -50,15 +48,6 @@ class Signer:
             folded = b"\r\n ".join([signature[at : at + 72] for at in range(0, len(signature), 72)])
             signatures += b"DKIM-Signature:%s%s\r\n" % (value, folded)
         return [signatures + content[0], *content[1:]]
-
-    def sign_aside(self, content: Chunks) -> asyncio.Future[Chunks]:
-        """On other cores: the library lets go of the GIL while it signs."""
-        return asyncio.get_running_loop().run_in_executor(_threads(os.getpid()), self.sign, content)
-
-
-@lru_cache(maxsize=1)
-def _threads(pid: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "mailq-dkim")
 
 
 def _key(path: Path) -> Key:

@@ -13,9 +13,10 @@ async def fail_over(
     route: list[Relay], waiting: list[str], send: Callable[[Relay, list[str]], Awaitable[Fates]]
 ) -> tuple[Fates, Relay]:
     """The fates, and the last relay that gave any. `send` gives none to pass a relay by."""
-    first, *others = sorted(route, key=lambda relay: relay.busy_recovering) if route[1:] else route
-    fates, last = await send(first, waiting), first
-    for relay in others:
+    if len(route) > 1:
+        route = sorted(route, key=lambda relay: relay.busy_recovering)
+    fates, last = await send(route[0], waiting), route[0]
+    for relay in route[1:]:
         if fates:
             # One that waits for the rate of a relay in trouble need not: that relay may never take it.
             ailing = last.health.trouble is not None

@@ -12,7 +12,7 @@ from mailq.delivery.draft import JOB_NAME, recipient_tag
 from mailq.delivery.scrub import Scrubber
 from mailq.delivery.still import until_still
 from mailq.delivery.suppression import conceal
-from mailq.jobs.operations import pages, payload_of
+from mailq.jobs.operations import edit_value, pages, payload_of
 from mailq.jobs.record import SPENT, Record, new_id, new_token
 from mailq.jobs.store import Query, Store
 from mailq.message.address import AddressLike, parse_address
@@ -48,7 +48,17 @@ def forget(store: Store, address: AddressLike) -> Forgotten:
             break
     outcome.running, outcome.in_data = unsettled, list(dict.fromkeys(outcome.in_data))
     outcome.suppressed = conceal(store, email)
+    _forget_in_values(store, scrubber)
     return outcome
+
+
+def _forget_in_values(store: Store, scrubber: Scrubber) -> None:
+    """Such as the reply for which a relay was paused."""
+    after = ""
+    while values := store.scan("", after):
+        for name in [name for name, value in values.items() if scrubber.in_json(value)]:
+            edit_value(store, name, lambda value: value and scrubber.json(value))
+        after = max(values)
 
 
 def _forget_in(store: Store, records: list[Record], scrubber: Scrubber, outcome: Forgotten) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 
 from mailq.delivery.courier import RATIONED, Courier
 from mailq.delivery.draft import LANE
@@ -93,12 +94,10 @@ class SendMailJob:
     async def _send(self, route: list[Relay], message: Message, errand: Errand) -> Ending:
         if not errand.waiting:
             return _verdict(errand.progress)
-
-        async def by(relay: Relay, waiting: list[str]) -> Fates:
-            return {} if self._stopping or relay.health.paused else await self._by(relay, message, waiting, errand)
-
-        fates, relay = await fail_over(route, errand.waiting, by)
+        fates, relay = await fail_over(route, errand.waiting, partial(self._by, message, errand))
         kinds = {fate.kind: fate for fate in fates.values()}
+        if len(kinds) == 1 and Kind.ACCEPTED in kinds:
+            return _verdict(errand.progress)
         if Kind.REFUSED in kinds and (dead := dead_mailboxes(fates)):
             await asyncio.to_thread(learn, self._store, dead)
         if held := next((kinds[kind] for kind in SENDER_TROUBLE if kind in kinds), None):
@@ -110,10 +109,12 @@ class SendMailJob:
             return HANDED_BACK
         return _verdict(errand.progress)
 
-    async def _by(self, relay: Relay, message: Message, waiting: list[str], errand: Errand) -> Fates:
+    async def _by(self, message: Message, errand: Errand, relay: Relay, waiting: list[str]) -> Fates:
         """Send, and settle a doubtful reply by whether other mail goes."""
         doubts, health = errand.progress.doubted_at, relay.health
         fates: Fates = {}
+        if self._stopping or health.paused:
+            return fates
         for last in (False, True):
             doubted_before = doubts.get(health.name, 0)
             fates |= await self._courier.deliver(relay, message, waiting, errand.run.blob, errand)
@@ -141,8 +142,6 @@ def _held_back(fate: Fate, health: Health) -> Ending:
 
 
 def _verdict(progress: Progress) -> Ending:
-    if progress.having(*OPEN):
-        return stopped("error", progress.summary("deferred", "unknown", *BARRED))
-    if progress.having(*BARRED):
-        return stopped("fail", progress.summary(*BARRED))
-    return DONE
+    if not progress.having(*OPEN, *BARRED):
+        return DONE
+    return stopped("error" if progress.having(*OPEN) else "fail", progress.summary("deferred", "unknown", *BARRED))

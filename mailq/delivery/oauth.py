@@ -15,6 +15,7 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Struct
 
+from mailq.delivery.aside import aside
 from mailq.drivers.smtp.connect import Tokens, Unreachable
 from mailq.settings.relay import RelaySettings
 
@@ -39,7 +40,7 @@ class _Callback:
     async def get(self) -> str:
         try:
             async with asyncio.timeout(self._timeout):
-                token = await asyncio.to_thread(self._function)
+                token = await aside(self._function)
                 token = await token if inspect.isawaitable(token) else token
         except Exception as error:  # its text could hold a secret
             raise Unreachable(f"mail_oauth_callback raised {type(error).__name__}") from None
@@ -72,7 +73,7 @@ class _Endpoint:
         async with self._turn:
             self._reused = time.time() < self._good_until
             if not self._reused:
-                asked_at, answer = time.time(), await asyncio.to_thread(self._ask)
+                asked_at, answer = time.time(), await aside(self._ask)
                 life = 600 if answer.expires_in is None else answer.expires_in
                 self._token, self._good_until = answer.access_token or "", asked_at + life - min(EARLY, life / 2)
                 self._refresh = self._refresh and (answer.refresh_token or self._refresh)

@@ -6,7 +6,9 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
+from mailq.delivery.aside import aside
 from mailq.delivery.health import Health
 from mailq.delivery.relay import Relay, build_relay
 from mailq.drivers.parcel import Driver, Fate, Kind, Parcel
@@ -95,7 +97,7 @@ class Relays:
         old = self._named.get(via)
         source: NamedRelay | None
         try:
-            source = await asyncio.to_thread(find, self._settings, via)
+            source = await aside(partial(find, self._settings, via))
             if old and source == old.source:
                 relay = old.relay
             else:

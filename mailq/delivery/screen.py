@@ -10,7 +10,7 @@ from contextlib import suppress as ignoring
 
 from mailq.delivery.draft import JOB_NAME, tagged_recipients
 from mailq.delivery.proof import proves_no_mailbox
-from mailq.delivery.suppression import Suppression, in_use, look_up, suppress
+from mailq.delivery.suppression import Suppression, look_up, suppress
 from mailq.drivers.parcel import Fates, Kind
 from mailq.errors import MailqError, StoreError
 from mailq.jobs.operations import pages
@@ -26,15 +26,14 @@ class Screen:
     """Reads the list once for all the mail of a claim."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._in_use = store, False
+        self._store = store
         self._read: dict[str, tuple[float, Mapping[str, Suppression]]] = {}  # by job id
 
     def read_ahead(self, records: Sequence[Record]) -> None:
         """Blocks, so it runs off the loop."""
         with ignoring(StoreError):  # each job will then ask for itself
-            self._in_use = self._in_use or in_use(self._store)
             emails = (email for record in records for email in tagged_recipients(record))
-            read = time.monotonic() + FRESH, look_up(self._store, emails) if self._in_use else {}
+            read = time.monotonic() + FRESH, look_up(self._store, emails)
             self._read.update({record.id: read for record in records})
 
     async def check(self, job_id: str, emails: Sequence[str]) -> dict[str, str]:
@@ -72,7 +71,7 @@ def learn(store: Store, dead: Mapping[str, str]) -> None:
 def still_suppressed(store: Store, job_ids: Sequence[str], most: int = 20) -> list[str]:
     """For whoever retries these jobs: a line for each recipient who will be skipped again."""
     listed: dict[str, Suppression] = {}
-    for start in range(0, len(job_ids) if in_use(store) else 0, 500):
+    for start in range(0, len(job_ids), 500):
         for page in pages(store, Query(ids=job_ids[start : start + 500], name=JOB_NAME)):
             listed |= look_up(store, (email for record in page for email in tagged_recipients(record)))
     lines = [f"{email} will be {one.explain()}" for email, one in sorted(listed.items())[:most]]

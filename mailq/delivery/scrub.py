@@ -41,7 +41,7 @@ class Scrubber:
 
     def in_json(self, stored: str | bytes | None) -> bool:
         text = stored.decode(errors="replace") if isinstance(stored, bytes) else stored or ""
-        return self._suspect(text) and self._json(text) != text
+        return self._suspect(text) and self.json(text) != text
 
     def record(self, record: Record) -> Record:
         """Without mentions of the address. If the mail was theirs, also without their fate and its subject."""
@@ -55,8 +55,8 @@ class Scrubber:
             label=self._text(record.label),
             tags=tuple(tags),
             error=record.error and self._text(record.error),
-            result=record.result and self._json(record.result),
-            history=record.history and self._json(record.history),
+            result=record.result and self.json(record.result),
+            history=record.history and self.json(record.history),
         )
 
     def for_others(self, record: Record, payload: bytes) -> tuple[Record, bytes] | None:
@@ -104,7 +104,7 @@ class Scrubber:
     def _text(self, text: str) -> str:
         return self._pattern.sub(GONE, text)
 
-    def _json(self, text: str) -> str:
+    def json(self, text: str) -> str:
         """Decoded first, since an escape such as \\n would hide where the address begins."""
         try:
             value = msgspec.json.decode(text)

@@ -62,12 +62,12 @@ def suppressed(store: Store, prefix: str = "", after: str = "", limit: int = 100
 
 def look_up(store: Store, emails: Iterable[str]) -> dict[str, Suppression]:
     """Those of these checked addresses that are suppressed, by the address in lower case."""
-    names = _names(email.lower() for email in emails)
+    first = next(iter(store.scan(_ANY, limit=1)), None)  # hashes sort first, so this tells what is worth asking for
+    if first is None:
+        return {}
+    lower = map(str.lower, emails)
+    names = _names(lower) if first.startswith(_HASHED) else {_PLAIN + email: email for email in lower}
     return {names[name]: _load(names[name], value) for name, value in store.get(list(names)).items()}
-
-
-def in_use(store: Store) -> bool:
-    return bool(store.scan(_ANY, limit=1))
 
 
 def conceal(store: Store, address: AddressLike) -> bool:

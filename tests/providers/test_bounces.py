@@ -54,11 +54,18 @@ def listed():
 def test_a_bounce_marks_the_job_and_suppresses_only_on_proof(smtp, store_url):
     job_id, message_id = sent(mail(ANN, BOB, "cy@example.org"))
     text = bounce(message_id, failure("<ANN@example.org>"), failure(BOB, status="5.2.2", words="552 mailbox full"))
-    for _ in range(2):
-        assert [(one.marked, one.suppressed) for one in read(text)] == [(True, True), (True, False)]
+    assert [(one.marked, one.suppressed) for one in read(text)] == [(True, True), (True, False)]
     assert fates(job_id) == {ANN: "bounced", BOB: "bounced", "cy@example.org": "accepted"}
     assert Queue.job(job_id).result["recipients"][ANN]["reply"] == "550 5.1.1 no such user"
     assert (Queue.job(job_id).state, listed()) == ("done", [ANN])
+
+
+def test_a_report_read_again_does_not_undo_a_lift(smtp):
+    text = bounce(sent(mail(ANN))[1])
+    read(text)
+    Suppressions.remove(ANN)
+    assert "already has that on record" in read(text)[0].result
+    assert listed() == []
 
 
 def in_base64(text):

@@ -62,6 +62,15 @@ def test_nobody_gets_a_second_copy(smtp):
     assert (fates(job_id), ANN in everything()) == ({BOB: "accepted"}, False)
 
 
+def test_a_reply_that_paused_the_relay_is_cleared_too(smtp):
+    smtp.script = refusing(ann=f"450 4.7.0 <{ANN}>: sending rate exceeded")
+    mail(ANN).queue()
+    Queue.work()
+    assert ANN in str(current().store.scan(""))
+    forget(current().store, ANN)
+    assert ANN not in everything()
+
+
 def test_an_interruption_loses_no_mail(smtp, monkeypatch):
     class Failing:
         """The real store, until a record has been deleted."""
@@ -82,10 +91,11 @@ def test_an_interruption_loses_no_mail(smtp, monkeypatch):
     assert smtp.recipients == [BOB]
 
 
-def test_the_address_stays_suppressed_until_that_is_lifted(smtp):
-    Suppressions.add(ANN, reason="complaint")
+def test_the_address_stays_suppressed_until_that_is_lifted(smtp, store_url):
+    Suppressions.add(ANN, BOB, reason="complaint")
     forget(current().store, ANN)
-    assert list(Suppressions.all()) == []
+    assert [entry.address for entry in Suppressions.all()] == [BOB]
+    assert Suppressions.get(BOB).reason == "complaint"
     with pytest.raises(DeliveryError, match="forgotten on request"):
         mail(ANN).send()
     assert Suppressions.remove(ANN) == 1

@@ -62,6 +62,20 @@ def test_a_script_that_sends_and_exits_is_counted_exactly(site, smtp):
     assert len(smtp.recipients) == 3
 
 
+def test_a_thread_can_send_after_the_main_one_has_ended(site, smtp):
+    site.set(MAIL_RATE="3/day", MAIL_HOST="localhost")
+    script = """
+        import threading
+        from mailq import Mail
+
+        mail = Mail.to("ann@example.org").text("x")
+        mail.send()
+        threading.Thread(target=lambda: threading.main_thread().join() or mail.send()).start()
+    """
+    assert "Error" not in site.python(site.write("late.py", script)).stderr
+    assert len(smtp.arrivals) == 2
+
+
 def test_a_large_mail_goes_in_parts_within_one_attempt(site, smtp):
     site.set(MAIL_RATE="4/s")
     smtp.script = refusing(user0="450 4.2.1 later")
