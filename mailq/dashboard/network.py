@@ -12,10 +12,13 @@ def bind(host: str, port: int, option: str) -> socket.socket:
     """`option` is the one with which the user can choose another address."""
     host = host.strip("[]")
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:  # TypeError is a name that can't be encoded
         reason = "the port is in use" if getattr(error, "errno", None) == errno.EADDRINUSE else str(error)
         raise ConfigError(f"can't listen on {host}:{port}: {reason}. Choose another address with {option}") from None
+    # Connections inherit it. asyncio sets it only on sockets of its own making, and without it a reply stalls 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:

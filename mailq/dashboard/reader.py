@@ -57,7 +57,7 @@ class Reading(NamedTuple):
 def reading(visit: Visit, letter: Letter, path: str) -> Reading:
     views = [view for view, body in (("html", letter.html), ("text", letter.text), ("source", "")) if body is not None]
     view = visit["view"] if visit["view"] in views else views[0]
-    text = letter.source().decode(errors="replace") if view == "source" else letter.text or ""
+    text = letter.source()[: 4 * MAX_SHOWN + 4].decode(errors="replace") if view == "source" else letter.text or ""
     version = f"{hash((letter.html, *(file.size for file in letter.files))):x}"
     return Reading(letter, path, views, view, text[:MAX_SHOWN], len(text) > MAX_SHOWN, version)
 

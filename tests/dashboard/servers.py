@@ -1,7 +1,6 @@
 """Web servers for the tests, all on loopback."""
 
 import re
-import socket
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -9,14 +8,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import uvicorn
 from selectolax.lexbor import LexborHTMLParser
 
-from mailq.dashboard.network import url_of
+from mailq.dashboard.network import bind, url_of
 from tests.support.waiting import wait_until
 
 
 @contextmanager
 def served(app):
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with bind("127.0.0.1", 0, "") as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
