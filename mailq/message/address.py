@@ -17,7 +17,7 @@ MAX_NAME = 500
 
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
-_LIST_ITEM = re.compile(r'(?:"(?:[^"\\]|\\.)*"|[^,;\n])+')
+_LIST_ITEM = re.compile(rf'(?:(?<!\\)"(?:[^"\\]|\\.){{0,{MAX_NAME}}}+"|[^,;\r\n])++')
 
 
 class Address(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -78,7 +78,7 @@ def split_addresses(text: str) -> list[str]:
     """Split a list typed on a command line, in a cell or in a setting. `Doe, Jo <j@x.org>` stays whole."""
     items: list[str] = []
     for item in filter(str.strip, _LIST_ITEM.findall(text)):
-        if items and "@" not in items[-1] and "<" in item:
+        if items and len(items[-1]) < MAX_NAME and "@" not in items[-1] and "<" in item:
             items[-1] += "," + item
         else:
             items.append(item)

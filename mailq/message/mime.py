@@ -14,12 +14,11 @@ import pybase64
 
 from mailq.message.attachment import BINARY
 from mailq.message.headers import MAX_LINE, address_header, file_headers, text_header
-from mailq.message.model import Attachment, Body, Message
+from mailq.message.model import BODY_TYPES, Attachment, Body, Message
 
 # A message in pieces, each of whole lines, so that a large attachment is shared and never copied.
 Chunks = list[bytes]
 
-_BODY_ORDER = ("text/plain", "text/html", "text/calendar")  # clients show the last that they understand
 _SEVEN_BIT = bytes([9, 10, *range(32, 127)])
 _VERBATIM_TYPE = re.compile(r"(message|multipart)/", re.IGNORECASE)
 
@@ -83,7 +82,7 @@ def _content(message: Message, parts: Mapping[Attachment, bytes]) -> Chunks:
 
 
 def _body_rank(body: Body) -> int:
-    return _BODY_ORDER.index(body.content_type.partition(";")[0])
+    return BODY_TYPES.index(body.content_type.partition(";")[0])
 
 
 def _multipart(kind: str, parts: list[Chunks]) -> Chunks:

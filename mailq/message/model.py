@@ -11,6 +11,7 @@ from mailq.errors import InvalidMail
 from mailq.message.address import Address
 
 VERSION = 1
+BODY_TYPES = ("text/plain", "text/html", "text/calendar")  # in order: clients show the last that they understand
 
 
 class Body(Struct, frozen=True, gc=False):
@@ -88,10 +89,12 @@ def dump_message(message: Message) -> bytes:
 def load_message(payload: bytes) -> Message:
     try:
         message = _decoder.decode(payload)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InvalidMail(f"the stored mail is unreadable: {error}") from None
     if message.version != VERSION:
         raise InvalidMail(f"the stored mail has format {message.version}, and this mailq reads format {VERSION}")
     if not message.from_ or not (message.to or message.cc or message.bcc):
         raise InvalidMail("the stored mail is unreadable: it has no sender or no recipient")
+    if any(body.content_type.partition(";")[0] not in BODY_TYPES for body in message.bodies):
+        raise InvalidMail(f"the stored mail is unreadable: a body is none of {', '.join(BODY_TYPES)}")
     return message

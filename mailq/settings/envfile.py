@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import stat
 from pathlib import Path
 
-from dotenv.parser import parse_stream
+from dotenv.parser import Binding, parse_stream
 
 from mailq.errors import ConfigError
 
 MAX_BYTES = 1 << 20
+
+_SINGLE_QUOTED = re.compile(r"[^=]*=\s*'([^']*)'\s*(#.*\s*)?")
+_CONTROL = re.compile("[\x00-\x1f]")
 
 
 def find_env_file() -> Path | None:
@@ -41,16 +45,25 @@ def read_env_file(path: Path) -> dict[str, str]:
     if len(text) > MAX_BYTES:
         raise ConfigError(f"{path} is over 1 MB, so it is hardly a .env file")
     values = {}
-    for binding in parse_stream(io.StringIO(text)):
+    for binding in parse_stream(io.StringIO(text.replace("\n\ufeff", "\n"))):  # files get joined, marks and all
         written = binding.original.string.lstrip()
-        # An unclosed quote can also swallow the lines up to the next quote.
-        swallowed = any(map(_is_ours, (binding.value or "").split("\n")[1:]))
-        if swallowed or (_is_ours(written) and (binding.error or binding.value is None)):
+        if advice := _fault(binding, written):
             line = binding.original.line + binding.original.string.removesuffix(written).count("\n")
-            raise ConfigError(f"{path}, line {line}: write it as KEY=value, and close any quote that it opens")
+            raise ConfigError(f"{path}, line {line}: {advice}")
         if binding.key and binding.value is not None:
-            values[binding.key.lower()] = binding.value
+            literal = _SINGLE_QUOTED.fullmatch(written)  # the parser would halve its backslashes
+            values[binding.key.lower()] = literal[1] if literal else binding.value
     return values
+
+
+def _fault(binding: Binding, written: str) -> str | None:
+    """What is wrong with an entry, if it would lose or change one of our settings."""
+    first, *swallowed = written.rstrip().split("\n")  # an unclosed quote runs on to the next quote
+    if any(map(_is_ours, swallowed)) or (_is_ours(first) and (swallowed or binding.error or binding.value is None)):
+        return "write it as KEY=value, and close any quote that it opens"
+    if _is_ours(first) and set(_CONTROL.findall(binding.value or "")) - set(first):
+        return "between double quotes a backslash starts an escape, such as \\n; use single quotes"
+    return None
 
 
 def _is_ours(line: str) -> bool:

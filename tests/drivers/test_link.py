@@ -1,0 +1,96 @@
+"""Whatever a server says, the driver neither crashes, hangs nor claims a delivery that did not happen."""
+
+import asyncio
+import random
+from collections import Counter
+from unittest.mock import Mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mailq.drivers.parcel import Kind, Parcel
+from mailq.drivers.smtp.connect import Server
+from mailq.drivers.smtp.link import MAX_TEXT, Link, command_bytes
+from mailq.drivers.smtp.pool import SmtpDriver
+from mailq.drivers.smtp.replies import Reply, Stage, sort
+from tests.support.seeded import SCALE, seeded
+from tests.support.sending import LOCK_STEP, PIPELINED
+from tests.support.smtp import HANG_UP
+from tests.support.waiting import wait_until
+
+PIECES = st.sampled_from([b"250", b"421", b"550", b"354", b"099", b"2", b" ", b"-", b"\r\n", b"\n", b"\r", b"\x1b"])
+MISHAPS = [HANG_UP, ["421 bye", HANG_UP], "421 bye", "432 too many connections", "451 later", "550 no", "452 many"]
+MISHAPS += ["530 log in", "550 5.4.5 quota", "452 no more messages this session", "554-no\r\n554 never", "what?"]
+
+
+def received(*packets):
+    async def feed():
+        link = Link(Mock(), {}, Mock())
+        for packet in packets:
+            link.data_received(packet)
+        return link
+
+    return asyncio.run(feed())
+
+
+def test_replies_are_joined_and_cleaned():
+    link = received(b"250-first\r\n250-sec", b"ond\r\n250 last\r\n354\r\n550 caf\xe9 \x1b[2J\n")
+    assert link.replies == [Reply(250, "first second last"), Reply(354, ""), Reply(550, "caf\ufffd  [2J")]
+
+
+@pytest.mark.parametrize("packet", [b"x" * 4096, b"250-more\r\n" * 410, b"250 ok\r\n" * 500], ids=len)
+def test_a_flood_closes_the_link(packet):
+    assert "too long" in received(*[packet] * 300).lost
+
+
+@pytest.mark.parametrize("command", ["RCPT TO:<a@b>\r\nDATA", "NOOP\n", "NOOP\r"])
+def test_a_command_cannot_hold_another(command):
+    with pytest.raises(ValueError, match="line break"):
+        command_bytes([command])
+
+
+@seeded(100)
+@given(st.lists(PIECES | st.binary(max_size=5), max_size=30).map(b"".join), st.integers(0, 100))
+def test_any_bytes_give_the_same_replies_however_they_are_cut(data, cut):
+    whole, parts = received(data), received(data[:cut], data[cut:])
+    assert (whole.replies, whole.lost) == (parts.replies, parts.lost)
+    for reply in whole.replies:
+        assert 200 <= reply.code < 600
+        assert len(reply.text) <= MAX_TEXT
+        assert not set(reply.text) & set("\r\n\x1b\0")
+        assert all(sort(reply, stage).kind is not Kind.ACCEPTED for stage in (Stage.MAIL, Stage.RCPT, Stage.DATA))
+
+
+@pytest.mark.parametrize("extensions", [PIPELINED, LOCK_STEP], ids=["pipelined", "lock-step"])
+@pytest.mark.parametrize("seed", range(SCALE))
+def test_fates_match_what_an_erratic_server_took(smtp, extensions, seed):
+    chance = random.Random(seed)
+    smtp.extensions = extensions
+    smtp.script = lambda *_: chance.choice(MISHAPS) if chance.random() < 0.06 else None
+
+    async def send_all():
+        driver, slots = SmtpDriver(Server("127.0.0.1", smtp.port, "none"), 3), asyncio.Semaphore(9)
+
+        async def send(number):
+            recipients = [f"user{number}-{n}@example.org" for n in range(1 + number % 3)]
+            parcel = Parcel("app@sender.test", recipients, [b"\r\n%d\r\n" % number], None, lambda: number % 17 > 0)
+            async with slots:
+                driver.submit(parcel)
+                fates = await parcel.fates
+            asyncio.get_running_loop().call_later(0.001, parcel.release)
+            assert sorted(fates) == recipients
+            return fates.items()
+
+        everyone = await asyncio.gather(*map(send, range(300)))
+        await driver.close()
+        return {address: fate for fates in everyone for address, fate in fates}
+
+    fates = asyncio.run(send_all())
+    wait_until(lambda: not smtp.open)
+    accepted, unknown = ({to for to in fates if fates[to].kind is kind} for kind in (Kind.ACCEPTED, Kind.UNKNOWN))
+    assert accepted and accepted <= set(smtp.recipients) <= accepted | unknown
+    assert set(Counter(smtp.recipients).values()) == {1}
+    assert not any(fate.spends_connection for fate in fates.values())
+    assert all(one.recipients[0].startswith(f"user{int(one.data)}-") for one in smtp.arrivals)
+    assert all(int(one.data) % 17 for one in smtp.arrivals)

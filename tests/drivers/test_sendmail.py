@@ -1,0 +1,79 @@
+"""The sendmail driver, against small programs that stand where sendmail would."""
+
+import psutil
+import pytest
+
+from mailq import DeliveryError, Mail, Queue
+from tests.support.sending import mail, numbered, queue_numbered, standing, statuses
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def program(site):
+    def program(script):
+        site.write("send mail", f'#!/bin/sh\ncd "{site.home}"\n{script}\n').chmod(0o755)
+        site.set(MAIL_SENDMAIL_PATH="./send mail")
+
+    return program
+
+
+def test_the_call_is_portable_and_no_address_is_an_option(site, program):
+    program('printf "%s\\n" "$@" > arguments; cat > message')
+    odd = ["-f@example.org", "$HOME`id`@example.org"]
+    Mail.to(odd).bcc("hidden@example.org").return_path("-b@sender.test").text("top\n.\n.profile\r\nend\n").queue()
+    site.run("worker", "--drain")
+    arguments = (site.home / "arguments").read_text().splitlines()
+    assert arguments == ["-i", "-f", "-b@sender.test", "--", *odd, "hidden@example.org"]
+    message = (site.home / "message").read_bytes()
+    assert message.endswith(b"\n\ntop\n.\n.profile\nend\n")
+    assert b"\r" not in message
+    assert b"hidden" not in message
+
+
+@pytest.mark.parametrize(
+    ("ending", "state", "status"),
+    [
+        *[(f"exit {code}", "waiting", "deferred") for code in (1, 69, 70, 75)],
+        *[(f"exit {code}", "failed", "refused") for code in (64, 65, 67, 68)],
+        ("kill -9 $$", "waiting", "unknown"),
+    ],
+)
+def test_a_failure_keeps_what_the_program_said(program, ending, state, status):
+    program(f"printf 'out of \\377 luck\\n' >&2; {ending}")
+    job_id = mail("a").queue()
+    Queue.work_all()
+    assert (standing(job_id), statuses(job_id)) == ({(state, 1)}, {"a": status})
+    assert "out of \ufffd luck" in Queue.job(job_id).error
+
+
+def test_a_program_that_hangs_is_killed_with_its_children(site, program):
+    program("sleep 600 & echo $! > child; wait")
+    site.set(MAIL_TIMEOUT=1)
+    job_id = mail("a").queue()
+    Queue.work_all()
+    assert (standing(job_id), statuses(job_id)) == ({("waiting", 1)}, {"a": "unknown"})
+    assert "MAIL_TIMEOUT" in Queue.job(job_id).error
+
+    def ended():
+        try:
+            return psutil.Process(int((site.home / "child").read_text())).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_until(ended)
+
+
+def test_no_more_programs_run_at_once_than_connections(site, program):
+    program('mkdir busy || exit 65; echo "$5" >> sent; rmdir busy')
+    site.set(MAIL_CONNECTIONS=1)
+    queue_numbered(15)
+    Queue.work_all()
+    assert sorted((site.home / "sent").read_text().split()) == numbered(15)
+
+
+def test_a_missing_program_is_the_senders_trouble():
+    with pytest.raises(DeliveryError, match="MAIL_SENDMAIL_PATH"):
+        mail("a").send()
+    job_id = mail("a").queue()
+    Queue.work_all()
+    assert standing(job_id) == {("waiting", 0)}
