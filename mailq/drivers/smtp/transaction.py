@@ -14,7 +14,7 @@ class Transaction:
         self.recipients = parcel.recipients  # those who have no fate yet
         self.fates: Fates = {}
         self.sender_refused = False
-        self.cut_short = False  # the connection ended after it had answered for some of the recipients
+        self._partly_heard = False  # the server answered for some recipients, but did not take them all
         self.first_rcpt = reset + 1  # its place among the commands
         options = self._utf8_option(extensions) + self._size_option(extensions)
         self.commands = ["RSET"] * reset + [f"MAIL FROM:<{parcel.sender}>{options}"]
@@ -33,7 +33,7 @@ class Transaction:
             return False
         answered = dict(zip(self.recipients, answers, strict=True))
         self.recipients = taken = [address for address, reply in answered.items() if reply.positive]
-        for index, (address, reply) in enumerate(answered.items()):
+        for address, reply in answered.items():
             if reply.positive:
                 continue
             fate = sort(reply, Stage.RCPT)
@@ -43,9 +43,8 @@ class Transaction:
                 fate = Fate(Kind.DEFERRED, fate.reply, particular=True)
             elif fate.spends_connection and taken and data.code == 354:
                 fate = Fate(Kind.OVERFLOW, fate.reply)
-            elif fate.spends_connection and not any(one.spends_connection for one in self.fates.values()):
-                self.cut_short = index > 0
             self.fates[address] = fate
+            self._partly_heard |= answers[0].positive or not fate.spends_connection
         if taken and data.code != 354:
             self.settle(sort(data, Stage.DATA))
         return bool(taken) and data.code == 354
@@ -63,7 +62,7 @@ class Transaction:
             if fate.spends_connection:
                 kind = Kind.THROTTLED if fate.reply.startswith("4") else Kind.DOUBTFUL
                 # Servers hang up after too many recipients, or too many unknown ones. Fewer will get further.
-                self.fates[address] = Fate(Kind.OVERFLOW if self.cut_short else kind, fate.reply)
+                self.fates[address] = Fate(Kind.OVERFLOW if self._partly_heard else kind, fate.reply)
 
     def _utf8_option(self, extensions: dict[str, str]) -> str:
         parcel = self.parcel
