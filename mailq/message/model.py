@@ -86,15 +86,27 @@ def dump_message(message: Message) -> bytes:
         raise InvalidMail("the mail holds a lone surrogate, which is not text; decode its source as UTF-8") from None
 
 
+class _Versioned(Struct):
+    version: int = 0
+
+
 def load_message(payload: bytes) -> Message:
     try:
-        message = _decoder.decode(payload)
+        try:
+            message = _decoder.decode(payload)
+        except msgspec.ValidationError:  # another format need not fit this one
+            _check_version(msgspec.json.decode(payload, type=_Versioned).version)
+            raise
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InvalidMail(f"the stored mail is unreadable: {error}") from None
-    if message.version != VERSION:
-        raise InvalidMail(f"the stored mail has format {message.version}, and this mailq reads format {VERSION}")
+    _check_version(message.version)
     if not message.from_ or not (message.to or message.cc or message.bcc):
         raise InvalidMail("the stored mail is unreadable: it has no sender or no recipient")
     if any(body.content_type.partition(";")[0] not in BODY_TYPES for body in message.bodies):
         raise InvalidMail(f"the stored mail is unreadable: a body is none of {', '.join(BODY_TYPES)}")
     return message
+
+
+def _check_version(version: int) -> None:
+    if version != VERSION:
+        raise InvalidMail(f"the stored mail has format {version}, and this mailq reads format {VERSION}")

@@ -46,7 +46,9 @@ def serve(site, authority):
         authority.issue_cert(name).configure_cert(context)
         options |= {"starttls": {"tls_context": context}, "ssl": {"ssl_context": context}, "none": {}}[mode]
         options |= {"authenticator": check, "auth_required": True, "auth_require_tls": mode == "starttls"}
-        controller = Controller(Handler(), "127.0.0.1", free_port(), server_hostname="test", ready_timeout=30, **options)
+        controller = Controller(
+            Handler(), "127.0.0.1", free_port(), server_hostname="test", ready_timeout=30, **options
+        )
         controller.start()
         controllers.append(controller)
         authority.cert_pem.write_to_path(site.home / "ca.pem")

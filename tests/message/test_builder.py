@@ -24,7 +24,9 @@ def test_a_shared_base_collects_nobody(smtp):
 
 def test_some_steps_add_and_the_others_replace(smtp):
     first = mail("a").from_("x@sender.test").header("X-Note", "one").attach(b"1")
-    first.to("b@example.org").from_("y@sender.test").subject("Two").text("two").header("x-note", "two").attach(b"2").send()
+    first.to("b@example.org").from_("y@sender.test").subject("Two").text("two").header("x-note", "two").attach(
+        b"2"
+    ).send()
     (arrival,) = smtp.arrivals
     assert (arrival.sender, arrival.recipients) == ("y@sender.test", ["a@example.org", "b@example.org"])
     assert arrival.message.get_all("Subject") + arrival.message.get_all("X-Note") == ["Two", "two"]

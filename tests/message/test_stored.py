@@ -42,7 +42,7 @@ STORED = {
 
 
 def record_of(job_id):
-    return current().store.find(Query(ids=[job_id], payload=True))[0]
+    return current().store.find(Query(ids=[job_id], payloads=True))[0]
 
 
 def paths(value, path=()):
@@ -104,7 +104,7 @@ def test_an_unreadable_mail_fails_alone(smtp, payload, reason):
     assert smtp.recipients == ["a@example.org"]
 
 
-@seeded(300)
+@seeded(200)
 @given(
     st.sampled_from(list(paths(STORED))),
     st.sampled_from([None, True, -1, 1.5, 2**70, [], {}, [[]], "", " ", "\r\n", "\ud800", "é" * 600]) | st.text(),

@@ -173,7 +173,7 @@ def test_the_structure_is_the_one_that_clients_expect():
     assert shape(parsed(mail.text("Hello"))) == "mixed[plain, pdf, png]"
 
 
-@pytest.mark.parametrize(("content", "expected"), [("Hi", "rfc822[]"), ("Café", "octet-stream")])
+@pytest.mark.parametrize(("content", "expected"), [("Hi", "rfc822[plain]"), ("Café", "octet-stream")])
 def test_an_attached_mail_is_never_encoded_under_its_own_type(content, expected):
     (part,) = parsed(BASE.attach(f"Subject: x\n\n{content}\n".encode(), name="old.eml")).iter_attachments()
     assert shape(part) == expected

@@ -61,7 +61,19 @@ retry unix - - n - - error
 virtual unix - n n - - virtual
 postlog unix-dgram n - n - 1 postlogd
 """
-SPOOLS = ["incoming", "active", "deferred", "defer", "bounce", "trace", "corrupt", "hold", "private", "public", "maildrop"]
+SPOOLS = [
+    "incoming",
+    "active",
+    "deferred",
+    "defer",
+    "bounce",
+    "trace",
+    "corrupt",
+    "hold",
+    "private",
+    "public",
+    "maildrop",
+]
 
 
 class Postfix:
@@ -93,7 +105,7 @@ class Postfix:
         (home / "queue/maildrop").chmod(0o730)
         (home / "etc/main.cf").write_text(MAIN.format(home=home, user=user))
         (home / "etc/master.cf").write_text(MASTER.format(port=self.port))
-        (home / "etc/mailboxes").write_text("!/^\"?gone/ all/\n")
+        (home / "etc/mailboxes").write_text('!/^"?gone/ all/\n')
         for path in (home / "etc").iterdir():
             os.utime(path, (0, 0))  # Postfix waits for a file that has just been written to settle
         self.sendmail.write_text(f'#!/bin/sh\nexec {need("sendmail")} -C {home}/etc "$@"\n')
