@@ -20,7 +20,7 @@ _ADDRESS_NAMES = [
     re.compile(r"address"),
 ]
 _NOT_IN_A_NAME = re.compile(r"[\W_]+")
-_LIKE_AN_ADDRESS = re.compile(r"\S@\S")
+_LIKE_AN_ADDRESS = re.compile(r"(^|<)[^\s<@]+@\S")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 

@@ -35,10 +35,15 @@ def read_json_lines(path: Path, to_column: str | None, encoding: str) -> Iterato
 
 def _row(number: int, fields: dict[str, Any], to_column: str | None) -> Row:
     address, columns = _layout(tuple(fields), to_column)
-    cells = ["" if value is None else value for value in fields.values()]  # as an empty cell would be
+    cells = [*map(_cell, fields.values())]
     to = cells[address]
     to = ", ".join(map(str, to)) if isinstance(to, list) else str(to)
     return Row(number, to.strip(), {name: cells[index] for name, index in columns.items()})
+
+
+def _cell(value: object) -> object:
+    """As in a table: text has no space round it, and null is an empty cell."""
+    return value.strip() if isinstance(value, str) else "" if value is None else value
 
 
 @lru_cache(maxsize=64)

@@ -171,7 +171,7 @@ def _explained(error: Exception, where: str) -> TemplateError:
 
 def _reason(error: Exception) -> str:
     if isinstance(error, RecursionError):
-        return "it includes or calls itself without end, or is nested too deeply"
+        return "it is nested too deeply, or includes or calls itself without end"
     if isinstance(error, UnicodeEncodeError):
         return "a value holds a lone surrogate, which is not text"
     return (
