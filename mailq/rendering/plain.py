@@ -1,47 +1,74 @@
-"""The text part, made from HTML: paragraphs, links, lists and table rows as a person would type them."""
+"""The text part, made from HTML: paragraphs, links, lists and table rows as a person would type them.
+
+It reads HTML as the inliner's parser writes it out: every element closed, names in lower case, attributes in double
+quotes, and only five entities. So it needs no parser of its own.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from mailq.errors import TemplateError
+
+MAX_DEPTH = 500
 
 # Until the end, white space in the text is the source's and collapses. Layout is written with these marks.
 _LINE, _PARAGRAPH, _BREAK, _SPACE = "\x01", "\x02", "\x03", "\x04"
-_MARKS = _LINE + _PARAGRAPH + _BREAK
-
-_UNSEEN = '[hidden],[data-text="omit"],[style*="display:none" i],[style*="display: none" i]'
-_SILENT = frozenset(["style", "script", "template", "title", "svg", "select", "-comment"])
-_AROUND = dict.fromkeys(["div", "center", "section", "article", "header", "footer", "main", "nav", "aside"], _LINE)
-_AROUND |= dict.fromkeys(["dt", "dd", "li", "caption", "figcaption", "address", "details", "summary"], _LINE)
-_AROUND |= dict.fromkeys(["p", "h1", "h2", "h3", "h4", "h5", "h6", "table", "dl", "figure"], _PARAGRAPH)
+_BLANK = _LINE + _PARAGRAPH + _BREAK + " \t\n\xa0"
 _GAP = re.compile("([\x01-\x03][\x01-\x03 ]*)")
 _PREFORMATTED = str.maketrans({"\n": _BREAK, " ": _SPACE, "\t": _SPACE * 4})
 
+# A tag with its name and attributes; or, with neither, a comment or an element whose content is not HTML.
+_TAG = re.compile(
+    r"""<(?: !--(?:[^-]++|-(?!->))*+--> | ![^>]*+>
+    | (style|script|title|noscript|iframe|noembed|noframes|xmp)[ >](?:[^<]++|<(?!/\1>))*+</\1>
+    | ([^ >]++)([^>"]*+(?:"[^"]*+"[^>"]*+)*+)> )""",
+    re.VERBOSE,
+)
+_HIDDEN = re.compile(r' hidden=| data-text="omit"|display: ?none', re.IGNORECASE)
+_VOID = frozenset(["area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"])
+_AROUND = dict.fromkeys(["div", "center", "section", "article", "header", "footer", "main", "nav", "aside"], _LINE)
+_AROUND |= dict.fromkeys(["dt", "dd", "caption", "figcaption", "address", "details", "summary"], _LINE)
+_AROUND |= dict.fromkeys(["p", "h1", "h2", "h3", "h4", "h5", "h6", "table", "dl", "figure"], _PARAGRAPH)
+
+Parts = list[str]  # the text of an element's children
+
+
+class _Item(str):
+    """The text of a cell or a list item, as against the white space between them."""
+
+
+class _List(str):
+    """The text of a list, which inside an item follows on the next line."""
+
 
 def text_from_html(html: str) -> str:
-    body = LexborHTMLParser(html).body
-    if body is None:
-        return ""
-    for node in reversed(body.css(_UNSEEN)):
-        node.remove()
-    return _laid_out(_inside(body)).replace(_SPACE, " ") + "\n"
+    pieces = iter(_TAG.split(html.replace("&nbsp;", "\xa0")))
+    parts: Parts = [next(pieces)]
+    opened: list[tuple[str, str, int]] = []
+    for _, tag, attributes, text in zip(pieces, pieces, pieces, pieces, strict=True):
+        if tag:
+            if not (closes := tag[0] == "/"):
+                opened.append((tag, attributes, len(parts)))
+                if len(opened) > MAX_DEPTH:
+                    raise TemplateError(f"the HTML is nested too deeply, over {MAX_DEPTH} elements")
+            if (closes and opened) or tag in _VOID:
+                tag, attributes, start = opened.pop()
+                if ("none" in attributes or "hidden" in attributes or "omit" in attributes) and _HIDDEN.search(attributes):
+                    del parts[start:]
+                elif mark := _AROUND.get(tag):
+                    parts[start:] = (f"{mark}{''.join(parts[start:])}{mark}",)
+                elif write := _SPECIAL.get(tag):
+                    parts[start:] = (write(parts[start:], attributes),)
+        if text:
+            parts.append(text)
+    text = _laid_out("".join(parts)).replace(_SPACE, " ")
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", '"').replace("&amp;", "&") + "\n"
 
 
-def _inside(parent: LexborNode) -> str:
-    pieces = []
-    for node in parent.iter(include_text=True):
-        tag = node.tag or ""
-        if tag == "-text":
-            pieces.append(node.text_content or "")
-        elif special := _SPECIAL.get(tag):
-            pieces.append(special(node))
-        elif mark := _AROUND.get(tag):
-            pieces += mark, _inside(node), mark
-        elif tag not in _SILENT:
-            pieces.append(_inside(node))
-    return "".join(pieces)
+def _attribute(name: str, attributes: str) -> str:
+    return attributes.partition(f' {name}="')[2].partition('"')[0].strip()
 
 
 def _laid_out(marked: str) -> str:
@@ -56,10 +83,9 @@ def _prefixed(marked: str, first: str, rest: str) -> str:
     return "\n".join(lines).translate(_PREFORMATTED)
 
 
-def _link(node: LexborNode) -> str:
-    inner = _inside(node)
-    target = (node.attrs.get("href") or "").strip()
-    label = inner.strip().strip(_MARKS + " \n")
+def _link(parts: Parts, attributes: str) -> str:
+    inner, target = "".join(parts), _attribute("href", attributes)
+    label = inner.strip(_BLANK)
     if not label or not target or target[0] == "#" or label.rstrip("/") == target.rstrip("/"):
         return inner
     if label.rstrip("/") == target.partition(":")[2].strip("/"):  # example.org, or an address for mailto:
@@ -67,41 +93,46 @@ def _link(node: LexborNode) -> str:
     return inner.replace(label, f"{label} ({target.replace(' ', '%20')})")
 
 
-def _row(node: LexborNode) -> str:
-    cells = [_inside(cell) for cell in node.iter()]
-    if len(cells) > 1:
-        texts = [cell.strip().strip(_MARKS + " \n\t") for cell in cells]
-        line = (
-            " | ".join(texts).removeprefix(" | ").removesuffix(" | ") if sum(map(bool, texts)) > 1 else "".join(texts)
-        )
-        if _PARAGRAPH not in line:  # else the cells are columns of a layout, to be read one after the other
-            return _LINE + (_GAP.sub(" ", line) if _BREAK in line or _LINE in line else line) + _LINE
-    return _LINE + _PARAGRAPH.join(cells) + _LINE
+def _row(parts: Parts, attributes: str) -> str:
+    cells = [part for part in parts if type(part) is _Item]
+    texts = [cell.strip(_BLANK) for cell in cells]
+    if len(texts) - texts.count("") > 1 and _PARAGRAPH not in (line := " | ".join(texts)):
+        line = line.replace(_LINE, " ").replace(_BREAK, " ").removeprefix(" | ").removesuffix(" | ")
+        return _LINE + line + _LINE
+    return _LINE + _LINE.join(cells) + _LINE  # the columns of a layout, to be read one after the other
 
 
-def _list(node: LexborNode) -> str:
-    start = node.attrs.get("start") or ""
-    number = int(start) if start.isdecimal() and len(start) < 10 else 1
+def _list(parts: Parts, number: int | None) -> str:
     items = []
-    for child in node.iter():
-        if child.tag == "li":
-            bullet = f"{number}. " if node.tag == "ol" else "- "
-            items.append(_prefixed(_inside(child), bullet, " " * len(bullet)))
-            number += 1
-        elif child.tag not in _SILENT:
-            items.append(_prefixed(_SPECIAL.get(child.tag or "", _inside)(child), "  ", "  "))
-    mark = _LINE if node.parent and node.parent.tag == "li" else _PARAGRAPH
-    return mark + _LINE.join(items) + mark
+    for part in parts:
+        if type(part) is _Item:
+            bullet, number = ("- ", None) if number is None else (f"{number}. ", number + 1)
+            items.append(_prefixed(part, bullet, " " * len(bullet)))
+        elif part.strip(_BLANK):
+            items.append(_prefixed(part, "  ", "  "))
+    return _List(_PARAGRAPH + _LINE.join(items) + _PARAGRAPH)
 
 
-_SPECIAL: dict[str, Callable[[LexborNode], str]] = {
+def _list_item(parts: Parts, attributes: str) -> str:
+    return _Item(_LINE + "".join(f"{_LINE}{part[1:-1]}{_LINE}" if type(part) is _List else part for part in parts))
+
+
+def _numbered(parts: Parts, attributes: str) -> str:
+    start = _attribute("start", attributes)
+    return _list(parts, int(start) if start.isdecimal() and len(start) < 10 else 1)
+
+
+_SPECIAL: dict[str, Callable[[Parts, str], str]] = {
     "a": _link,
     "tr": _row,
-    "ul": _list,
-    "ol": _list,
-    "br": lambda node: _BREAK,
-    "hr": lambda node: f"{_PARAGRAPH}---{_PARAGRAPH}",
-    "img": lambda node: node.attrs.get("alt") or "",
-    "pre": lambda node: _PARAGRAPH + node.text().strip("\n").translate(_PREFORMATTED) + _PARAGRAPH,
-    "blockquote": lambda node: _PARAGRAPH + _prefixed(_inside(node), "> ", "> ") + _PARAGRAPH,
+    "li": _list_item,
+    "ol": _numbered,
+    "ul": lambda parts, _: _list(parts, None),
+    "br": lambda parts, _: _BREAK,
+    "hr": lambda parts, _: f"{_PARAGRAPH}---{_PARAGRAPH}",
+    "img": lambda parts, attributes: _attribute("alt", attributes),
+    "pre": lambda parts, _: _PARAGRAPH + "".join(parts).strip("\n").translate(_PREFORMATTED) + _PARAGRAPH,
+    "blockquote": lambda parts, _: _PARAGRAPH + _prefixed("".join(parts), "> ", "> ") + _PARAGRAPH,
+    **dict.fromkeys(["td", "th"], lambda parts, _: _Item("".join(parts))),
+    **dict.fromkeys(["head", "template", "svg", "select"], lambda parts, _: ""),
 }

@@ -126,8 +126,9 @@ class Templates:
         subject = " ".join(filter(None, map(str.strip, subject.splitlines())))
         if html is None:
             return Rendered(subject, None, text or "")
-        html = _inliner.inline(html) if _STYLE.search(html) else html
-        return Rendered(subject, html, text or text_from_html(html), not text, self.folders.assets.shown_in(html))
+        inlined = _inliner.inline(html)
+        html = inlined if _STYLE.search(html) else html  # with nothing to inline, it stays as it was written
+        return Rendered(subject, html, text or text_from_html(inlined), not text, self.folders.assets.shown_in(html))
 
 
 def read_values(path: Path) -> dict[str, Any]:

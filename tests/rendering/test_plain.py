@@ -1,7 +1,6 @@
 import pytest
 
 from mailq import TemplateError
-from mailq.rendering.plain import text_from_html
 
 
 @pytest.mark.parametrize(
@@ -23,6 +22,7 @@ from mailq.rendering.plain import text_from_html
         ("<table><tr><td>1<td><td>3</table>", "1 | | 3"),
         ("<table><tr><td>&nbsp;<td><h2>A</h2><p>b</p><td><p>c</p></table>", "A\n\nb\n\nc"),
         ("<blockquote><p>a</p><p>b</p></blockquote>", "> a\n>\n> b"),
+        ("<P title='a > <b>'>1 < 2 &amp;lt; &eacute;<IMG alt='\"x\"'><p>b<svg><text>s</svg>", '1 < 2 &lt; é"x"\n\nb'),
         ("<pre>a\n  b\n\n\tc</pre>", "a\n  b\n\n    c"),
         (
             '<title>t</title><style>s</style><p style="DISPLAY: none"><i hidden>x</i></p><!-- c --><script>y</script>a',
@@ -30,8 +30,8 @@ from mailq.rendering.plain import text_from_html
         ),
     ],
 )
-def test_html_reads_as_text(html, text):
-    assert text_from_html(html) == text + "\n"
+def test_html_reads_as_text(render, html, text):
+    assert render("a.html", html).text == text + "\n"
 
 
 def test_what_a_class_hides_is_left_out(render):
