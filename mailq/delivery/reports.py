@@ -13,7 +13,8 @@ from mailq.errors import InvalidMail
 
 MAX_BYTES = 1 << 20  # the rest is the returned mail's content, and is not read
 MAX_DEPTH = 10
-MAX_PARTS = 1000
+MAX_PARTS = 100
+MAX_HEADERS = 1000
 MAX_FIELD = 2000
 
 _STATUS_TYPES = ("message/delivery-status", "message/global-delivery-status")
@@ -56,6 +57,11 @@ class _Part(Message):
         if payload.depth > MAX_DEPTH or len(self.get_payload() or ()) > MAX_PARTS:
             raise InvalidMail(f"it has over {MAX_PARTS:,} parts, or nests them over {MAX_DEPTH} deep")
         super().attach(payload)
+
+    def set_raw(self, name: str, value: str) -> None:
+        if len(self) >= MAX_HEADERS:  # the library reads through them once for each part
+            raise InvalidMail(f"it has over {MAX_HEADERS:,} headers")
+        super().set_raw(name, value)
 
     def text(self) -> str:
         content = self.get_payload(decode=True)

@@ -175,9 +175,10 @@ def test_a_pipe_is_told_to_try_again_when_the_store_is_broken(site):
     [
         b"".join(b"Content-Type: multipart/mixed; boundary=%d\n\n--%d\n" % (n, n) for n in range(20_000)),
         b"Content-Type: multipart/mixed; boundary=b\n\n" + b"--b\n\nx\n" * 200_000,
+        b"A: b\n" * 100_000,
         b"\0\xff" * 1000,
     ],
-    ids=["deep", "wide", "binary"],
+    ids=["deep", "wide", "tall", "binary"],
 )
 def test_what_is_past_the_limits_is_refused(data):
     with pytest.raises(InvalidMail):

@@ -161,6 +161,17 @@ def test_permits_of_a_dead_worker_count_as_used(site):
     assert deal(store, "r", limits, Request("live", 0, [], 1, 10)).permits == 10
 
 
+def test_a_mail_does_not_leave_on_a_permit_that_ran_out(site, smtp, monkeypatch):
+    site.set(MAIL_RATE="5/day")
+    store, frozen_for = mailq.app.current().store, []
+    now = store.now
+    monkeypatch.setattr(store, "now", lambda: now() + sum(frozen_for))
+    smtp.script = lambda visit, verb, _: frozen_for.append(HOLD) if verb == "DATA" else None
+    with pytest.raises(DeliveryError, match="not sent"):
+        mail().send()
+    assert (frozen_for, smtp.arrivals) == ([HOLD], [])
+
+
 def test_a_new_window_remembers_what_the_old_one_counted(site):
     store = Clocked(mailq.app.current().store)
     deal(store, "r", [Limit(10, 3_600_000)], Request("a", 0, [(store.time, 8)]))

@@ -43,7 +43,7 @@ def remove(addresses: tuple[str, ...], file: BinaryIO | None) -> None:
     removed = Suppressions.remove(wanted)
     click.echo(f"Removed {removed:,}.")
     if removed < len(wanted):
-        raise click.ClickException(f"{len(wanted) - removed:,} of them not on the list")
+        raise click.ClickException(f"not on the list: {len(wanted) - removed:,} of {len(wanted):,}")
 
 
 @suppress.command("list", cls=Command)
