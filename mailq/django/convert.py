@@ -28,7 +28,7 @@ def to_mail(message: Any) -> Mail:
 
 
 def _is_plain(message: Any) -> bool:
-    if _customises(type(message)) or not _STRUCTURE.isdisjoint(vars(message)):
+    if _customises(message.__class__) or not _STRUCTURE.isdisjoint(vars(message)):
         return False
     alternatives = [kind for _, kind in getattr(message, "alternatives", ())]
     values = [message.subject, *message.extra_headers.values()]
@@ -78,7 +78,7 @@ def _built(message: Any) -> Mail:
 def _rendered(message: Any) -> Mail:
     rendered = message.message()
     given = {name.lower() for name in message.extra_headers}
-    if not _customises(type(message)):  # a class of its own may have chosen these
+    if not _customises(message.__class__):  # a class of its own may have chosen these
         for name in {"date", "message-id"} - given:
             del rendered[name]
     sender = _sender(message)

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from asgiref.sync import SyncToAsync, ThreadSensitiveContext, sync_to_async
-from django.db import connections
+from django.db import Error, connections
 
 TIDY_SECONDS = 1
 
@@ -25,7 +25,7 @@ def fresh_connections() -> Iterator[None]:
 @asynccontextmanager
 async def own_thread() -> AsyncIterator[None]:
     """An async job's queries get a thread, and so connections, that no other job shares or closes."""
-    context: Any = ThreadSensitiveContext()  # type: ignore[no-untyped-call]
+    context: Any = ThreadSensitiveContext()
     await context.__aenter__()
     try:
         yield
@@ -43,11 +43,12 @@ def on_sync_thread(function: Callable[..., Any], *arguments: Any, **options: Any
 def _close_stale() -> None:
     for connection in connections.all(initialized_only=True):
         if not connection.in_atomic_block:  # Queue.work() may run inside its caller's transaction
-            connection.close_if_unusable_or_obsolete()
+            with suppress(Error):  # it is dropped all the same, and the job is not at fault
+                connection.close_if_unusable_or_obsolete()
 
 
 async def _briefly(tidying: Awaitable[object]) -> None:
     """After a timeout the thread may still be stuck in its query, and the job must end all the same."""
-    with suppress(TimeoutError):
+    with suppress(TimeoutError, Error):
         async with asyncio.timeout(TIDY_SECONDS):
             await tidying

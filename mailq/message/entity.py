@@ -159,7 +159,7 @@ def _header(name: str, value: Any, signed: bool) -> bytes:
         if _is_seven_bit(line):
             return line
     try:
-        header = value if parsed else email.policy.default.header_factory(name, text)
+        header: BaseHeader = value if parsed else email.policy.default.header_factory(name, text)
         # As the library's generator does, leave a signed part's headers unfolded.
         for policy in (_UNLIMITED, email.policy.SMTP) if signed else (email.policy.SMTP,):
             if _is_seven_bit(line := header.fold(policy=policy).encode()) and not _BREAK.search(

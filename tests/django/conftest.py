@@ -9,7 +9,7 @@ from tests.support.programs import free_port
 from tests.support.servers import PASSWORD
 
 PRELUDE = """
-import django
+import django.core.management
 django.setup()
 from contextlib import suppress
 from django.core.mail import *
@@ -24,7 +24,7 @@ class Project:
     """A Django project in the site's home. Django can be set up only once, so each step is a process."""
 
     def __init__(self, site):
-        self.site, self.changes = site, {}
+        self.site, self.changes, self.first = site, {}, ""
         shutil.copytree(Path(__file__).with_name("project"), site.home, dirs_exist_ok=True)
         self.set()
 
@@ -37,13 +37,15 @@ class Project:
         return self.site.python("manage.py", *arguments, **options)
 
     def run(self, code, **options):
-        return self.site.python("-c", PRELUDE + textwrap.dedent(code), **options).stdout
+        first, self.first = self.first, ""
+        return self.site.python("-c", PRELUDE + first + textwrap.dedent(code), **options).stdout
 
     def drain(self, *arguments):
         return self.manage("mailq", "worker", "--drain", *arguments)
 
     def migrate(self):
-        self.manage("migrate", "--run-syncdb")
+        """At the start of the next `run`, which saves a process."""
+        self.first = "django.core.management.call_command('migrate', run_syncdb=True, verbosity=0)\n"
         return self
 
 

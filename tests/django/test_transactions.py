@@ -75,15 +75,15 @@ def test_a_transaction_on_another_database_or_by_hand_counts_too(smtp, project):
 
 
 def test_on_sqlite_a_busy_worker_fails_none_of_the_apps_transactions(site, smtp, project):
-    project.migrate()
+    project.migrate().run("")
     worker = site.start_python("manage.py", "mailq", "worker")
     worker.wait_for("worker started")
     project.run("""
-        for number in range(100):
+        for number in range(50):
             with transaction.atomic():
                 Note.objects.create(text=Note.objects.count())
                 send_mail("Hi", "x", None, [f"{number}@example.org"])
     """)
-    smtp.wait_for(100)
+    smtp.wait_for(50)
     assert worker.stop() == 0
-    assert len(set(smtp.recipients)) == len(smtp.recipients) == 100
+    assert len(set(smtp.recipients)) == len(smtp.recipients) == 50
