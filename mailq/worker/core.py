@@ -45,27 +45,30 @@ class Worker:
         self._lanes: dict[tuple[str, str], Lane] = {}
         self._stirred = asyncio.Event()
         self._deadline: float | None = None  # set once it is stopping
+        self._working: asyncio.Timeout | None = None
 
     def stop(self, grace: float) -> None:
         """Start nothing more, and give what is running at most that many seconds."""
         self._deadline = min(time.monotonic() + grace, self._deadline or math.inf)
         self._stirred.set()
+        if self._working and self._working.when() is None:  # it may be waiting on a store that does not answer
+            self._working.reschedule(asyncio.get_running_loop().time() + 1)
 
     async def run(self, mode: Mode) -> int:
         """Returns how many jobs ran. Unless it runs forever, a store that is down raises `StoreError`."""
         helpers = [asyncio.create_task(self._keep_up()), asyncio.create_task(self._keep_leases())]
-        if mode != "forever":
+        if mode == "forever":
+            helpers.append(asyncio.create_task(self._listen()))
+        else:
             self.ledger.on_flushed = self._stir_if_idle
         if mode != "once":
             helpers += self._chores.start()
         try:
-            if mode == "forever":
-                helpers.append(asyncio.create_task(self._listen()))
-                await self._work(drain=False)
-            else:
-                await self._reclaim()
-                await (self._work_once() if mode == "once" else self._drain())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._working:
+                    await {"forever": self._work, "drain": self._drain, "once": self._work_once}[mode]()
         finally:
+            self._working = None
             try:
                 await self._wind_down()
             finally:
@@ -79,6 +82,7 @@ class Worker:
 
     async def _drain(self) -> None:
         """Jobs make chores, such as an alert, and chores make jobs. Go on until neither does."""
+        await self._reclaim()
         await self._work(drain=True)
         while self._deadline is None and not self.ledger.trouble:
             ran, finished = self._runner.ran, await self._chores.round()
@@ -86,7 +90,7 @@ class Worker:
             if finished and ran == self._runner.ran:
                 return
 
-    async def _work(self, drain: bool) -> None:
+    async def _work(self, drain: bool = False) -> None:
         while self._deadline is None:
             self._stirred.clear()
             settled, ran = self._idle() and self.ledger.flushed, self._runner.ran
@@ -111,6 +115,7 @@ class Worker:
             await self._rest(min([pause, *shut]))
 
     async def _work_once(self) -> None:
+        await self._reclaim()
         await self._chores.round()
         due, _ = await self._look()
         for head in sorted(due, key=lambda head: (-head.priority, head.due)):
@@ -219,13 +224,15 @@ class Worker:
         if late:
             await asyncio.wait(late, timeout=2)
         await self._pool.close()
+        left = min(self._deadline - time.monotonic(), self._plan.lease) if self.ledger.held else 0
         try:
-            async with asyncio.timeout(max(min(self._deadline - time.monotonic(), self._plan.lease), 3)):
+            async with asyncio.timeout(max(left, 3)):
                 await self.ledger.flush()
                 with suppress(StoreError):
                     await self._tidy()
         except TimeoutError:
-            log.error("the store did not take %d results; those jobs will run again", len(self.ledger.held))
+            if self.ledger.held:
+                log.error("the store did not take %d results; those jobs will run again", len(self.ledger.held))
             self.ledger.trouble = self.ledger.trouble or StoreError("the store did not answer")
         for handler in self._handlers.values():
             await handler.close()

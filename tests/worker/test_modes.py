@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from mailq import Mail, Queue
 from mailq.app import current
-from mailq.jobs.record import Record, id_at
+from mailq.jobs.record import Record, id_at, new_id
 from tests.support.programs import free_port
 from tests.support.waiting import wait_until
 from tests.worker import sample
@@ -63,6 +63,19 @@ def test_a_worker_prunes_old_records_but_no_failed_job(site, store_url):
     store.add(records, {})
     Queue.work_all()
     assert [job.id for job in Queue.jobs()] == [records[1].id, records[0].id]
+
+
+def test_finished_jobs_add_nothing_to_the_cost_of_a_drain():
+    def cost():
+        Queue.push_many(sample.Pid, range(10))
+        before = time.process_time()
+        assert Queue.work_all() == 10
+        return time.process_time() - before
+
+    empty, store = min(cost() for _ in range(5)), current().store
+    now = store.now()
+    store.add([Record(id=new_id(), name="Old", state="done", created=now, ended=now) for _ in range(100_000)], {})
+    assert min(cost() for _ in range(5)) < 2.5 * empty
 
 
 def test_the_json_log_has_a_line_for_each_job_and_none_of_its_data(site):

@@ -130,6 +130,6 @@ async def _work(shift: _Shift) -> str | None:
             ran = await worker.run(shift.mode)
         finally:
             with suppress(StoreError, TimeoutError):  # its entry then lapses by itself
-                await asyncio.wait_for(apart(presence.leave), 3)
+                await asyncio.wait_for(apart(presence.leave), 2)
     log.info("worker stopped: %d run", ran)
     return mail.trouble
