@@ -20,7 +20,8 @@ from mailq.stores.sql.store import SqlStore
 
 # Every statement is written for one index, but a queue's statistics are nearly always out of date. These leave the
 # planner no other way. They are set for each transaction, because behind a pooler the session is not mailq's.
-_PLANNER = ["jit", *(f"enable_{way}" for way in ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin", "material"))]
+_WAYS = ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin", "material")
+_PLANNER = ["jit", *(f"enable_{way}" for way in _WAYS)]
 _SCHEMA_LOCK = int.from_bytes(b"mailq")
 
 
@@ -34,38 +35,37 @@ class PostgresScript(Script):
     inserting = "INSERT INTO {} VALUES {} ON CONFLICT DO NOTHING"
 
     def updating(self, table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> str:
-        batch, values = self._batch(rows)
-        changes = ", ".join(map("{} = {}".format, columns, values))
-        return f"UPDATE {table} SET {changes} {_matching(table, 'FROM', batch, keys, values[len(columns) :])}"
+        values, selection = self._batch(table, "FROM", keys, rows)
+        return f"UPDATE {table} SET {', '.join(map('{} = {}'.format, columns, values))} {selection}"
 
     def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> str:
-        batch, values = self._batch(rows)
-        return f"DELETE FROM {table} {_matching(table, 'USING', batch, keys, values)}"
+        return f"DELETE FROM {table} {self._batch(table, 'USING', keys, rows)[1]}"
 
-    def _batch(self, rows: Sequence[Row]) -> tuple[str, list[str]]:
-        """The rows as a table, and an expression for each column. Only columns that vary are sent, as JSON arrays."""
-        arrays: list[str] = []
-        expressions = []
+    def _batch(self, table: str, joiner: str, keys: Names, rows: Sequence[Row]) -> tuple[list[str], str]:
+        """An expression for each column of the rows, and the clauses that pair them with the table's."""
+        arrays: list[str] = []  # only the columns that vary are sent for each row
+        values = []
         for column in zip(*rows, strict=True):
             if is_constant(column):
-                expressions.append(self.literal(column[0]))
+                values.append(self.literal(column[0]))
             else:
                 number = isinstance(next(value for value in column if value is not None), int)
-                expressions.append(f"v{len(arrays)}::bigint" if number else f"v{len(arrays)}")
-                arrays.append(f"json_array_elements_text({self.literal(msgspec.json.encode(column))}::json)")
-        names = ", ".join([f"v{n}" for n in range(len(arrays))])
-        return f"ROWS FROM ({', '.join(arrays)}) AS batch ({names})" if arrays else "", expressions
+                values.append(f"v{len(arrays)}::bigint" if number else f"v{len(arrays)}")
+                arrays.append(f"json_array_elements_text({self.literal(msgspec.json.encode(column).decode())}::json)")
+        wanted = values[-len(keys) :]
+        if not arrays or (len(arrays) == 1 and "v0" in wanted):
+            wanted = [f"ANY (ARRAY(SELECT {arrays[0]}))" if value == "v0" else value for value in wanted]
+            return values, f"WHERE {_compare(keys, '=', wanted)}"
+        # A plain join may be planned as a scan of the table. This one can only look up each row and go to its place.
+        # The keys are compared again there, for a row that another transaction has changed meanwhile.
+        batch = f"ROWS FROM ({', '.join(arrays)}) AS batch ({', '.join([f'v{n}' for n in range(len(arrays))])})"
+        found = f"LATERAL (SELECT ctid AS place FROM {table} WHERE {_compare(keys, '=', wanted)} OFFSET 0) AS found"
+        again = _compare(keys, "IS NOT DISTINCT FROM", wanted)
+        return values, f"{joiner} {batch}, {found} WHERE {table}.ctid = place AND {again}"
 
 
-def _matching(table: str, joiner: str, batch: str, keys: Names, values: Sequence[str]) -> str:
-    match = " AND ".join(map("{} = {}".format, keys, values))
-    if not batch:
-        return f"WHERE {match}"
-    # A plain join may be planned as a scan of the table. This one can only look up each row, and go to its place.
-    # The keys are compared again for a row that another transaction has changed meanwhile.
-    found = f"LATERAL (SELECT ctid AS place FROM {table} WHERE {match} OFFSET 0) AS found"
-    again = " AND ".join(map("{} IS NOT DISTINCT FROM {}".format, keys, values))
-    return f"{joiner} {batch}, {found} WHERE {table}.ctid = place AND {again}"
+def _compare(keys: Names, operator: str, values: Sequence[str]) -> str:
+    return " AND ".join([f"{key} {operator} {value}" for key, value in zip(keys, values, strict=True)])
 
 
 class Postgres(Server):

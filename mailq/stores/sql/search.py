@@ -48,7 +48,7 @@ def selects(query: Query, dialect: Dialect) -> Iterator[tuple[str, Row]]:
         for marks, ids in groups(query.ids):
             yield select(source, f"{states} AND id IN ({marks})", (*values, *ids))
     elif values:
-        yield select(source, states, values, "job_id", "tag DESC, job_id DESC")
+        yield select(source, states, values, "job_id", "tag DESC, job_id DESC" if query.tag is None else "job_id DESC")
     elif query.key is not None:
         yield select(jobs_by("mailq_jobs_key"), states, ())
     else:
