@@ -8,6 +8,7 @@ import shutil
 import stat
 
 import pytest
+from msgspec.structs import replace
 
 from mailq import ConfigError, Mail, Queue, StoreError
 from mailq.jobs.store import Query, Swap
@@ -193,6 +194,17 @@ def test_a_write_that_fails_leaves_the_job_as_it_was(store, root, monkeypatch):
                 attempt()
     assert read(store, record) == record
     assert store.counts() == {("default", "waiting"): 1}
+    assert files(root / "tmp") == []
+
+
+def test_a_backup_made_of_hard_links_is_not_written_over(store, root):
+    first, _ = add(store, job(payload=b"[1]"), job())
+    for record in claim(store, 1):
+        os.link(root / f"running/{first.id}.json", backup := root.parent / "backup.json")
+        store.update([replace(record, state="done", ended=5)], "t", durable=False)
+    store.update([replace(claim(store)[0], state="done", ended=5)], "t", durable=False)
+    store.sync()
+    assert json.loads(backup.read_text())["data"] == [1]
     assert files(root / "tmp") == []
 
 

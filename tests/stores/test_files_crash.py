@@ -31,10 +31,12 @@ def live(store, promise):
     """Calls `promise` with what must hold from then on."""
     store.add([SENT, RETRIED], {HASH: DATA})
     promise("added")
+    sent, retried = claim(store)
+    store.update([replace(sent, result="1")], "saved", durable=False)
+    store.update([replace(sent, state="done", ended=5, token="saved")], "t", durable=False)
     store.swap([Swap("name", None, "value")])
     promise("swapped")
-    sent, retried = claim(store)
-    store.update([replace(sent, state="done", ended=5), replace(retried, state="failed", ended=5)], "t", durable=False)
+    store.update([replace(retried, state="failed", ended=5)], "t", durable=False)  # into a spare file
     store.sync()
     promise("sent")
     write(store, retried, state="waiting", ended=None)
@@ -60,6 +62,7 @@ def check(root, promises):
     assert "swapped" not in promises or store.get(["name"]) == {"name": "value"}
     opened(root).lanes()
     assert store.blob(HASH) is None
+    assert not list(root.glob("tmp/spare*"))
     assert not (root / "damaged").exists()
     shutil.rmtree(root)
 
@@ -74,7 +77,7 @@ def test_a_kill_at_any_step_loses_nothing(tmp_path, monkeypatch):
         def mortal(call):
             return lambda *args: os.kill(os.getpid(), signal.SIGKILL) if next(steps) == step else call(*args)
 
-        for name in ("write", "pwrite", "rename", "unlink", "mkdir"):
+        for name in ("write", "pwrite", "rename", "link", "unlink", "ftruncate", "mkdir"):
             setattr(os, name, mortal(getattr(os, name)))
 
     for step in itertools.count():

@@ -90,7 +90,7 @@ class Cabinet:
             return None
         return value
 
-    def apply(self, changes: Sequence[Change]) -> None:
+    def apply(self, changes: Sequence[Change], *, spare: bool = False) -> None:
         added: set[str] = set()
         removed: set[str] = set()
         for old, new, _ in changes:
@@ -104,6 +104,8 @@ class Cabinet:
         for old, new, staged in changes:
             # Replaced where it is and then moved, so that there is exactly one file at every moment.
             if staged and (there := old or new):
+                if spare:
+                    self._folder.spares.keep(job_file(there.state, there.id))
                 self._folder.move(staged, job_file(there.state, there.id))
             if old and not new:
                 self._folder.remove(job_file(old.state, old.id))

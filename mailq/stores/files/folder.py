@@ -14,9 +14,11 @@ from pathlib import Path
 
 from mailq.errors import StoreError
 from mailq.jobs.record import STATES, new_token
+from mailq.stores.files.spares import Spares
 
 FORMAT = 1
 PATIENCE = 30  # seconds to wait for another process's lock
+_USUAL = 64 << 10  # bytes; most files are smaller, and are read without asking their size
 _MARK = "mailq-format"
 _PARTS = (*STATES, "blobs", "values", "tmp")
 
@@ -27,6 +29,7 @@ class Folder:
     def __init__(self, path: Path, mode: int) -> None:
         self.path, self.mode = str(path), mode
         self._root = f"{path}/"
+        self.spares = Spares(self._root)
         self._unsynced: dict[str, None] = {}  # in the order in which to sync them
 
     @contextmanager
@@ -72,7 +75,8 @@ class Folder:
         except FileNotFoundError:
             return None
         try:
-            return os.read(file, size or os.fstat(file).st_size)
+            data = os.read(file, size or _USUAL)
+            return data if size or len(data) < _USUAL else os.pread(file, os.fstat(file).st_size, 0)
         except (IsADirectoryError, BlockingIOError):
             return b""
         finally:
@@ -87,31 +91,34 @@ class Folder:
             yield from (entry.name for entry in entries if entry.name[0] != ".")
 
     @contextmanager
-    def staged(self, contents: Iterable[bytes]) -> Iterator[list[str]]:
-        """Files that are on disk and ready to be moved into place. Those that aren't moved go. Needs no lock."""
+    def staged(self, contents: Iterable[bytes], *, reuse: bool = False) -> Iterator[list[str]]:
+        """Files on disk, ready to be moved into place. Those that aren't moved go. Only `reuse` needs the lock."""
         names = []
         try:
             for data in contents:
-                names.append(f"tmp/{new_token()}")
-                self._create(names[-1], data)
+                name, file = (spare := reuse and self.spares.take()) or self._create()
+                names.append(name)
+                try:
+                    _write(file, data)
+                    if spare:
+                        os.ftruncate(file, len(data))
+                    else:
+                        os.fchmod(file, self.mode)  # whatever the umask
+                    os.fsync(file)  # or a power cut could leave an empty file in the place of a good one
+                finally:
+                    os.close(file)
             yield names
         finally:
             for name in filter(self.exists, names):
                 os.unlink(self._root + name)
 
-    def _create(self, name: str, data: bytes) -> None:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    def _create(self) -> tuple[str, int]:
+        name, flags = f"tmp/{new_token()}", os.O_WRONLY | os.O_CREAT | os.O_EXCL
         try:
-            file = os.open(self._root + name, flags, self.mode)
+            return name, os.open(self._root + name, flags, self.mode)
         except FileNotFoundError:
             self.make("tmp")
-            file = os.open(self._root + name, flags, self.mode)
-        try:
-            os.fchmod(file, self.mode)  # whatever the umask
-            _write(file, data)
-            os.fsync(file)  # or a power cut could leave an empty file in the place of a good one
-        finally:
-            os.close(file)
+            return name, os.open(self._root + name, flags, self.mode)
 
     def write(self, name: str, data: bytes) -> None:
         with self.staged([data]) as (file,):
@@ -119,13 +126,15 @@ class Folder:
 
     def append(self, name: str, data: bytes) -> int:
         """Returns the file's new size."""
-        with open(self._root + name, "r+b", buffering=0) as file:
-            size = file.seek(0, os.SEEK_END)
-            try:
-                _write(file.fileno(), data)
-            except OSError:  # a full disk must not leave half a line
-                file.truncate(size)
-                raise
+        file = os.open(self._root + name, os.O_WRONLY)
+        size = os.lseek(file, 0, os.SEEK_END)
+        try:
+            _write(file, data)
+        except OSError:  # a full disk must not leave half a line
+            os.ftruncate(file, size)
+            raise
+        finally:
+            os.close(file)
         self._unsynced[name] = None
         self.rely_on(name)
         return size + len(data)
@@ -176,6 +185,7 @@ class Folder:
             del self._unsynced[name]
         if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync stops at the drive's cache
             _flush(self.path, fcntl.F_FULLFSYNC)
+        self.spares.synced()
 
     def _prepare(self) -> None:
         mark = self.read(_MARK)

@@ -55,9 +55,11 @@ class Index:
 
     def add(self, entries: Iterable[str]) -> None:
         for page, new in self._by_page(entries).items():
-            if not self._folder.exists(name := f"{self._part}/{page}"):
-                raise BrokenIndex(f"{name} is missing")
-            if self._folder.append(name, _encoder.encode_lines(new)) > PAGE_BYTES:
+            try:
+                size = self._folder.append(f"{self._part}/{page}", _encoder.encode_lines(new))
+            except FileNotFoundError as error:
+                raise BrokenIndex(f"{self._part}/{page} is missing") from error
+            if size > PAGE_BYTES:
                 self._split(page)
 
     def remove(self, entries: Iterable[str]) -> None:

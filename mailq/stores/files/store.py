@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -91,9 +91,9 @@ class FileStore:
                 ready = [one for one in entries if one.startswith(track) and unstamp(one.split("\n")[4]) <= now]
                 due += self._cabinet.jobs(ready)
                 low = ready[-1] + "\0" if ready else f"{track}\n{LAST}"
-            claimed = [replace(record, state="running", lease=now + lease, token=token) for record in due]
-            self._change(list(zip(due, claimed, strict=True)), self._start)
-            return claimed
+            pairs = [(old, replace(old, state="running", lease=now + lease, token=token)) for old in due]
+            self._change(pairs, [new for old, new in pairs if not self._start(old, new)], durable=False)
+            return [new for _, new in pairs]
 
         return self._locked(work)
 
@@ -106,9 +106,7 @@ class FileStore:
                     changes[old.id] = old, _updated(old, record, token)
                 elif not old or old.token != token:
                     refused.add(record.id)
-            self._change(list(changes.values()))
-            if durable:
-                self._folder.sync()
+            self._change(list(changes.values()), [new for _, new in changes.values()], durable=durable)
             return refused
 
         refused = self._locked(work)
@@ -164,18 +162,24 @@ class FileStore:
         return None
 
     def sync(self) -> None:
-        if not self._folder.synced:
-            self._locked(self._folder.sync)
+        def work() -> None:
+            self._folder.sync()
+            self._folder.spares.discard()
+
+        if self._folder.spares or not self._folder.synced:
+            self._locked(work)
 
     def _start(self, old: Record, new: Record) -> bool:
         """A claim changes only the file's first line, unless a person has laid the file out anew."""
         return self._folder.overwrite_start(job_file(old.state, old.id), first_line(old), first_line(new))
 
-    def _change(self, pairs: list[tuple[Record, Record]], in_place: Callable[..., bool] = lambda *_: False) -> None:
-        rewritten = [new for old, new in pairs if not in_place(old, new)]
-        with self._folder.staged(map(dump_job, rewritten)) as staged:
+    def _change(self, pairs: list[tuple[Record, Record]], rewritten: list[Record], *, durable: bool) -> None:
+        with self._folder.staged(map(dump_job, rewritten), reuse=True) as staged:
             files = {new.id: file for new, file in zip(rewritten, staged, strict=True)}
-            self._cabinet.apply([Change(old, new, files.get(new.id)) for old, new in pairs])
+            # Unless it is durable the caller will `sync`, which discards the spares.
+            self._cabinet.apply([Change(old, new, files.get(new.id)) for old, new in pairs], spare=not durable)
+        if durable:
+            self._folder.sync()
 
 
 def _updated(old: Record, wanted: Record, token: str) -> Record:

@@ -10,6 +10,7 @@ from functools import partial
 from itertools import islice
 
 from mailq.jobs.record import State
+from mailq.stores.files import spares
 from mailq.stores.files.cabinet import Cabinet
 from mailq.stores.files.folder import Folder
 from mailq.stores.files.search import Search
@@ -28,6 +29,8 @@ def sweep(folder: Folder, cabinet: Cabinet, search: Search) -> None:
         for hash in list(filter(_is_hash, islice(folder.names("blobs"), MOST))):
             cabinet.locked(partial(cabinet.free, [hash]))
         for name in list(folder.names("tmp")):
+            if name.startswith(spares.PREFIX):  # a living worker does without it
+                cabinet.locked(partial(folder.remove, f"tmp/{name}"))
             with suppress(OSError):
                 if os.stat(path := f"{folder.path}/tmp/{name}").st_mtime < time.time() - ABANDONED:
                     os.unlink(path)
