@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from typing import cast
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -31,7 +32,8 @@ from mailq.jobs.record import STATES, Record
 from mailq.jobs.store import Query, Store
 from mailq.message.model import load_message
 
-_tally_of: Callable[[Store], Tally] = lru_cache(maxsize=1)(Tally)
+# Per store, since `configure()` may replace it after the app is made.
+_tally_of = cast("Callable[[Store], Tally]", lru_cache(maxsize=1)(Tally))
 
 
 def dashboard(door: Door) -> Router:

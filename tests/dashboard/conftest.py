@@ -1,3 +1,4 @@
+import math
 import os
 
 import httpx
@@ -5,10 +6,16 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from mailq.app import current
-from mailq.dashboard import pages
+from mailq.dashboard import pages, tally
 from mailq.dashboard.access import Callback
 from tests.dashboard.servers import Witness, served, start_inbox
 from tests.support.programs import need
+
+
+@pytest.fixture(autouse=True)
+def _counts_are_current(monkeypatch):
+    """On a busy machine a small count could take long enough to be put in the background."""
+    monkeypatch.setattr(tally, "SLOW", math.inf)
 
 
 @pytest.fixture

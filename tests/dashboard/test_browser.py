@@ -29,7 +29,7 @@ def nosy(remote):
     """HTML that tries every usual way to run or to fetch something."""
     return f"""<!doctype html><html><head>
         <base href="{remote}/base/"><link rel="preconnect" href="{remote}"><LINK/rel=prefetch href="{remote}/prefetch">
-        <link rel="stylesheet" href="{remote}/sheet"><meta http-equiv="refresh" content="30;url={remote}/refresh">
+        <link rel="stylesheet" href="{remote}/sheet"><meta http-equiv="refresh" content="0;url={remote}/refresh">
         <style>@import "{remote}/import"; body {{ background: url({remote}/background) }}
         @font-face {{ font-family: f; src: url({remote}/font) }} p {{ font-family: f; color: rgb(1, 2, 3) }}</style>
         </head><body onload="document.title = 'ran'"><p>Visible</p>
@@ -52,7 +52,7 @@ def test_mail_runs_no_script_and_loads_nothing_remote(where, page, witness, requ
         page.goto(url)
     else:
         page.goto(f"{url}/jobs/{mail.queue()}" + "/html" * (where == "opened alone"))
-    frame = page.frames[-1]
+    frame = page.main_frame if where == "opened alone" else page.main_frame.child_frames[0]
     expect(frame.get_by_text("Visible")).to_have_css("color", "rgb(1, 2, 3)")
     assert frame.locator("#logo").evaluate("image => image.naturalWidth") == 1
     assert (frame.title(), frame.evaluate("origin")) == ("", "null")
@@ -68,7 +68,7 @@ def test_mail_runs_no_script_and_loads_nothing_remote(where, page, witness, requ
 
 
 def test_that_mail_does_both_where_nothing_guards_it(page, witness):
-    witness.html = nosy(witness.url)
+    witness.html = nosy(witness.url).replace("http-equiv", "name")  # or it would leave at once
     page.goto(witness.url)
     assert page.title() == "ran"
     assert {"/pixel", "/sheet", "/script", "/background"} <= {path for path, _ in witness.requests}

@@ -1,3 +1,4 @@
+import re
 import smtplib
 from email.message import EmailMessage
 
@@ -10,6 +11,7 @@ from mailq.dashboard.inbox import mailbox as mailbox_module
 from mailq.dashboard.inbox import pages
 from mailq.dashboard.inbox.mailbox import Mailbox
 from tests.dashboard.servers import served, start_inbox, texts
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -94,6 +96,17 @@ def test_it_answers_only_under_a_name_of_this_machine(client):
         assert client.get("/", headers={"Host": host}).status_code == 200, host
     for host in ("other.test:8025", "localhost.other.test", "127.0.0.1.other.test", "notlocalhost"):
         assert client.get("/", headers={"Host": host}).status_code == 403, host
+
+
+def test_beyond_loopback_it_asks_for_a_secret(site):
+    outside = (
+        "from mailq.dashboard import serve; serve.is_loopback = lambda _: False; from mailq.cli import main; main()"
+    )
+    process = site.start_python("-c", outside, "inbox", "--port", 0, "--smtp-port", 0)
+    link = wait_until(lambda: re.search(r"(http://\S+)\?token=\S+(?=\n)", process.log), explain=lambda: process.log)
+    with httpx.Client(trust_env=False, follow_redirects=True, timeout=30) as client:
+        assert [client.get(url).status_code for url in (link[1], link[0])] == [401, 200]
+    assert "plain HTTP" in process.log
 
 
 def test_every_built_in_template_is_previewed_and_no_other_file(client):
