@@ -3,12 +3,11 @@ import random
 
 import pytest
 
-from mailq import InvalidMail, Queue, StoreError
+from mailq import InvalidMail, Queue, StoreError, Suppressions
 from mailq.app import current
 from mailq.delivery import still
 from mailq.delivery.bounces import act_on
 from mailq.delivery.reports import read_report
-from mailq.suppressions import Suppressions
 from tests.providers.mails import fates, mail
 
 ANN, BOB = "ann@example.org", "bob@example.org"

@@ -1,12 +1,11 @@
 import pytest
 
-from mailq import DeliveryError, Fail, Job, Mail, Queue, StoreError
+from mailq import DeliveryError, Fail, Job, Mail, Queue, StoreError, Suppressions
 from mailq.app import current
 from mailq.delivery import forgetting, still
 from mailq.delivery.forgetting import forget
 from mailq.jobs.operations import payload_of
 from mailq.jobs.store import Query
-from mailq.suppressions import Suppressions
 from tests.providers.mails import fates, mail, refusing
 
 ANN, BOB = "ann@example.org", "bob@example.org"

@@ -3,12 +3,11 @@
 import pytest
 
 import mailq
-from mailq import ConfigError, DeliveryError, Mail, Queue
+from mailq import ConfigError, DeliveryError, Mail, Queue, Suppressions
 from mailq.app import App, current, settings_with, use
 from mailq.delivery import relays
 from mailq.delivery.trouble import troubles
 from mailq.drivers.log import LogDriver
-from mailq.suppressions import Suppressions
 from tests.providers.mails import fates, mail, people, refusing
 from tests.support.programs import free_port
 from tests.support.smtp import HANG_UP, ScriptedServer
