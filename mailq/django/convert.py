@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -12,11 +13,12 @@ from django.core.mail import EmailMessage, EmailMultiAlternatives
 from mailq.app import current
 from mailq.errors import InvalidMail
 from mailq.mail import Mail
-from mailq.message.address import Address, parse_address
+from mailq.message.address import Address, AddressLike
 
 _PLACEHOLDERS = (global_settings.DEFAULT_FROM_EMAIL, global_settings.SERVER_EMAIL)
 _HARMLESS = {"send", "attach", "attach_file", "attach_alternative", "content_subtype", "encoding", "connection"}
 _STRUCTURE = {"mixed_subtype", "alternative_subtype", "message"}
+_STRUCTURAL_HEADER = re.compile("sender|resent-|content-", re.IGNORECASE)
 
 
 def to_mail(message: Any) -> Mail:
@@ -31,17 +33,20 @@ def _is_plain(message: Any) -> bool:
     if _customises(message.__class__) or not _STRUCTURE.isdisjoint(vars(message)):
         return False
     alternatives = [kind for _, kind in getattr(message, "alternatives", ())]
-    values = [message.subject, *message.extra_headers.values()]
+    texts = "".join(map(str, (message.subject, *message.extra_headers.values())))
     return (
         (message.content_subtype, alternatives) in (("plain", []), ("html", []), ("plain", ["text/html"]))
         and (message.encoding or settings.DEFAULT_CHARSET) == "utf-8"
-        and all(isinstance(file, tuple) and _is_plain_file(*file) for file in message.attachments)
-        and all(text.isprintable() and "=?" not in text for text in map(str, values))
-        and not any(name.lower().startswith(("sender", "resent-", "content-")) for name in message.extra_headers)
+        and all(map(_is_plain_file, message.attachments))
+        and not ("\n" in texts or "\r" in texts or "=?" in texts)
+        and not any(map(_STRUCTURAL_HEADER.match, message.extra_headers))
     )
 
 
-def _is_plain_file(name: Any, content: Any, kind: Any = None) -> bool:
+def _is_plain_file(file: Any) -> bool:
+    if not isinstance(file, tuple) or len(file) != 3:
+        return False
+    name, content, kind = file
     return bool(name and kind) and isinstance(content, (str, bytes)) and not kind.startswith(("message/", "multipart/"))
 
 
@@ -56,8 +61,8 @@ def _customises(kind: type) -> bool:
 def _built(message: Any) -> Mail:
     mail = Mail.subject(str(message.subject))
     for field in ("to", "cc", "bcc", "reply_to"):
-        if addresses := [_address(value) for value in getattr(message, field) if value]:
-            mail = getattr(mail, field)(*addresses)
+        if values := getattr(message, field):
+            mail = getattr(mail, field)(*map(_address, filter(None, values)))
     if sender := _sender(message):
         mail = mail.from_(sender)
     alternatives = getattr(message, "alternatives", ())
@@ -88,16 +93,17 @@ def _rendered(message: Any) -> Mail:
     return mail.return_path(sender) if sender and "return-path" not in given else mail
 
 
-def _sender(message: Any) -> Address | None:
+def _sender(message: Any) -> AddressLike | None:
     """None leaves it to MAIL_FROM_ADDRESS, which beats what Django puts in when nobody has chosen a sender."""
     if not message.from_email or (message.from_email in _PLACEHOLDERS and current().from_address):
         return None
     return _address(message.from_email)
 
 
-def _address(value: Any) -> Address:
+def _address(value: Any) -> AddressLike:
+    """The builder checks it."""
     if isinstance(value, tuple):
-        return parse_address(Address(str(value[1]), str(value[0])))
+        return Address(str(value[1]), str(value[0]))
     text = str(value)
     if "=?" in text or text.endswith(")"):  # an encoded name, as from formataddr(), or a comment
         from mailq.message.adopt import read_addresses
@@ -105,4 +111,4 @@ def _address(value: Any) -> Address:
         with suppress(InvalidMail):
             if len(found := read_addresses("address", text)) == 1:
                 return found[0]
-    return parse_address(text)
+    return text

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
 from types import FrameType
 
 from mailq.app import App
 
 _lock = threading.Lock()
-_held: dict[int, tuple[object, App, ExitStack]] = {}  # by process, since a forked runner must not touch its parent's
+# The test, its app, and what removes that. By process, since a forked runner must not touch its parent's.
+_held: dict[int, tuple[object, App, Callable[[], object]]] = {}
 
 
 def under_test() -> bool:
@@ -30,25 +32,20 @@ def stand_in() -> App | None:
     with _lock:
         held = _held.get(os.getpid())
         if not held or held[0] != test:
-            _discard()
+            if held:
+                held[2]()
             held = _held[os.getpid()] = (test, *_new_app())
         return held[1]
 
 
-def _new_app() -> tuple[App, ExitStack]:
-    import atexit
+def _new_app() -> tuple[App, Callable[[], object]]:
+    from multiprocessing.util import Finalize
 
     from mailq.django.outbox import scratch_app
 
-    atexit.unregister(_discard)
-    atexit.register(_discard)
     stack = ExitStack()
-    return stack.enter_context(scratch_app()), stack
-
-
-def _discard() -> None:
-    if held := _held.pop(os.getpid(), None):
-        held[2].close()
+    # Unlike atexit, this also runs at the end of a parallel runner's processes.
+    return stack.enter_context(scratch_app()), Finalize(None, stack.close, exitpriority=0)
 
 
 def _running_test() -> object:

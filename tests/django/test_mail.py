@@ -73,11 +73,14 @@ def test_messages_are_converted_faithfully(project):
     ],
     ids=["django", "parallel", "pytest-django"],
 )
-def test_under_test_no_mail_leaves_and_the_store_is_untouched(site, smtp, project, runner):
+def test_under_test_no_mail_leaves_and_the_store_is_untouched(site, smtp, project, runner, monkeypatch):
     if "pytest" in runner:
         pytest.importorskip("pytest_django")
     site.set(QUEUE_URL="sqlite:///real.sqlite3")
+    (scratch := site.home / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
     done = site.python(*runner)
-    assert re.search("Ran 9 tests|9 passed", done.stdout + done.stderr)
+    assert list(scratch.glob("mailq*")) == []
+    assert re.search("Ran 10 tests|10 passed", done.stdout + done.stderr)
     assert smtp.visits == []
     assert list(site.home.glob("*.sqlite3*")) == []

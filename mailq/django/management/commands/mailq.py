@@ -11,6 +11,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from mailq.cli import cli
+from mailq.django.sandbox import under_test
 
 
 class Command(BaseCommand):  # type: ignore[misc]
@@ -41,4 +42,10 @@ class Command(BaseCommand):  # type: ignore[misc]
 
 
 def _run(arguments: Sequence[str]) -> None:
+    if under_test() and _command(arguments) == "worker":
+        arguments = [*arguments, "--pool", "thread"]  # a child process would find the real database and relay
     cli.main(["--app", "mailq.django.setup", *arguments], prog_name="manage.py mailq")
+
+
+def _command(arguments: Sequence[str]) -> str | None:
+    return next((word for word in arguments if word in cli.list_commands(cli.context_class(cli))), None)

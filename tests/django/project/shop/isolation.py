@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from django.core import mail
+from django.core.management import call_command
 from django.db import connection, transaction
 from django.test import SimpleTestCase, TestCase, TransactionTestCase
 
@@ -73,4 +74,7 @@ class InTestCase(Rollbacks, TestCase):
 
 
 class InTransactionTestCase(Rollbacks, TransactionTestCase):
-    pass
+    def test_the_worker_command_stays_in_the_test(self):
+        Queue.push(Write, "job")
+        call_command("mailq", "worker", "--drain", "--quiet", "--pool", "process")
+        assert [message.subject for message in mail.outbox] == ["job"]
