@@ -13,6 +13,7 @@ P = ParamSpec("P")
 S = TypeVar("S")
 
 _POP_TOP = opcode.opmap["POP_TOP"]
+_CALLS = {code for name, code in opcode.opmap.items() if name.startswith("CALL")}
 
 
 class step(Generic[S, P]):
@@ -32,6 +33,8 @@ def warn_if_dropped() -> None:
         frame = sys._getframe(2)
     except (ValueError, AttributeError):  # the interpreter is shutting down
         return
-    if frame.f_code.co_code[frame.f_lasti] == _POP_TOP:
+    code, at = frame.f_code.co_code, frame.f_lasti
+    # Only straight after a call (0 is a cache entry): a traceback that held the Mail is popped too.
+    if code[at] == _POP_TOP and code[:at:2].rstrip(b"\0")[-1] in _CALLS:
         message = "this Mail was never used: each step returns a new Mail, so keep the result, or end with .queue()"
         warnings.warn(message, RuntimeWarning, stacklevel=3)

@@ -49,7 +49,7 @@ def variables(titles: Sequence[str]) -> dict[str, int]:
 
 
 def find_header(rows: Iterable[Sequence[str]], to_column: str | None) -> Header | None:
-    """The fullest row that names an address column, and has the first address below it. A title may mention mail too."""
+    """The fullest row that names an address column with the first address below it. A title may mention mail too."""
     found: list[tuple[Header, list[int]]] = []
     for position, cells in enumerate(rows):
         addresses = {index for index, cell in enumerate(cells) if _LIKE_AN_ADDRESS.search(cell)}

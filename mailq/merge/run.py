@@ -50,7 +50,8 @@ class Merge:
     def queue(self, rows: Iterable[Row], again: bool, options: Options) -> int:
         """Returns how many mails were new."""
         start = new_id()  # a repeat comes back with the id of the job that has its key, which is older
-        ids = Mail.queue_many(self.mails(rows), **{**options, "key": f"{KEY}:{start}" if again else KEY})
+        options = {**options, "key": f"{KEY}:{start}" if again else KEY}
+        ids = Mail.queue_many(self.mails(rows), **options)
         return len({one for one in ids if one > start})
 
     def faults(self) -> Iterator[str]:

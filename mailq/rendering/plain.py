@@ -27,7 +27,9 @@ _TAG = re.compile(
     re.VERBOSE,
 )
 _HIDDEN = re.compile(r' hidden=| data-text="omit"|display: ?none', re.IGNORECASE)
-_VOID = frozenset(["area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"])
+_VOID = frozenset(
+    ["area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"]
+)
 _AROUND = dict.fromkeys(["div", "center", "section", "article", "header", "footer", "main", "nav", "aside"], _LINE)
 _AROUND |= dict.fromkeys(["dt", "dd", "caption", "figcaption", "address", "details", "summary"], _LINE)
 _AROUND |= dict.fromkeys(["p", "h1", "h2", "h3", "h4", "h5", "h6", "table", "dl", "figure"], _PARAGRAPH)
@@ -55,7 +57,9 @@ def text_from_html(html: str) -> str:
                     raise TemplateError(f"the HTML is nested too deeply, over {MAX_DEPTH} elements")
             if (closes and opened) or tag in _VOID:
                 tag, attributes, start = opened.pop()
-                if ("none" in attributes or "hidden" in attributes or "omit" in attributes) and _HIDDEN.search(attributes):
+                if ("none" in attributes or "hidden" in attributes or "omit" in attributes) and _HIDDEN.search(
+                    attributes
+                ):
                     del parts[start:]
                 elif mark := _AROUND.get(tag):
                     parts[start:] = (f"{mark}{''.join(parts[start:])}{mark}",)
@@ -86,7 +90,7 @@ def _prefixed(marked: str, first: str, rest: str) -> str:
 def _link(parts: Parts, attributes: str) -> str:
     inner, target = "".join(parts), _attribute("href", attributes)
     label = inner.strip(_BLANK)
-    if not label or not target or target[0] == "#" or label.rstrip("/") == target.rstrip("/"):
+    if not label or target in ("", "mailto:") or target[0] == "#" or label.rstrip("/") == target.rstrip("/"):
         return inner
     if label.rstrip("/") == target.partition(":")[2].strip("/"):  # example.org, or an address for mailto:
         return inner.replace(label, target) if "//" in target else inner

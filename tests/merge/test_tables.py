@@ -128,3 +128,28 @@ def test_a_broken_or_boundless_workbook_is_refused(site, rows):
     workbook(site, people={"A1": "Email", "XFD1048576": "stray"})
     with pytest.raises(InvalidMail, match="reaches to XFD1048576"):
         rows(None, "people.xlsx")
+
+
+FORMATS = [
+    (1250.5, '"$"#,##0.00', "$1,250.50"),
+    (12.5, "0.00", "12.50"),
+    (2.675, "0.00", "2.68"),
+    (-12.5, "#,##0.00\\ [$€-407]", "-12.50 €"),
+    (-12.5, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)', "$(12.50)"),
+    (-12.5, "[$£-809]0.00;[Red][$£-809]0.00", "-£12.50"),
+    (0.2, "0%", "20%"),
+    (123, "00000", "00123"),
+    (1.5, '0.0# "kg"', "1.5 kg"),
+    (1500, "0.00E+00", "1500"),
+    (4915112345678, "General", "4915112345678"),
+]
+
+
+def test_a_workbook_s_numbers_read_as_their_cells_show_them(site, rows):
+    book = openpyxl.Workbook()
+    book.active["B2"], book.active["C2"] = "Email", "Amount"
+    for row, (number, code, _) in enumerate(FORMATS, 3):
+        book.active.cell(row, 2, "a@example.org")
+        book.active.cell(row, 3, number).number_format = code
+    book.save(site.home / "people.xlsx")
+    assert [row.values["amount"] for row in rows(None, "people.xlsx")] == [text for _, _, text in FORMATS]
