@@ -63,7 +63,8 @@ class Watch:
 
     def _report_relay(self, name: str, trouble: Trouble) -> None:
         since = f"{moment(trouble.since):%Y-%m-%d %H:%M:%S} UTC"
-        summary = storable(f"sending on relay {name} has been paused since {since}: {trouble.reason}", 1000)
+        how = "paused" if trouble.paused else "partly paused"
+        summary = storable(f"sending on relay {name} has been {how} since {since}: {trouble.reason}", 1000)
         log.error("%s", summary)
         if hooks:
             self._add(jobs.hooks_draft(jobs.Notice(relays={name: summary})), f"{name[:64]}:{trouble.since}")

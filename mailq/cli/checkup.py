@@ -15,7 +15,10 @@ HOUR_MS = 3_600_000
 
 
 def problems(store: Store, report: dict[str, Any], max_age: float) -> list[str]:
-    found = [f"sending is paused on relay {name}: {one['reason']}" for name, one in report["paused_relays"].items()]
+    found = [
+        f"sending is {'partly ' * one['partly']}paused on relay {name}: {one['reason']}"
+        for name, one in report["paused_relays"].items()
+    ]
     recent = Query(states=["failed"], ended_after=store.now() - HOUR_MS)
     if failed := sum(not _only_refused(record) for page in pages(store, recent) for record in page):
         found.append(f"{failed:,} {'job' if failed == 1 else 'jobs'} failed in the last hour; see `mailq failed`")

@@ -9,6 +9,7 @@ from mailq.app import current
 from mailq.cli.base import Command, warn_if_no_worker
 from mailq.errors import InvalidMail
 from mailq.message.address import split_addresses
+from mailq.message.attachment import too_large
 
 
 @click.command(cls=Command)
@@ -60,7 +61,11 @@ def send(
 def _read_text() -> str:
     if sys.stdin.isatty():
         click.echo("Type the text, and end it with Ctrl-D.", err=True)
+    limit = current().settings.mail_max_size
+    data = sys.stdin.buffer.read(limit + 1)
+    if len(data) > limit:
+        raise too_large()
     try:
-        return sys.stdin.buffer.read(current().settings.mail_max_size + 4).decode("utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InvalidMail("standard input is not UTF-8 text; convert it, or send it with --attach") from None

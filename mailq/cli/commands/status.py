@@ -55,7 +55,10 @@ def _report(store: Store) -> dict[str, Any]:
             {"host": w.host, "pid": w.pid, "queues": w.queues, "started": moment(w.started), "seen": moment(w.seen)}
             for w in workers(store)
         ],
-        "paused_relays": {name: {"reason": t.reason, "since": moment(t.since)} for name, t in troubles(store).items()},
+        "paused_relays": {
+            name: {"reason": one.reason, "since": moment(one.since), "partly": not one.paused}
+            for name, one in troubles(store).items()
+        },
     }
 
 
@@ -75,4 +78,5 @@ def _print(report: dict[str, Any]) -> None:
     if not report["workers"]:
         click.echo("No worker is running.")
     for name, one in report["paused_relays"].items():
-        click.echo(plain(f"Relay {name} is paused since {local(one['since'])}: {one['reason']}"))
+        how = "is holding some mail back" if one["partly"] else "is paused"
+        click.echo(plain(f"Relay {name} {how} since {local(one['since'])}: {one['reason']}"))
