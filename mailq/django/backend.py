@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from django.core.mail.backends.base import BaseEmailBackend
@@ -19,6 +20,7 @@ from mailq.mail import Mail
 QUEUE_OPTIONS = ("queue", "priority", "max_attempts", "delay", "at", "expires", "key")
 
 log = logging.getLogger("mailq")
+_logging = ContextVar("logging", default=False)
 
 
 def install_guards() -> None:
@@ -57,8 +59,14 @@ class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
     def _excuse(self, error: MailqError) -> None:
         if not self.fail_silently:
             raise error
-        # A mail's own fault may quote its headers, which the log never holds.
-        log.error("a mail was not queued: %s", "it is invalid" if isinstance(error, InvalidMail) else error)
+        if _logging.get():  # the project mails its errors to its admins, and that mail has failed too
+            return
+        token = _logging.set(True)
+        try:
+            # A mail's own fault may quote its headers, which the log never holds.
+            log.error("a mail was not queued: %s", "it is invalid" if isinstance(error, InvalidMail) else error)
+        finally:
+            _logging.reset(token)
 
 
 def _check_relay(relay: dict[str, Any]) -> None:
@@ -66,6 +74,8 @@ def _check_relay(relay: dict[str, Any]) -> None:
     in_use = mailer()[1] if host.defaults else {}
     if others := [name for name, value in relay.items() if in_use.get(name) != value]:
         advice = (
-            "name that relay in MAIL_RELAYS, and pass via=" if host.defaults else 'add "mailq.django" to INSTALLED_APPS'
+            "name that relay with keys like MAIL_OTHER_HOST, and pass via='other'"
+            if host.defaults
+            else 'add "mailq.django" to INSTALLED_APPS'
         )
         raise ConfigError(f"mailq's backend can't use its own {', '.join(others)}; {advice}")

@@ -76,7 +76,7 @@ def _built(message: Any) -> Mail:
             kind += "; charset=utf-8" if kind.startswith("text/") and "charset" not in kind.lower() else ""
         mail = mail.attach(content, name, kind)
     for name, value in message.extra_headers.items():
-        mail = mail.header(name, value)
+        mail = mail.header(name, str(value))
     return mail
 
 

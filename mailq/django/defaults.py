@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -53,12 +54,14 @@ def mailer() -> tuple[str, dict[str, Any]]:
 
 def _own_setting() -> dict[str, Any]:
     from mailq.settings.model import KEYS
+    from mailq.settings.relay import RELAY_KEYS
 
     own = getattr(settings, "MAILQ", {})
     if not isinstance(own, Mapping):
         raise ConfigError('the MAILQ setting must be a dict, such as {"QUEUE_CONCURRENCY": 8}')
+    of_named_relay = re.compile(rf"mail_\w+_({'|'.join(key.removeprefix('mail_') for key in RELAY_KEYS)})")
     for key in own:
-        if str(key).lower() not in KEYS:
+        if str(key).lower() not in KEYS and not of_named_relay.fullmatch(str(key).lower()):
             import difflib
 
             guess = difflib.get_close_matches(str(key).lower(), KEYS, 1)
@@ -90,8 +93,8 @@ def _relay(given: Mapping[str, Any]) -> dict[str, Any]:
         return {"mail_driver": "log"}
     if host and host.lower() != str(options.get("host", host)).lower():
         return {}  # one server's port and password are of no use to another, and none of its business
-    if "mail_sendmail_path" in given and not (host or driver or "host" in options):
-        return {}
+    if given.keys() & {"mail_sendmail_path", "mail_relays"} and not (host or driver or "host" in options):
+        return {}  # Django's default of localhost is nobody's choice
     if "ssl_certfile" in options:
         raise ConfigError("mailq can't log in with a client certificate (EMAIL_SSL_CERTFILE); use a password")
     found = {"mail_host": options.get("host", "localhost"), "mail_timeout": options.get("timeout")}
@@ -102,6 +105,8 @@ def _relay(given: Mapping[str, Any]) -> dict[str, Any]:
         usual_port = 465 if "use_ssl" in options else 587
     found["mail_port"] = options.get("port", usual_port)
     username, password = (given.get(f"mail_{key}") or options.get(key) for key in ("username", "password"))
-    if username and password:  # as in Django, half a login is none
+    if username and (
+        password or any(key.startswith("mail_oauth_") for key in given)
+    ):  # as in Django, half a login is none
         found |= {"mail_username": options.get("username"), "mail_password": options.get("password")}
     return {key: value for key, value in found.items() if value is not None}

@@ -60,6 +60,31 @@ def test_the_backend_alone_uses_mailqs_own_store_and_heeds_a_rollback(site, smtp
     assert [arrival.message["Subject"] for arrival in smtp.arrivals] == ["Kept"]
 
 
+def test_mailing_errors_to_the_admins_does_not_loop_when_the_store_is_down(site, project):
+    site.set(QUEUE_URL="sqlite:///manage.py/queue.sqlite3")
+    output = project.run("""
+        import logging
+
+        class ToAdmins(logging.Handler):
+            def emit(self, record):
+                print(record.getMessage())
+                EmailBackend(fail_silently=True).send_messages([EmailMessage("Error", "x", None, ["a@example.org"])])
+
+        from mailq.django import EmailBackend
+        logging.getLogger().addHandler(ToAdmins())
+        logging.error("first")
+    """)
+    assert [line.partition(":")[0] for line in output.splitlines()] == ["first", "a mail was not queued"]
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_under_test_the_real_database_gets_no_tables(smtp, database):
+    database.manage("test", "shop.isolation")
+    database.first = ""
+    database.run("assert connection.introspection.table_names() == []")
+    assert smtp.visits == []
+
+
 def test_messages_are_converted_faithfully(project):
     assert "Ran 8 tests" in project.manage("test", "shop.messages").stderr
 
@@ -81,6 +106,6 @@ def test_under_test_no_mail_leaves_and_the_store_is_untouched(site, smtp, projec
     monkeypatch.setenv("TMPDIR", str(scratch))
     done = site.python(*runner)
     assert list(scratch.glob("mailq*")) == []
-    assert re.search("Ran 10 tests|10 passed", done.stdout + done.stderr)
+    assert re.search("Ran 11 tests|11 passed", done.stdout + done.stderr)
     assert smtp.visits == []
     assert list(site.home.glob("*.sqlite3*")) == []

@@ -10,13 +10,14 @@ READ = """
     from django.test import override_settings
     from mailq import ConfigError
     from mailq.app import settings_with
+    from mailq.settings.named import chain
 
     warnings.simplefilter("ignore")
     results = []
     for djangos, given in json.load(open("cases.json")):
         with override_settings(**djangos):
             try:
-                s = settings_with(**given)
+                s = chain(settings_with(**given))[0].settings
                 password = s.mail_password and s.mail_password.get_secret_value()
                 smtp = f"{s.host}:{s.mail_port} {s.encryption} {s.mail_username} {password}"
                 results.append(smtp if s.driver == "smtp" else s.driver)
@@ -41,6 +42,7 @@ CASES = [
     (REMOTE, {"mail_driver": "sendmail"}, "sendmail"),
     (REMOTE | {"EMAIL_BACKEND": CONSOLE}, {}, "log"),
     (REMOTE | {"EMAIL_SSL_CERTFILE": "client.pem"}, {}, "mailq can't log in with a client certificate"),
+    ({"MAILQ": {"MAIL_RELAYS": "a", "MAIL_A_HOST": "a.test"}}, {}, "a.test:587 starttls None None"),
     ({}, {"queue_driver": "file"}, "localhost:25"),
     ({"MAILQ": {"MAIL_HOST": "a.test", "MAIL_PORT": 1}}, {"mail_port": 2}, "a.test:2 starttls"),
     (

@@ -9,6 +9,7 @@ from django.test import SimpleTestCase, TestCase, TransactionTestCase
 
 from mailq import Mail, Queue
 from mailq.django import EmailBackend
+from mailq.testing import capture
 from shop.jobs import Write
 from shop.models import Note
 
@@ -67,6 +68,13 @@ class Rollbacks:
 
 
 class InTestCase(Rollbacks, TestCase):
+    def test_mailqs_own_outbox_sees_a_commit_too(self):
+        with capture() as outbox:
+            with transaction.atomic():
+                HELLO.queue()
+                outbox.assert_no_mail()
+            outbox.assert_queued("zoe@example.org")
+
     def test_captured_callbacks_queue_nothing_twice(self):
         with self.captureOnCommitCallbacks(execute=True), transaction.atomic():
             HELLO.queue()
