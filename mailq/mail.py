@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 from msgspec.structs import replace
@@ -13,8 +13,8 @@ from mailq.chain import step, warn_if_dropped
 from mailq.content import NO_CONTENT, Content, TemplateName
 from mailq.delivery.draft import draft
 from mailq.errors import InvalidJob, InvalidMail, InvalidMailOption, Receipt
-from mailq.jobs.intake import Draft, enqueue
-from mailq.jobs.options import Options, Placement, place
+from mailq.jobs.intake import enqueue
+from mailq.jobs.options import Options, place
 from mailq.message.address import AddressLike, parse_address, parse_addresses
 from mailq.message.attachment import Source, load_attachment
 from mailq.message.headers import check_header, check_subject
@@ -165,14 +165,14 @@ class Mail:
 
     def queue(self, **options: Unpack[Options]) -> str:
         """Store the mail for a worker to send, and return its job's id. It is on disk when this returns."""
-        return _enqueue([self], options, bulk=False)[0]
+        return queue_sealed([self._seal(current())], options, bulk=False)[0]
 
     @staticmethod
     def queue_many(mails: Iterable[Mail], **options: Unpack[Options]) -> list[str]:
         """Queue them all, or none if one is bad."""
         if not isinstance(mails, Iterable):
             raise InvalidMail(f"queue_many takes an iterable of Mail, not {type(mails).__name__}")
-        return _enqueue(mails, options, bulk=True)
+        return queue_sealed(map(sealed, mails), options, bulk=True)
 
     def send(self) -> Receipt:
         """Deliver now, without the queue. Raises `DeliveryError` unless every recipient was accepted."""
@@ -255,22 +255,18 @@ class Mail:
             raise InvalidMail("a mail from from_message() keeps its content; change that message instead")
 
 
-def check(mail: Mail) -> Message:
-    """The message that `mail` makes, or the error that queueing it would raise."""
-    return mail._seal(current()).message
+def sealed(mail: Mail) -> Sealed:
+    """`mail` as it will be queued, or the error that says why it can't be."""
+    if not isinstance(mail, Mail):
+        raise InvalidMail(f"queue_many takes an iterable of Mail, and this one holds a {type(mail).__name__}")
+    return mail._seal(current())
 
 
-def _enqueue(mails: Iterable[Mail], options: Options, bulk: bool) -> list[str]:
+def queue_sealed(mails: Iterable[Sealed], options: Options, bulk: bool) -> list[str]:
     app = current()
     try:
         placement = place(options, app.store.now())
     except InvalidJob as error:
         raise InvalidMailOption(str(error)) from None
-
-    def drafts() -> Iterator[tuple[Draft, Placement]]:
-        for mail in mails:
-            if not isinstance(mail, Mail):
-                raise InvalidMail(f"queue_many takes an iterable of Mail, and this one holds a {type(mail).__name__}")
-            yield draft(*mail._seal(app)), placement
-
-    return enqueue(app.store, drafts(), bulk=bulk, connection=transaction(app, options.get("connection")))
+    drafts = ((draft(*mail), placement) for mail in mails)
+    return enqueue(app.store, drafts, bulk=bulk, connection=transaction(app, options.get("connection")))

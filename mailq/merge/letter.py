@@ -8,11 +8,11 @@ from typing import Any
 
 from mailq.content import TemplateName, locate
 from mailq.errors import InvalidMail, TemplateError
-from mailq.mail import Mail, check
+from mailq.mail import Mail, sealed
 from mailq.merge.attachments import FilePattern, varies
 from mailq.merge.grid import Row
 from mailq.message.address import split_addresses
-from mailq.message.model import Message
+from mailq.sealing import Sealed
 
 Step = Callable[[Mail, str], Mail]
 
@@ -51,8 +51,7 @@ class Letter:
         for path in attachments:
             self._base = self._base if varies(path) else self._base.attach(path)
 
-    def write(self, row: Row) -> tuple[Mail, Message]:
-        """The row's mail, checked as queueing would, and the message that it makes."""
+    def write(self, row: Row) -> Sealed:
         if row.fault or not (to := split_addresses(row.to)):
             raise InvalidMail(row.fault or "it has no address")
         values = {**self._shared, **row.values}
@@ -62,12 +61,11 @@ class Letter:
                 mail = step(mail, text) if (text := line(values)) else mail
             for pattern in self._files:
                 mail = mail.attach(*pattern.file_for(values))
-            mail = mail.template(self._template, values)
-            message = check(mail)
+            done = sealed(mail.template(self._template, values))
         except TemplateError as error:
             if _UNDEFINED.search(str(error)):
                 raise TemplateError(f"{error}; the columns give {', '.join(list(row.values)[:30])}") from None
             raise
-        if not message.subject:
+        if not done.message.subject:
             raise InvalidMail("the mail has no subject; give --subject, or a subject block in the template")
-        return mail, message
+        return done

@@ -9,17 +9,18 @@ from itertools import groupby
 from mailq.errors import InvalidMail, TemplateError
 from mailq.jobs.options import Options
 from mailq.jobs.record import new_id
-from mailq.mail import Mail
+from mailq.mail import queue_sealed
 from mailq.merge.grid import Row
 from mailq.merge.letter import Letter
 from mailq.message.model import Message
+from mailq.sealing import Sealed
 
-KEY = "merge"  # queue_many joins it with a hash of each mail
+KEY = "merge"  # joined with a hash of each mail
 MOST_REASONS = 50
 
 
 class BadRows(Exception):
-    """Stops `queue_many` before it writes."""
+    """Stops the queueing before it writes."""
 
 
 @dataclass
@@ -31,17 +32,17 @@ class Merge:
     first: Message | None = None
     _faults: dict[str, list[int]] = field(default_factory=dict)
 
-    def mails(self, rows: Iterable[Row]) -> Iterator[Mail]:
+    def mails(self, rows: Iterable[Row]) -> Iterator[Sealed]:
         for row in rows:
             try:
-                mail, message = self.letter.write(row)
+                mail = self.letter.write(row)
             except (InvalidMail, TemplateError) as error:
                 self.bad += 1
                 known = str(error) in self._faults or len(self._faults) < MOST_REASONS
                 self._faults.setdefault(str(error) if known else "other faults", []).append(row.number)
                 continue
             self.good += 1
-            self.first = self.first or message
+            self.first = self.first or mail.message
             if self.skip_invalid or not self.bad:
                 yield mail
         if self.bad and not (self.skip_invalid and self.good):
@@ -51,7 +52,7 @@ class Merge:
         """Returns how many mails were new."""
         start = new_id()  # a repeat comes back with the id of the job that has its key, which is older
         options = {**options, "key": f"{KEY}:{start}" if again else KEY}
-        ids = Mail.queue_many(self.mails(rows), **options)
+        ids = queue_sealed(self.mails(rows), options, bulk=True)
         return len({one for one in ids if one > start})
 
     def faults(self) -> Iterator[str]:
