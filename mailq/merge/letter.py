@@ -56,7 +56,7 @@ class Letter:
             raise InvalidMail(row.fault or "it has no address")
         values = {**self._shared, **row.values}
         try:
-            mail = self._base.to(to)
+            mail = self._base.to(*to)
             for step, line in self._steps:
                 mail = step(mail, text) if (text := line(values)) else mail
             for pattern in self._files:
