@@ -150,9 +150,9 @@ def test_the_index_is_made_again_from_the_files(store, root, caplog, harm):
 def test_the_index_is_a_sorted_set_through_splits_and_removals(root, monkeypatch):
     monkeypatch.setattr(index_module, "PAGE_BYTES", 100)
     index, model, chance = Index(Folder(root, 0o600), "index"), set(), random.Random(1)
-    index.create(["a", "b"])
+    index.create(["due", "tag"])
     for _ in range(150):
-        batch = {f"{chance.choice('ab')}\n{chance.choice('xé🎉')}{chance.randrange(40)}" for _ in range(20)}
+        batch = {f"{chance.choice(['due', 'tag'])}\n{chance.choice('xé🎉')}{chance.randrange(40)}" for _ in range(20)}
         if chance.random() < 0.5:
             index.add(batch)
             model |= batch
@@ -166,6 +166,15 @@ def test_the_index_is_a_sorted_set_through_splits_and_removals(root, monkeypatch
             assert found == sorted(wanted, reverse=reverse)[: len(found) or None]
     index.remove(model)
     assert len(files(root / "index")) == 4
+
+
+def test_a_deleted_job_leaves_its_address_nowhere(store, root, monkeypatch):
+    monkeypatch.setattr(index_module, "PAGE_BYTES", 500)
+    people = {name: [job(tags=(f"to:{name}@example.org",)) for _ in range(13)] for name in ("ann", "bo", "cy")}
+    add(store, *people["ann"], *people["bo"], *people["cy"])
+    store.delete(people["bo"])
+    assert not [path for path in root.rglob("*") if path.is_file() and b"bo@" in path.read_bytes()]
+    assert [len(store.find(Query(tag=f"to:{name}@example.org"))) for name in people] == [13, 0, 13]
 
 
 def test_adding_and_claiming_read_little_of_a_full_folder(store, files_url, site, monkeypatch):

@@ -13,6 +13,7 @@ from mailq.jobs.record import new_token
 from mailq.stores.files.folder import Folder
 
 PAGE_BYTES = 32 << 10
+_PERSONAL = ("key\n", "tag\n", "value\n")  # a start made from one of these may not outlive it
 _START = 32  # bytes of contents.json that hold its edition
 
 _encoder = msgspec.json.Encoder()
@@ -71,6 +72,8 @@ class Index:
                 self._replace(page, [], [])
             elif len(kept) < len(held):
                 self._folder.write(f"{self._part}/{page}", _encoder.encode_lines(kept))
+                if start.startswith(_PERSONAL) and not kept[0].startswith(start):
+                    self._replace(page, [_between(start, kept[0])], [page])
 
     def _split(self, page: str) -> None:
         entries = self._read(page)
@@ -84,7 +87,8 @@ class Index:
         starts, pages = self._parsed.starts, self._parsed.pages
         at = pages.index(page)
         self._publish((*starts[:at], *new_starts, *starts[at + 1 :]), (*pages[:at], *new_pages, *pages[at + 1 :]))
-        self._folder.remove(f"{self._part}/{page}")
+        if page not in new_pages:
+            self._folder.remove(f"{self._part}/{page}")
 
     def _new_page(self, entries: list[str]) -> str:
         page = f"{new_token()}.jsonl"
@@ -130,6 +134,6 @@ def _parse(raw: bytes) -> list[str]:
 
 
 def _between(left: str, right: str) -> str:
-    """The shortest start that parts two entries. It outlives them, so it should tell little of either."""
+    """The shortest start that parts two entries."""
     shared = next((n for n, (a, b) in enumerate(zip(left, right, strict=False)) if a != b), len(left))
     return right[: shared + 1]
