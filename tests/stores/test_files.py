@@ -149,6 +149,7 @@ def test_the_index_is_made_again_from_the_files(store, root, caplog, harm):
 
 def test_the_index_is_a_sorted_set_through_splits_and_removals(root, monkeypatch):
     monkeypatch.setattr(index_module, "PAGE_BYTES", 100)
+    monkeypatch.setattr(os, "fsync", lambda file: None)
     index, model, chance = Index(Folder(root, 0o600), "index"), set(), random.Random(1)
     index.create(["due", "tag"])
     for _ in range(150):
@@ -178,6 +179,7 @@ def test_a_deleted_job_leaves_its_address_nowhere(store, root, monkeypatch):
 
 
 def test_adding_and_claiming_read_little_of_a_full_folder(store, files_url, site, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda file: None)
     add(store, *(job(key=str(n), tags=(f"to:{n}",)) for n in range(3000)))
     read_file, sizes = Folder.read, []
     monkeypatch.setattr(Folder, "read", lambda *args: (data := read_file(*args), sizes.append(len(data or "")))[0])

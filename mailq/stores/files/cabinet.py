@@ -116,7 +116,7 @@ class Cabinet:
 
     def forget(self, entries: Collection[str]) -> None:
         if entries:
-            self._folder.sync()  # the files first, or a power cut could bring back a job without its entries
+            self._folder.sync(index=False)  # or a power cut could bring back a job without its entries
             with self._mending():
                 self.index.remove(entries)
 

@@ -177,9 +177,9 @@ class Folder:
     def synced(self) -> bool:
         return not self._unsynced
 
-    def sync(self) -> None:
+    def sync(self, *, index: bool = True) -> None:
         """Put on disk all that was appended, moved and removed so far."""
-        for name in list(self._unsynced):
+        for name in [name for name in self._unsynced if index or not name.startswith("index")]:
             with suppress(FileNotFoundError):
                 _flush(self._root + name)
             del self._unsynced[name]

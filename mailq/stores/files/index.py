@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -13,11 +13,11 @@ from mailq.jobs.record import new_token
 from mailq.stores.files.folder import Folder
 
 PAGE_BYTES = 32 << 10
-_PERSONAL = ("key\n", "tag\n", "value\n")  # a start made from one of these may not outlive it
+_PERSONAL = ("key\n", "tag\n", "value\n")  # once removed, these leave no trace in a page or a start
 _START = 32  # bytes of contents.json that hold its edition
 
 _encoder = msgspec.json.Encoder()
-_lines = msgspec.json.Decoder(str)
+_lines = msgspec.json.Decoder(str | tuple[str])
 
 
 class BrokenIndex(OSError):
@@ -33,7 +33,7 @@ class Contents(msgspec.Struct):
 
 
 class Index:
-    """A page is a JSON string a line, in any order: adding appends, and removing or splitting writes it anew."""
+    """A page is a log in JSON lines: a string adds that entry, and a list of one string strikes it out."""
 
     def __init__(self, folder: Folder, part: str) -> None:
         self._folder, self._part = folder, part
@@ -56,11 +56,7 @@ class Index:
 
     def add(self, entries: Iterable[str]) -> None:
         for page, new in self._by_page(entries).items():
-            try:
-                size = self._folder.append(f"{self._part}/{page}", _encoder.encode_lines(new))
-            except FileNotFoundError as error:
-                raise BrokenIndex(f"{self._part}/{page} is missing") from error
-            if size > PAGE_BYTES:
+            if self._append(page, new) > PAGE_BYTES:
                 self._split(page)
 
     def remove(self, entries: Iterable[str]) -> None:
@@ -68,12 +64,22 @@ class Index:
             held, gone = self._read(page), set(unwanted)
             kept = [entry for entry in held if entry not in gone]
             start = self._parsed.starts[self._parsed.pages.index(page)]
+            personal = unwanted[0].startswith(_PERSONAL)
             if not kept and "\n" in start:  # made by a split; the page before takes over its range
                 self._replace(page, [], [])
-            elif len(kept) < len(held):
+            elif len(kept) == len(held):
+                continue
+            # Striking out needs no flush, which keeps claims quick on a slow disk.
+            elif personal or self._append(page, [[entry] for entry in unwanted]) > 2 * PAGE_BYTES:
                 self._folder.write(f"{self._part}/{page}", _encoder.encode_lines(kept))
-                if start.startswith(_PERSONAL) and not kept[0].startswith(start):
+                if personal and "\n" in start and not kept[0].startswith(start):
                     self._replace(page, [_between(start, kept[0])], [page])
+
+    def _append(self, page: str, lines: Sequence[object]) -> int:
+        try:
+            return self._folder.append(f"{self._part}/{page}", _encoder.encode_lines(lines))
+        except FileNotFoundError as error:
+            raise BrokenIndex(f"{self._part}/{page} is missing") from error
 
     def _split(self, page: str) -> None:
         entries = self._read(page)
@@ -130,7 +136,13 @@ class Index:
 
 @lru_cache(maxsize=16)
 def _parse(raw: bytes) -> list[str]:
-    return sorted(dict.fromkeys(_lines.decode_lines(raw)))
+    entries: dict[str, None] = {}
+    for line in _lines.decode_lines(raw):
+        if isinstance(line, str):
+            entries[line] = None
+        else:
+            entries.pop(line[0], None)
+    return sorted(entries)
 
 
 def _between(left: str, right: str) -> str:
