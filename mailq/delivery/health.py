@@ -19,6 +19,7 @@ RUN = 10  # this many mails refused in a row are the sender's trouble
 STRIKES = 5  # a mail that is throttled this often, while others go, is throttled on its own account
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
 EVIDENCE = 1.0  # seconds that a doubtful mail waits for another to go
+INHERITED_PAUSE = 1.0  # the most that a new worker waits for another's pause, since its settings may be better
 PROBE = 5.0  # seconds that a probe may keep other mail waiting
 
 _CODES = re.compile(r"\d{3}( \d\.\d+\.\d+)?|sendmail [^:]*")
@@ -46,6 +47,7 @@ class Health:
         self._pause = 0.0  # the length of the latest pause, until the relay is well again
         self._resume_at = 0.0
         self._probes = 1
+        self._new = True
         self._throttled: dict[str, _Throttled] = {}
         self._news: asyncio.Future[None] | None = None
         # The mails refused since the last success: in doubtful words, found at fault for that, and with like codes.
@@ -114,6 +116,9 @@ class Health:
         self._clear(shared.cleared_at)
         if self.trouble is mine.trouble and shared.trouble and shared.trouble.seen > self._cleared_at:
             self.trouble = shared.trouble
+            if self._new and shared.trouble.paused and not self.paused:  # or a loop of `work()` would hammer the relay
+                self._resume_at = time.monotonic() + INHERITED_PAUSE - max(self._now() - shared.trouble.seen, 0) / 1000
+        self._new = False
 
     def _succeed(self, set_out_at: int) -> None:
         self.succeeded_at = max(self.succeeded_at, set_out_at)

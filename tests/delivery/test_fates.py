@@ -192,9 +192,9 @@ def test_a_cap_that_shows_only_after_the_dot_means_fewer_connections(relay, capl
     assert len(relay.visits) <= 8
 
 
-@pytest.mark.parametrize("end", [HANG_UP, SILENCE, "not SMTP at all"], ids=["hang-up", "silence", "noise"])
+@pytest.mark.parametrize("end", [HANG_UP, "not SMTP at all"], ids=["hang-up", "noise"])
 def test_a_link_lost_after_the_dot_uses_an_attempt_of_that_mail_alone(site, relay, end):
-    site.set(MAIL_CONNECTIONS=1, MAIL_TIMEOUT=0.2 if end is SILENCE else None)
+    site.set(MAIL_CONNECTIONS=1)
     relay.script = answering("DOT", end, to="user1")
     ids = queue_numbered(4)
     work_until(lambda: Queue.pending_count() == 1)
@@ -203,6 +203,15 @@ def test_a_link_lost_after_the_dot_uses_an_attempt_of_that_mail_alone(site, rela
     assert (standing(lost), statuses(lost)) == ({("waiting", 1)}, {"user1": "unknown"})
     assert "may have been delivered" in Queue.job(lost).error
     assert standing(*ids) == {("done", 1)}
+
+
+def test_silence_after_the_dot_is_waited_for_only_so_long(site, smtp, monkeypatch):
+    site.set(MAIL_TIMEOUT=0.1)
+    monkeypatch.setattr(session, "SLOW", 0.05)
+    smtp.script = answering("DOT", SILENCE)
+    job_id = mail("a").queue()
+    work_until(lambda: smtp.arrivals)
+    assert (standing(job_id), statuses(job_id)) == ({("waiting", 1)}, {"a": "unknown"})
 
 
 def test_a_slow_answer_to_one_mail_holds_up_no_other(site, relay, monkeypatch):

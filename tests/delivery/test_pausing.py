@@ -17,6 +17,7 @@ UNLISTED = "554 5.6.9 computer says no"
 @pytest.fixture(autouse=True)
 def drains_end_at_the_first_pause(monkeypatch):
     monkeypatch.setattr(health, "FIRST_PAUSE", 30)
+    monkeypatch.setattr(health, "INHERITED_PAUSE", 0)
     monkeypatch.setattr(health, "EVIDENCE", 0.05)
 
 
@@ -94,6 +95,22 @@ def test_drain_and_status_report_an_outage_until_it_is_over(site, smtp):
     site.run("worker", "--drain")
     assert site.json("status")["paused_relays"] == {}
     assert smtp.recipients == ["a@example.org"]
+
+
+def test_a_loop_of_single_jobs_does_not_hammer_a_relay_that_is_down(smtp, monkeypatch):
+    monkeypatch.setattr(health, "INHERITED_PAUSE", 30)
+    smtp.script = answering("CONNECT", "554 5.3.2 no service")
+    mail("a").queue()
+    assert [Queue.work() for _ in range(3)] == [True, False, False]
+    assert len(smtp.visits) == 1
+
+
+def test_an_unforeseen_error_in_connecting_leaves_no_mail_hanging(smtp, monkeypatch):
+    monkeypatch.setattr("mailq.drivers.smtp.pool.connect", lambda server: 1 / 0)
+    job_id = mail("a").queue()
+    Queue.work_all()
+    assert standing(job_id) == {("waiting", 0)}
+    assert "ZeroDivisionError" in trouble()
 
 
 def test_any_answer_ends_an_outage(smtp):

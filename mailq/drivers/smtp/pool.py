@@ -9,6 +9,7 @@ from collections import deque
 
 from mailq.drivers.parcel import WITHDRAWN, Fate, Kind, Parcel
 from mailq.drivers.smtp.connect import Server, Unreachable, connect
+from mailq.drivers.smtp.link import Link
 from mailq.drivers.smtp.session import Session
 
 IDLE = 30.0  # seconds that an unused connection is kept
@@ -120,21 +121,15 @@ class SmtpDriver:
 
     async def _connect(self, parcel: Parcel | None) -> Session | None:
         try:
-            try:
-                link = await connect(self._server)
-            except Unreachable as error:
-                if not error.passing:
-                    raise
-                await asyncio.sleep(0.1)  # it may still be counting a connection that we closed
-                link = await connect(self._server)
+            link = await _reach(self._server)
         except Unreachable as error:
+            link = None
             if parcel:
                 self._line.appendleft(parcel)
             if self._open:  # a cap on connections, or a passing fault: those that are open carry on
                 self._capped_until = time.monotonic() + CAPPED
             elif self._connecting == 1:
                 self._turn_away(Fate(Kind.DOWN, str(error)))
-            link = None
         finally:
             self._connecting -= 1
         if not link:
@@ -159,3 +154,16 @@ class SmtpDriver:
                     self._sleepers.remove(sleeper)
                 break
         return None
+
+
+async def _reach(server: Server, tries: int = 2) -> Link:
+    try:
+        return await connect(server)
+    except Unreachable as error:
+        if not error.passing or tries == 1:
+            raise
+    except Exception as error:  # whatever it was, mail is waiting to hear
+        log.exception("connecting to %s failed", server)
+        raise Unreachable(f"can't connect to {server}: {type(error).__name__}") from None
+    await asyncio.sleep(0.1)  # it may still be counting a connection that we closed
+    return await _reach(server, tries - 1)

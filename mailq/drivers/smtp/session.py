@@ -96,7 +96,7 @@ class Session:
         link, parcel = self.link, transaction.parcel
         tail = await link.stream(transaction.content, self._timeout)
         if self.barrier and not self.barrier.done():
-            await asyncio.shield(self.barrier)
+            await self.barrier
         if link.lost or link.replies:  # it hung up or spoke before the dot, so it has not taken the mail
             link.abort("the server answered before the end of the message")
             transaction.settle(sort((await link.read(1, 0))[0], Stage.DATA))
@@ -133,6 +133,7 @@ class Session:
     def _leave(self, current: Transaction, following: Transaction | None) -> Parcel | None:
         """The connection is spent, and nobody got `current`. Returns its parcel if that should try a new one."""
         self.link.abort("the connection is spent")
+        # Before anything is put back, which could open another connection.
         fewer = any(fate.kind is Kind.CROWDED for fate in current.fates.values()) and self._source.shrink()
         if following:
             self._put_back(following)
