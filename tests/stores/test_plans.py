@@ -55,7 +55,7 @@ def test_no_operation_reads_many_more_rows_than_it_needs(request, site, monkeypa
     def cheap(operation, *arguments, **options):
         costs.clear()
         result = operation(*arguments, **options)
-        assert 0 < sum(costs) < JOBS / 5, (operation.__name__, arguments)
+        assert 0 < sum(costs) < JOBS / 5, f"{operation.__name__} {arguments}"
         return result
 
     assert len(cheap(store.lanes)) == 2

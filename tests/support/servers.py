@@ -159,14 +159,15 @@ class PgBouncer(Server):
 
     scheme = "postgresql"
 
-    def __init__(self, postgres):
+    def __init__(self, postgres, auth="md5"):
         super().__init__()
-        self.postgres = postgres
+        self.postgres, self.auth = postgres, auth
 
     def set_up(self):
         users = self.write("users", f'"mailq" "{PASSWORD}"\n'.encode())
         lines = ["[databases]", f"* = host=127.0.0.1 port={self.postgres.port}", "[pgbouncer]", "unix_socket_dir ="]
-        lines += ["listen_addr = 127.0.0.1", f"listen_port = {self.port}", "auth_type = md5", f"auth_file = {users}"]
+        lines += ["listen_addr = 127.0.0.1", f"listen_port = {self.port}", f"auth_type = {self.auth}"]
+        lines += [f"auth_file = {users}"]
         lines += ["pool_mode = transaction", "default_pool_size = 3", "server_round_robin = 1"]
         self.command = [need("pgbouncer"), self.write("pgbouncer.ini", "\n".join(lines).encode())]
         self.start()
@@ -190,6 +191,7 @@ class MariaDB(Server):
             *(f"--port={self.port}", "--bind-address=127.0.0.1", f"--socket={self.folder / 'socket'}"),
             *(f"--init-file={init}", f"--ssl-cert={pem}", f"--ssl-key={pem}", "--skip-name-resolve"),
             *("--innodb-file-per-table=0", "--innodb-flush-method=nosync", "--debug-no-sync"),
+            "--loose-innodb-snapshot-isolation=ON",  # the stricter behaviour, which is the default from 11.6
         ]
         self.start()
 

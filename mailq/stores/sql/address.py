@@ -32,6 +32,11 @@ class Address(NamedTuple):
     connect_timeout: int
     read_timeout: int
 
+    @property
+    def is_local(self) -> bool:
+        hosts = self.options["host"].split(",") if "host" in self.options else [host for host, _ in self.hosts]
+        return all(host in ("localhost", "127.0.0.1", "::1") or host.startswith("/") for host in hosts)
+
 
 def parse_address(url: str) -> Address:
     if not (match := _URL.fullmatch(url.strip())):

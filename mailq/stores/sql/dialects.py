@@ -11,7 +11,7 @@ from mailq.stores.sql.database import Row, Session
 class Walk(NamedTuple):
     """How to go through the jobs in a `{state}`, newest first, so that the planner has one index to choose from."""
 
-    index: str
+    through: str  # the index
     condition: str  # each `?` is the queue
     order: str
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from mailq.stores.sql.callers import Caller
 
 _TABLE_IS_NEWER = 1412
+# Otherwise newer MariaDBs fail a transaction that tries to lock a row which has changed since its snapshot.
+_LENIENT = "SET STATEMENT innodb_snapshot_isolation = OFF"
 
 
 def open_mysql(url: str) -> SqlStore:
@@ -67,11 +69,16 @@ class Mysql(Server):
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self._arguments = arguments(address)
+        self._before_locking = ""
         self._bell = threading.Event()  # the server has no notifications, so workers elsewhere poll
         self.ring = self.wake = self._bell.set
 
     def connect(self) -> Link:
-        return MysqlLink(self._arguments, self.address.read_timeout)
+        link = MysqlLink(self._arguments, self.address.read_timeout)
+        if link.send("SHOW VARIABLES LIKE 'innodb_snapshot_isolation'")[0]:
+            link.send(_LENIENT.replace("STATEMENT", "SESSION"))
+            self._before_locking = f"{_LENIENT} FOR "
+        return link
 
     def begin(self, durable: bool) -> str:
         # So that a frozen or cut-off process lets go of its locks.
@@ -106,7 +113,7 @@ class Mysql(Server):
     def enter(self, caller: Caller) -> Session | None:
         def send(sql: str) -> tuple[list[Row], int]:
             try:
-                return caller.execute(sql)
+                return caller.execute(self._before_locking + sql if sql.endswith("SKIP LOCKED") else sql)
             except StoreError as error:
                 # On first use the tables are newer than the caller's snapshot, which may write but not read them.
                 if "FROM mailq_blobs" in sql and error.__cause__ and _TABLE_IS_NEWER in error.__cause__.args:

@@ -10,7 +10,7 @@ from typing import Any
 from mailq.errors import ConfigError
 from mailq.stores.sql.address import Address, unknown_option
 from mailq.stores.sql.database import Row
-from mailq.stores.sql.server import Trouble, locked_out, silence
+from mailq.stores.sql.server import CLEAR_PASSWORD, Trouble, locked_out, silence
 
 try:
     import pymysql
@@ -38,6 +38,13 @@ _SSL_MODES = {
 _LOST = (CR.CR_SERVER_GONE_ERROR, CR.CR_SERVER_LOST, ER.SERVER_SHUTDOWN, 1927, 4031)  # killed; idle for too long
 
 
+class _NotInClear(Exception):
+    """Stands in for the ways of logging in that send the password as it is."""
+
+    def authenticate(self, _: object) -> None:
+        raise self
+
+
 def arguments(address: Address) -> dict[str, Any]:
     """For `pymysql.connect`."""
     options = {_ALIASES.get(name, name): value for name, value in address.options.items()}
@@ -46,7 +53,10 @@ def arguments(address: Address) -> dict[str, Any]:
     if not (address.database or "read_default_file" in options) or len(address.hosts) > 1:
         raise ConfigError("QUEUE_URL must name one host and a database: mysql://user:password@host/database")
     host, port = address.hosts[0]
-    return _tls(options) | {
+    tls = _tls(options)
+    if tls == {"ssl_disabled": False} and not (address.is_local or "unix_socket" in options):
+        tls["auth_plugin_map"] = dict.fromkeys(("mysql_clear_password", "dialog"), _NotInClear)
+    return tls | {
         "host": host,
         "port": int(port or 0),
         "unix_socket": options.get("unix_socket") or (host if host.startswith("/") else None),
@@ -94,11 +104,16 @@ def _tls(options: dict[str, str]) -> dict[str, Any]:
 
 class MysqlLink:
     def __init__(self, arguments: dict[str, Any], seconds: int) -> None:
-        self._seconds, self._pid = seconds, os.getpid()
+        self._seconds, self._pid, why = seconds, os.getpid(), ""
         try:
-            self._connection = pymysql.connect(**arguments)
+            try:
+                self._connection = pymysql.connect(**arguments)
+            except _NotInClear:
+                why, arguments = f"{CLEAR_PASSWORD}: ", arguments | _tls({"ssl_mode": "required"})
+                del arguments["auth_plugin_map"]
+                self._connection = pymysql.connect(**arguments)
         except (pymysql.Error, OSError, RuntimeError, UnicodeError) as error:
-            raise Trouble(str(self._sort(error))) from None
+            raise Trouble(f"{why}{self._sort(error)}") from None
         try:
             self._set_up()
         except Trouble:

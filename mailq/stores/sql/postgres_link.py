@@ -12,7 +12,7 @@ from typing import Any
 from mailq.errors import ConfigError
 from mailq.stores.sql.address import Address, unknown_option
 from mailq.stores.sql.database import Row
-from mailq.stores.sql.server import Trouble, locked_out, silence
+from mailq.stores.sql.server import CLEAR_PASSWORD, Trouble, locked_out, silence
 from mailq.stores.sql.watchdog import Watch
 
 try:
@@ -22,6 +22,7 @@ try:
 except ImportError:
     raise ConfigError("a PostgreSQL QUEUE_URL needs the postgres extra: pip install '.[postgres]'") from None
 
+_NOT_IN_CLEAR = "!password"
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 _SSL_WORDS = {"true": "require", "1": "require", "no-verify": "require", "false": "disable", "0": "disable"}
 
@@ -40,6 +41,9 @@ def conninfo(address: Address, options: dict[str, str]) -> dict[str, str]:
         if given["sslmode"] not in _SSL_MODES:
             raise ConfigError(f"QUEUE_URL: sslmode must be one of {', '.join(_SSL_MODES)}")
     defaults = {"fallback_application_name": "mailq", "keepalives_idle": "30"}
+    may_be_plain = given.get("sslmode", os.environ.get("PGSSLMODE", "prefer")) in ("allow", "prefer")
+    if may_be_plain and not address.is_local and "require_auth" in known and "PGREQUIREAUTH" not in os.environ:
+        defaults["require_auth"] = _NOT_IN_CLEAR
     return defaults | given | {"connect_timeout": str(address.connect_timeout), "client_encoding": "UTF8"}
 
 
@@ -48,12 +52,18 @@ class _AsBytes(Loader):
         return bytes(data)
 
 
+def _connect(conninfo: dict[str, str], why: str = "") -> psycopg.Connection[Row]:
+    try:
+        return psycopg.connect(psycopg.conninfo.make_conninfo(**conninfo), autocommit=True)
+    except (psycopg.Error, UnicodeError) as error:
+        if conninfo.get("require_auth") != _NOT_IN_CLEAR or _NOT_IN_CLEAR not in str(error):
+            raise Trouble(why + _first_line(error)) from None
+    return _connect(conninfo | {"require_auth": "", "sslmode": "require"}, f"{CLEAR_PASSWORD}: ")
+
+
 class PostgresLink:
     def __init__(self, conninfo: dict[str, str], seconds: int) -> None:
-        try:
-            self._connection = psycopg.connect(psycopg.conninfo.make_conninfo(**conninfo), autocommit=True)
-        except (psycopg.Error, UnicodeError) as error:
-            raise Trouble(_first_line(error)) from None
+        self._connection = _connect(conninfo)
         self._connection.adapters.register_loader("varchar", _AsBytes)
         self.libpq = self._connection.pgconn
         self._loader = Transformer(self._connection)

@@ -56,4 +56,4 @@ def selects(query: Query, dialect: Dialect) -> Iterator[tuple[str, Row]]:
         given.pop(_FILTERS["queue"], None)
         for state in set(query.states) & set(STATES):
             values = [f"{query.queue}"] * walk.condition.count("?")
-            yield select(jobs_by(walk.index), walk.condition.format(state=state), values, order=walk.order)
+            yield select(jobs_by(walk.through), walk.condition.format(state=state), values, order=walk.order)

@@ -25,6 +25,9 @@ T = TypeVar("T")
 CONNECTIONS = 8  # most for one process
 CLOCK_EVERY = 5  # seconds between looks at the server's clock
 MIGRATE = "Run `mailq migrate` as a user who may create tables, or give them the output of `mailq migrate --sql`"
+CLEAR_PASSWORD = (
+    "the server wants the password in clear, which needs TLS (sslmode=disable in QUEUE_URL allows it without)"
+)
 
 log = logging.getLogger("mailq")
 

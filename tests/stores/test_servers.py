@@ -1,0 +1,372 @@
+"""PostgreSQL and MySQL: their URLs, their schema, and what happens when they or the network fail."""
+
+import re
+import socket
+import sys
+import threading
+import time
+from collections import Counter
+from contextlib import closing, suppress
+from types import SimpleNamespace
+from urllib.parse import quote
+
+import pytest
+
+from mailq import ConfigError, Mail, Queue, StoreError
+from mailq.app import current
+from mailq.jobs.store import Swap
+from mailq.stores import open_store
+from mailq.stores.sql.address import Address, parse_address
+from tests.stores.test_contract import add, claim, job, read, write
+from tests.support.programs import free_port
+from tests.support.servers import PASSWORD, PgBouncer
+from tests.support.waiting import wait_until
+
+MAIL = Mail().subject("Hello").text("Hello")
+
+
+@pytest.fixture(params=["postgres", "mysql"])
+def db(request, site):
+    server, url = (request.getfixturevalue(f"{request.param}_{what}") for what in ("server", "url"))
+    site.set(QUEUE_URL=url)
+    yield SimpleNamespace(kind=request.param, server=server, url=url, name=url.rpartition("/")[2])
+    site.close()
+    if server.process.poll() is not None:
+        server.start()
+
+
+def only(kind):
+    return pytest.mark.parametrize("db", [kind], indirect=True)
+
+
+def works(url, site):
+    with closing(open_store(url, site.home, 0o600)) as store:
+        (record,) = add(store, job())
+        return read(store, record) == record
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("postgres://u:p%40%2F+@h:1/d%20b", ("u", "p@/+", [("h", "1")], "d b", {})),
+        ("postgresql+asyncpg://u:a@b/c?d#e@h/d?ssl=require", ("u", "a@b/c?d#e", [("h", "")], "d", {"ssl": "require"})),
+        ("postgresql://me@server:pw@h/d", ("me@server", "pw", [("h", "")], "d", {})),
+        ("postgresql://h:1/d?user=me@server&password=pw", ("me@server", "pw", [("h", "1")], "d", {})),
+        ("postgresql://u@[::1]:1,b:2,[::2]/d", ("u", "", [("::1", "1"), ("b", "2"), ("::2", "")], "d", {})),
+        ("postgresql://u:p@/d?host=/run/pg&pgbouncer=true", ("u", "p", [("", "")], "d", {"host": "/run/pg"})),
+        ("postgresql://%2Frun%2Fpg/d", ("", "", [("/run/pg", "")], "d", {})),
+        ("mysql://u:@h/d?charset=utf8&ssl-mode=REQUIRED", ("u", "", [("h", "")], "d", {"ssl_mode": "REQUIRED"})),
+    ],
+)
+def test_urls_are_read_as_apps_have_them(url, expected):
+    address = parse_address(url)
+    assert address[:5] == expected
+    assert not address.password or f":{address.password}" not in address.shown
+
+
+@pytest.mark.parametrize(
+    ("url", "words"),
+    [
+        ("postgresql://u:s3cret@h:port/d", "must look like"),
+        ("postgresql://u:s3cret@h:99999/d", "port"),
+        ("postgresql://u:s3cret@h/d?sslmod=require", "did you mean sslmode"),
+        ("postgresql://u:s3cret@h/d?sslmode=yes", "sslmode must be one of"),
+        ("postgresql://u:s3cret@h/d?connect_timeout=soon", "seconds"),
+        ("mysql://u:s3cret@h", "a database"),
+        ("mysql://u:s3cret@h/d?ssl_mod=required", "did you mean ssl_mode"),
+        ("mysql://u:s3cret@h/d?ssl_ca=missing.pem", "ssl_ca"),
+    ],
+)
+def test_a_wrong_url_is_named_without_its_password(site, url, words):
+    with pytest.raises(ConfigError, match=words) as caught:
+        open_store(url, site.home, 0o600)
+    assert "s3cret" not in str(caught.value)
+
+
+def test_each_spelling_of_the_url_connects(db, site):
+    rest = db.url.partition("://")[2]
+    if db.kind == "postgres":
+        local = f"postgres://mailq:{PASSWORD}@/{db.name}?host={db.server.folder}&port={db.server.port}"
+        urls = [local, f"postgresql+asyncpg://{rest}?ssl=require&prepared_statement_cache_size=0"]
+    else:
+        local = f"mysql://mailq:{PASSWORD}@localhost/{db.name}?unix_socket={db.server.folder}/socket"
+        urls = [local, f"mysql+pymysql://{rest}?charset=latin1", f"mariadb://{rest}?ssl-mode=REQUIRED"]
+    assert all(works(url, site) for url in urls)
+
+
+def test_tls_is_verified_when_the_url_asks(db, site):
+    import trustme
+
+    option = "sslmode=verify-full&sslrootcert" if db.kind == "postgres" else "ssl_ca"
+    assert works(f"{db.url}?{option}={db.server.ca_file}", site)
+    trustme.CA().cert_pem.write_to_path(site.home / "stranger.pem")
+    with pytest.raises(StoreError, match="certificate"):
+        works(f"{db.url}?{option}={site.home}/stranger.pem", site)
+    with pytest.raises(StoreError):  # the certificate is for 127.0.0.1
+        works(f"{db.url.replace('127.0.0.1', 'localhost')}?{option}={db.server.ca_file}", site)
+
+
+@only("postgres")
+def test_postgres_gets_no_password_in_clear_unless_it_is_local_or_the_url_says_so(db, site, monkeypatch):
+    with PgBouncer(db.server, auth="plain") as bouncer:
+        assert works(bouncer.url(db.name), site)
+        monkeypatch.setattr(Address, "is_local", False)
+        assert works(db.url, site)
+        assert works(bouncer.url(db.name) + "?sslmode=disable", site)
+        with pytest.raises(StoreError, match="password in clear"):
+            works(bouncer.url(db.name), site)
+
+
+def test_mysql_gets_no_password_in_clear(site, monkeypatch):
+    heard = []
+
+    def packet(number, body):
+        return len(body).to_bytes(3, "little") + bytes([number]) + body
+
+    def serve():
+        # Protocol 10, with plug-in authentication and without TLS.
+        hello = b"\n8.0.40\0" + bytes(4) + b"s" * 8 + b"\0\x08\x82\x2d\2\0\x08\0\x15" + bytes(10) + b"s" * 12
+        for _ in range(2):
+            with listener.accept()[0] as client:
+                client.sendall(packet(0, hello + b"\0mysql_native_password\0"))
+                if client.recv(4096):
+                    client.sendall(packet(2, b"\xfemysql_clear_password\0"))
+                    heard.append(client.recv(4096))
+
+    monkeypatch.setattr(Address, "is_local", False)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        with pytest.raises(StoreError, match="password in clear"):
+            works(f"mysql://u:s3cret@127.0.0.1:{listener.getsockname()[1]}/d", site)
+    assert heard == [b""]
+
+
+@only("postgres")
+def test_the_tables_may_live_in_a_schema_of_their_own(db, site):
+    db.server.sql('CREATE SCHEMA "Jobs"', db.name)
+    assert works(f"{db.url}?schema=Jobs", site)
+    assert db.server.sql('SELECT count(*) FROM "Jobs".mailq_jobs', db.name) == [(1,)]
+
+
+@only("postgres")
+def test_a_database_that_cant_hold_all_text_is_refused(db, site):
+    db.server.sql(f"CREATE DATABASE {db.name}_latin ENCODING LATIN1 TEMPLATE template0")
+    with pytest.raises(StoreError, match="UTF8"):
+        works(f"{db.url}_latin", site)
+
+
+@pytest.mark.parametrize(("scheme", "driver"), [("postgres", "psycopg"), ("mysql", "pymysql")])
+def test_a_missing_driver_gives_the_install_command(site, scheme, driver):
+    site.set(QUEUE_URL=f"{scheme}://u@127.0.0.1:{free_port()}/d")
+    script = f"import sys; sys.modules['{driver}'] = None; from mailq.cli import main; main()"
+    assert f"pip install '.[{scheme}]'" in site.python("-c", script, "status", status=2).stderr
+    assert "CREATE TABLE mailq_jobs" in site.python("-c", script, "migrate", "--sql").stdout
+
+
+def test_a_wrong_password_or_a_closed_port_is_an_error_without_the_password(db, site):
+    for url in (db.url.replace("s3cret", "s3cret2"), db.url.replace(str(db.server.port), str(free_port()))):
+        site.set(QUEUE_URL=url)
+        with pytest.raises(StoreError, match=r"mailq@127\.0\.0\.1") as caught:
+            MAIL.to("ann@example.org").queue()
+        assert "s3cret" not in str(caught.value) + site.run("status", status=1).stderr
+
+
+def test_a_user_who_may_not_create_tables_works_after_migrate(db, site):
+    user, password = f"{db.name}_app", "pässword"
+    if db.kind == "postgres":
+        db.server.sql(f"CREATE USER {user} PASSWORD '{password}'")
+        db.server.sql(f"ALTER DEFAULT PRIVILEGES GRANT SELECT, INSERT, UPDATE, DELETE ON TABLES TO {user}", db.name)
+    else:
+        db.server.sql(f"CREATE USER {user} IDENTIFIED BY '{password}'")
+        db.server.sql(f"GRANT SELECT, INSERT, UPDATE, DELETE ON {db.name}.* TO {user}")
+    site.set(QUEUE_URL=f"{db.server.scheme}://{user}:{quote(password)}@127.0.0.1:{db.server.port}/{db.name}")
+    with pytest.raises(StoreError, match="mailq migrate"):
+        Queue.pending_count()
+    for statement in site.run("migrate", "--sql").stdout.split(";\n")[:-1]:
+        db.server.sql(statement, db.name)
+    assert "is ready" in site.run("migrate").stdout
+    assert Queue.cancel(MAIL.to("ann@example.org").attach(b"data", name="a.bin").queue())
+
+
+@only("mysql")
+def test_tables_that_were_left_half_made_are_completed(db, site):
+    for statement in site.run("migrate", "--sql").stdout.split(";\n")[:-3]:
+        db.server.sql(statement, db.name)
+    assert works(db.url, site)
+
+
+def test_a_newer_format_is_refused(db, site):
+    assert works(db.url, site)
+    db.server.sql("UPDATE mailq_schema SET version = 2", db.name)
+    with pytest.raises(StoreError, match="upgrade mailq"):
+        works(db.url, site)
+
+
+def test_the_failed_jobs_view_is_readable(db):
+    (record,) = add(current().store, job(state="failed", error="it broke", payload='{"é":1}'.encode()))
+    found = db.server.sql("SELECT id, error, payload FROM mailq_failed_jobs", db.name)
+    assert found == [(record.id, "it broke", '{"é":1}')]
+
+
+def test_the_servers_clock_decides(db, monkeypatch):
+    real = time.time_ns
+    monkeypatch.setattr(time, "time_ns", lambda: real() + 3600 * 10**9)
+    MAIL.to("ann@example.org").queue()
+    monkeypatch.setattr(time, "time_ns", real)
+    with closing(open_store(db.url, None, 0o600)) as store:
+        (head,) = store.lanes()
+    assert abs(head.due - real() / 10**6) < 60_000
+
+
+@only("postgres")
+def test_a_new_job_ends_the_wait_of_another_process(db):
+    store = current().store
+    store.wait(100)  # returns once it listens
+    waiter = threading.Thread(target=store.wait, args=[100], daemon=True)
+    waiter.start()
+    waiter.join(0.3)
+    assert waiter.is_alive()
+    assert works(db.url, SimpleNamespace(home=None))
+    waiter.join(20)
+    assert not waiter.is_alive()
+
+
+@only("postgres")
+def test_everything_works_behind_pgbouncer_and_leaves_its_sessions_as_they_were(db, site, smtp):
+    with PgBouncer(db.server) as bouncer:
+        site.set(QUEUE_URL=bouncer.url(db.name))
+        workers = [site.worker(), site.worker()]
+        with bouncer.connect(db.name, prepare_threshold=None) as connection:
+            for n in range(20):
+                MAIL.to(f"a{n}@example.org").attach(b"data", name="a.bin").queue(connection=connection)
+                MAIL.to(f"b{n}@example.org").attach(b"data", name="a.bin").queue()
+        smtp.wait_for(40)
+        for _ in range(6):
+            state = "SELECT current_setting('enable_seqscan'), (SELECT count(*) FROM pg_listening_channels())"
+            assert bouncer.sql(state, db.name) == [("on", 0)]
+        assert [worker.stop() for worker in workers] == [0, 0]
+    assert len(smtp.arrivals) == len(set(smtp.recipients)) == 40
+    assert not any("waiting for the store" in worker.log for worker in workers)
+
+
+def test_a_frozen_server_hangs_no_call(db, site):
+    site.set(QUEUE_URL=f"{db.url}?connect_timeout=2&read_timeout=1")
+    mail = MAIL.to("ann@example.org")
+    mail.queue()
+    with db.server.frozen():
+        with pytest.raises(StoreError, match="no answer in 1 s"):
+            mail.queue()
+        with pytest.raises(StoreError):  # now while connecting
+            mail.queue()
+    mail.queue()
+    assert Queue.pending_count() == 2
+
+
+def test_a_frozen_process_loses_its_locks(db, site):
+    script = f"""
+        import os, signal
+        from mailq.stores import open_store
+        def work(db):
+            db.rows("SELECT id FROM mailq_jobs FOR UPDATE")
+            print("locked", flush=True)
+            os.kill(os.getpid(), signal.SIGSTOP)
+        open_store("{db.url}?read_timeout=1", None, 0)._db.write(work, durable=False)
+    """
+    store = current().store
+    add(store, job())
+    site.start_python(site.write("freeze.py", script)).wait_for("locked")
+    wait_until(lambda: claim(store), every=0.1)
+
+
+class Cutter:
+    """A proxy that, when armed, lets the next commit through and hangs up in place of the answer."""
+
+    def __init__(self, port):
+        self.armed, self._target = False, port
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with suppress(OSError):
+            while client := self.listener.accept()[0]:
+                server, cut = socket.create_connection(("127.0.0.1", self._target)), []
+                for ends in ((client, server, True), (server, client, False)):
+                    threading.Thread(target=self._pump, args=[*ends, cut], daemon=True).start()
+
+    def _pump(self, source, sink, upstream, cut):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                if upstream and self.armed and re.search(rb"COMMIT\b", data):
+                    self.armed = False
+                    cut.append(True)
+                if upstream or not cut:
+                    sink.sendall(data)
+                else:
+                    break
+            sink.shutdown(socket.SHUT_RDWR)
+        source.close()
+
+
+def test_the_answer_to_a_commit_is_lost(db, site):
+    cutter = Cutter(db.server.port)
+    url = db.url.replace(str(db.server.port), str(cutter.listener.getsockname()[1]))
+    with closing(cutter.listener), closing(open_store(f"{url}?sslmode=disable", site.home, 0o600)) as store:
+        store.lanes()
+        cutter.armed = True
+        (record,) = add(store, job(key="k"))
+        assert not cutter.armed
+        cutter.armed = True
+        write(store, record, state="done", ended=5)
+        assert (cutter.armed, store.counts()) == (False, {("default", "done"): 1})
+        cutter.armed = True
+        with pytest.raises(StoreError):  # False would be a lie
+            store.swap([Swap("name", None, "value")])
+
+
+PRODUCER = """
+import contextlib, os, time
+from mailq import Mail, StoreError
+n = 0
+while not os.path.exists("enough"):
+    with contextlib.suppress(StoreError):
+        Mail.to(f"live{n}@example.org").text("Hello").queue(key=str(n))
+        n += 1
+    time.sleep(0.01)
+print(n)
+"""
+
+
+def test_the_server_is_killed_under_load_once_briefly_and_once_for_longer_than_a_lease(db, site, smtp):
+    mails, connections, lease = 1500, 4, 3
+    site.set(QUEUE_LEASE=lease, MAIL_CONNECTIONS=connections)
+    Mail.queue_many(MAIL.to(f"user{n}@example.org") for n in range(mails))
+    limit, moved = [mails // 3], threading.Condition()
+
+    # The relay holds the workers back at each limit, so that the kill finds them in mid-mail however fast they are.
+    def script(visit, verb, argument):
+        with moved:
+            moved.wait_for(lambda: verb != "DOT" or len(smtp.arrivals) < limit[0])
+
+    smtp.script = script
+    workers = [site.start("worker"), site.start("worker")]
+    producer = site.start_python("-c", PRODUCER)
+    for outage, next_limit in ((0, mails * 2 // 3), (lease + 0.5, sys.maxsize)):
+        smtp.wait_for(limit[0], explain=lambda: workers[0].log[-2000:])
+        # Its commit carries all earlier results to the log, which otherwise takes up to a second.
+        MAIL.to(f"marker{outage}@example.org").queue()
+        db.server.kill()
+        with moved:
+            limit[0] = next_limit
+            moved.notify_all()
+        time.sleep(outage)
+        db.server.start()
+    site.write("enough", "")
+    assert producer.wait(30) == 0
+    wait_until(lambda: Queue.pending_count() == 0, explain=lambda: workers[0].log[-2000:], every=0.1)
+
+    copies = Counter(smtp.recipients)
+    promised = [f"user{n}" for n in range(mails)] + [f"live{n}" for n in range(int(producer.log))]
+    assert copies.keys() >= {f"{name}@example.org" for name in [*promised, "marker0", f"marker{lease + 0.5}"]}
+    assert copies.total() - len(copies) <= 2 * len(workers) * connections
+    assert Queue.failed_count() == 0
+    assert [worker.stop() for worker in workers] == [0, 0]
