@@ -94,3 +94,26 @@ def test_fates_match_what_an_erratic_server_took(smtp, extensions, seed):
     assert not any(fate.spends_connection for fate in fates.values())
     assert all(one.recipients[0].startswith(f"user{int(one.data)}-") for one in smtp.arrivals)
     assert all(int(one.data) % 17 for one in smtp.arrivals)
+
+
+@pytest.mark.parametrize("extensions", [PIPELINED, LOCK_STEP], ids=["pipelined", "lock-step"])
+@pytest.mark.parametrize("answer", [None, HANG_UP], ids=["kept", "replaced"])
+def test_no_message_ends_before_the_last_delivery_is_on_record(smtp, extensions, answer):
+    smtp.extensions = extensions
+    smtp.script = lambda visit, verb, _: answer if verb == "DOT" and not smtp.arrivals else None
+
+    async def send_two():
+        driver = SmtpDriver(Server("127.0.0.1", smtp.port, "none"), 1)
+        first, second = (Parcel("app@sender.test", [to], [b"\r\nHi\r\n"], None, lambda: True) for to in ("a@b", "c@d"))
+        driver.submit(first)
+        driver.submit(second)
+        await first.fates
+        await asyncio.to_thread(wait_until, lambda: smtp.commands.count("DATA") == 2)
+        await asyncio.wait([second.fates], timeout=0.1)
+        assert not second.handed_over
+        first.release()
+        assert (await second.fates)["c@d"].kind is Kind.ACCEPTED
+        await driver.close()
+
+    asyncio.run(send_two())
+    assert smtp.recipients == ["a@b", "c@d"]

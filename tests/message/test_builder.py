@@ -108,16 +108,16 @@ class Endless(io.RawIOBase):
         return bytes(size)
 
 
-def sparse_terabyte():
+def sparse_file():
     with open("huge", "wb") as file:
-        file.truncate(1 << 40)
+        file.truncate(1 << 33)
     return "huge"
 
 
 @pytest.mark.parametrize(
     "grow",
     [
-        lambda mail: mail.attach(sparse_terabyte()),
+        lambda mail: mail.attach(sparse_file()),
         lambda mail: mail.attach(Endless()),
         lambda mail: mail.attach(bytes(600)).embed(bytes(600)),
         lambda mail: mail.attach(bytes(600)).text("x" * 600),
