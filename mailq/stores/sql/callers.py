@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any, Literal
 
 from mailq.errors import ConfigError, InvalidMailOption, MailqError, StoreError
@@ -64,6 +65,7 @@ class DriverCaller(Caller):
 
     def __init__(self, vendor: str, connection: Any, inner: Any = None) -> None:
         self.vendor, self.connection, self._inner = _VENDORS.get(vendor, vendor), connection, inner or connection
+        self._cursor: Any = None
 
     def cursor(self) -> Any:
         """One that gives plain rows, whatever the app prefers."""
@@ -77,9 +79,12 @@ class DriverCaller(Caller):
         return cursor
 
     def execute(self, sql: str, values: Sequence[Any] = (), many: bool = False) -> Answer:
-        with explained(), closing(self.cursor()) as cursor:
+        try:
+            cursor = self._cursor = self._cursor or self.cursor()
             (cursor.executemany if many else cursor.execute)(sql, *([values] if values else []))
             return [plain(row) for row in cursor.fetchall()] if cursor.description else [], cursor.rowcount
+        except Exception as error:
+            raise _explain(error) from error
 
     def mode(self) -> Mode:
         with explained():
@@ -113,27 +118,32 @@ def caller_of(connection: Any) -> Caller:
                 connection.begin()  # as its first statement would; without it, its commit() does nothing
             pooled = connection.connection
             return DriverCaller(connection.dialect.name, pooled.dbapi_connection, pooled.driver_connection)
-    if (known := kinds & _VENDORS.keys()) and hasattr(connection, "cursor"):
-        return DriverCaller(known.pop(), connection)
+    if (known := kinds.intersection(_VENDORS)) and hasattr(connection, "cursor"):
+        return DriverCaller(min(known), connection)
     raise InvalidMailOption(
         "connection= takes a sqlite3, psycopg or PyMySQL connection, a SQLAlchemy connection or session,"
         f" or Django's connection, not {type(connection).__module__}.{type(connection).__qualname__}"
     )
 
 
-def packages(thing: object) -> set[str]:
+def packages(thing: object) -> frozenset[str]:
     """Where its class and that class's bases come from: this tells the drivers apart without importing any."""
-    return {kind.__module__.partition(".")[0] for kind in type(thing).__mro__}
+    return _lineage(thing.__class__)[0]
 
 
 def is_async(connection: object) -> bool:
-    names = {kind.__name__ for kind in type(connection).__mro__}
-    return bool(names & {"AsyncConnection", "AsyncSession", "async_scoped_session"})
+    return not _lineage(connection.__class__)[1].isdisjoint(("AsyncConnection", "AsyncSession", "async_scoped_session"))
+
+
+@cache
+def _lineage(kind: Any) -> tuple[frozenset[str], frozenset[str]]:
+    bases = kind.__mro__
+    return frozenset(base.__module__.partition(".")[0] for base in bases), frozenset(base.__name__ for base in bases)
 
 
 def plain(row: Any) -> Row:
-    values = row.values() if isinstance(row, Mapping) else row
-    return tuple(value.decode() if isinstance(value, (bytes, bytearray)) else value for value in values)
+    values = row.values() if isinstance(row, dict) else row
+    return tuple([value.decode() if isinstance(value, (bytes, bytearray)) else value for value in values])
 
 
 @contextmanager
@@ -143,5 +153,9 @@ def explained() -> Iterator[None]:
     except MailqError:
         raise
     except Exception as error:  # each driver has its own
-        reason = str(error).partition("\n")[0] or type(error).__name__  # later lines quote the statement
-        raise StoreError(f"can't queue on the given connection: {reason}") from error
+        raise _explain(error) from error
+
+
+def _explain(error: Exception) -> StoreError:
+    reason = str(error).partition("\n")[0] or type(error).__name__  # later lines quote the statement
+    return StoreError(f"can't queue on the given connection: {reason}")

@@ -30,6 +30,9 @@ class Session(Protocol):
     def update(self, table: str, columns: Names, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
         """Each row is the columns' new values, then those that the keys must have. The first key is the primary."""
 
+    def assign(self, columns: Names, values: Row, ids: Sequence[str]) -> None:
+        """Give all these jobs the same values."""
+
     def delete(self, table: str, keys: Names, rows: Sequence[Row], count: bool = False) -> int: ...
 
 

@@ -44,6 +44,9 @@ class Script:
     def update(self, table: str, columns: Names, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
         return self._write(lambda some: self.updating(table, columns, keys, some), rows, count)
 
+    def assign(self, columns: Names, values: Row, ids: Sequence[str]) -> None:
+        self.update("mailq_jobs", columns, ("id",), [(*values, id) for id in ids])
+
     def delete(self, table: str, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
         return self._write(lambda some: self.deleting(table, keys, some), rows, count)
 

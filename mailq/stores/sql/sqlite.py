@@ -40,6 +40,13 @@ def open_sqlite(url: str, home: Path, file_mode: int) -> SqlStore:
     return SqlStore(Sqlite(home / Path(unquote(rest[1:])).expanduser(), file_mode), SQLITE)
 
 
+def _same_file(one: str, other: str) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except OSError:
+        return False
+
+
 @cache
 def _insert(table: str, width: int) -> str:
     marks = "?, CAST(? AS TEXT)" if table == "mailq_payloads" else ", ".join("?" * width)
@@ -65,6 +72,10 @@ class _Session:
 
     def update(self, table: str, columns: Names, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
         return self.many(_update(table, columns, keys), rows) if rows else 0
+
+    def assign(self, columns: Names, values: Row, ids: Sequence[str]) -> None:
+        for marks, some in groups(ids):
+            self.rows(f"UPDATE mailq_jobs SET {equal(columns, ', ')} WHERE id IN ({marks})", (*values, *some))
 
     def delete(self, table: str, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
         if len(keys) > 1:
@@ -141,7 +152,7 @@ class Sqlite:
         caller.expect("sqlite", self.where)
         db = _Guest(caller)
         path = db.rows("PRAGMA database_list")[0][2]
-        if not (os.path.exists(path) and os.path.exists(self._path) and os.path.samefile(path, self._path)):
+        if not _same_file(path, self._path):
             raise caller.elsewhere(f"the SQLite file {path or ':memory:'}", self.where)
         if (mode := caller.mode()) == "autocommit":
             return None

@@ -53,9 +53,7 @@ class SqlStore:
                     if len(rows) == limit:
                         break
             end = now + lease
-            db.update(
-                "mailq_jobs", ("state", "lease_until", "token"), ("id",), [("running", end, token, r[0]) for r in rows]
-            )
+            db.assign(("state", "lease_until", "token"), ("running", end, token), [row[0] for row in rows])
             return [record_of((*row[:12], "running", row[13], end, *row[15:22], token, row[23])) for row in rows]
 
         return self._db.write(work, durable=False)
@@ -69,8 +67,7 @@ class SqlStore:
                 refused = {one.id for one in records if tokens.get(one.id) != token}
             spent = [one for one in records if one.state in SPENT and one.id not in refused]
             _drop_content(db, spent)
-            keyed = [(None, one.id) for one in spent if one.key and one.state == "cancelled"]
-            db.update("mailq_jobs", ("job_key",), ("id",), keyed)
+            db.assign(("job_key",), (None,), [one.id for one in spent if one.key and one.state == "cancelled"])
             return refused
 
         refused = self._db.write(work, durable=durable)
