@@ -289,6 +289,12 @@ def test_lanes_show_where_jobs_wait(store):
     assert sorted(store.lanes()) == [("b", "mail", 0, 9), ("default", "", 0, later), ("default", "", 2, later)]
 
 
+def test_many_priorities_keep_their_order(store):
+    records = add(store, *(job(priority=-n, due=due) for n in range(60) for due in (2, 3)))
+    assert sorted(store.lanes(), reverse=True) == [("default", "", -n, 2) for n in range(60)]
+    assert ids(claim(store, 120)) == ids(records)
+
+
 def test_values_change_only_from_what_was_expected(store):
     name = "a:../Zoë 🎉"
     assert store.swap([Swap(name, None, "1"), Swap("b", "0", "1"), Swap("c", None, None)]) == [True, False, True]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import count, groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from mailq.stores.sql.database import Row, Session
@@ -42,11 +44,9 @@ _HEADS = """
     FROM tracks WHERE name <= ?
 """
 # With `state = 'waiting'`, MariaDB would read the index from the first waiting job, whatever else is asked.
-_SOME_HEADS = """
-    SELECT track, MIN(due_at), COUNT(*) FROM (
-        SELECT track, due_at FROM mailq_jobs FORCE INDEX (mailq_jobs_waiting)
-        WHERE state IN ('waiting', '') AND track {} ? AND track <= ? ORDER BY state, track, due_at LIMIT 50
-    ) AS entries GROUP BY track
+_NEXT_HEADS = """
+    SELECT track, due_at FROM mailq_jobs FORCE INDEX (mailq_jobs_waiting)
+    WHERE state IN ('waiting', '') AND track {} ? AND track <= ? ORDER BY state, track, due_at LIMIT ?
 """
 # Stands in for an index on (state, id), which would cost every enqueue another page. SQLite leaves each
 # queue's range as soon as it falls behind the limit.
@@ -68,13 +68,14 @@ def _hop_in_one_query(using: str) -> Callable[[Session, str, str], Iterable[Row]
 
 
 def _hop_by_queries(db: Session, first: str, last: str) -> Iterator[Row]:
-    # MySQL starts an index range only at a constant, so each hop is a query of its own.
-    operator = ">="
-    while rows := sorted(db.rows(_SOME_HEADS.format(operator), (first, last))):
-        yield from (row[:2] for row in rows)
-        if sum(row[2] for row in rows) < 50:
+    # MySQL starts an index range only at a constant, so each hop is a query. Among many tracks, they take several.
+    for hops in count():
+        limit = 1 if hops < 4 else 32
+        rows = db.rows(_NEXT_HEADS.format(">" if hops else ">="), (first, last, limit))
+        yield from (next(same) for _, same in groupby(rows, itemgetter(0)))
+        if len(rows) < limit:
             return
-        operator, first = ">", rows[-1][0]
+        first = rows[-1][0]
 
 
 SQLITE = Dialect(
