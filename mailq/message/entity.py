@@ -27,6 +27,7 @@ Headers = list[tuple[str, Any]]  # a value is a string, a legacy Header or a mod
 MAX_DEPTH = 50
 MAX_PARTS = 10_000
 MAX_HEADER = 100_000
+MAX_PARAMETER = 40  # characters in the name of one that has to be encoded
 CRLF = b"\r\n"
 
 log = logging.getLogger("mailq")
@@ -160,6 +161,8 @@ def _header(name: str, value: Any, signed: bool) -> bytes:
             return line
     try:
         header: BaseHeader = value if parsed else email.policy.default.header_factory(name, text)
+        if any(len(parameter) > MAX_PARAMETER for parameter in getattr(header, "params", ())):
+            raise ValueError  # the library would try for ever to fold it
         # As the library's generator does, leave a signed part's headers unfolded.
         for policy in (_UNLIMITED, email.policy.SMTP) if signed else (email.policy.SMTP,):
             if _is_seven_bit(line := header.fold(policy=policy).encode()) and not _BREAK.search(

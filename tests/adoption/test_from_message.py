@@ -246,8 +246,9 @@ def test_given_recipients_replace_those_in_the_headers(smtp):
         ({"Content_Language": "de\nBcc: b@example.org"}, "line break"),
         ({"From": "a@example.org, b@example.org"}, "several From"),
         ({"Message_ID": "nonsense"}, "not a Message-ID"),
+        ({"Content_Type": "text/plain; " + "x" * 80 + '="é"'}, "can't be written in ASCII"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_header_is_refused_at_the_call(headers, words):
     with pytest.raises(InvalidMail, match=words):
