@@ -18,6 +18,7 @@ from mailq.jobs.store import Swap
 from mailq.stores import open_store
 from mailq.stores.sql.address import Address, parse_address
 from tests.stores.test_contract import add, claim, job, read, write
+from tests.support.producer import PRODUCER
 from tests.support.programs import free_port
 from tests.support.servers import PASSWORD, PgBouncer
 from tests.support.waiting import wait_until
@@ -321,19 +322,6 @@ def test_the_answer_to_a_commit_is_lost(db, site):
         cutter.armed = True
         with pytest.raises(StoreError):  # False would be a lie
             store.swap([Swap("name", None, "value")])
-
-
-PRODUCER = """
-import contextlib, os, time
-from mailq import Mail, StoreError
-n = 0
-while not os.path.exists("enough"):
-    with contextlib.suppress(StoreError):
-        Mail.to(f"live{n}@example.org").text("Hello").queue(key=str(n))
-        n += 1
-    time.sleep(0.01)
-print(n)
-"""
 
 
 def test_the_server_is_killed_under_load_once_briefly_and_once_for_longer_than_a_lease(db, site, smtp):

@@ -126,12 +126,12 @@ def caller_of(connection: Any) -> Caller:
     )
 
 
-def packages(thing: object) -> frozenset[str]:
+def packages(thing: Any) -> frozenset[str]:
     """Where its class and that class's bases come from: this tells the drivers apart without importing any."""
     return _lineage(thing.__class__)[0]
 
 
-def is_async(connection: object) -> bool:
+def is_async(connection: Any) -> bool:
     return not _lineage(connection.__class__)[1].isdisjoint(("AsyncConnection", "AsyncSession", "async_scoped_session"))
 
 
