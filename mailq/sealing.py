@@ -34,8 +34,11 @@ def seal(app: App, message: Message, blobs: Mapping[str, bytes]) -> Sealed:
     sender = message.from_ or app.from_address
     if not sender:
         raise ConfigError("the mail has no sender; set MAIL_FROM_ADDRESS, or call .from_()")
-    room = app.settings.mail_max_size - sum([file.size for file in message.files()])
-    if sum([len(body.content) for body in message.bodies]) > room:
+    room = app.settings.mail_max_size - (sum(file.size for file in message.files()) if blobs else 0)
+    characters = 0
+    for body in message.bodies:
+        characters += len(body.content)
+    if characters > room:
         raise too_large()
     if message.via:
         app.check_relay(message.via)
