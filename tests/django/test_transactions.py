@@ -87,3 +87,16 @@ def test_on_sqlite_a_busy_worker_fails_none_of_the_apps_transactions(site, smtp,
     smtp.wait_for(50)
     assert worker.stop() == 0
     assert len(set(smtp.recipients)) == len(smtp.recipients) == 50
+
+
+def test_on_sqlite_no_worker_can_come_between_a_transactions_read_and_its_write(project):
+    project.migrate().run("""
+        import sqlite3
+
+        worker = sqlite3.connect("db.sqlite3", timeout=0, isolation_level=None)
+        with transaction.atomic():
+            count = Note.objects.count()
+            with suppress(sqlite3.OperationalError):
+                worker.execute("BEGIN IMMEDIATE")
+            Note.objects.create(text=count)
+    """)
