@@ -17,6 +17,7 @@ MAX_NAME = 500
 
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
+_AT = re.compile(r"(?<=\S)@+|@+(?=\S)")
 _LIST_ITEM = re.compile(rf'(?:(?<!\\)"(?:[^"\\]|\\.){{0,{MAX_NAME}}}+"|[^,;\r\n])++')
 
 
@@ -51,7 +52,7 @@ def parse_address(value: AddressLike) -> Address:
             raise ValueError("It is too long. Pass each address separately.")
         if _UNSAFE.search(email + name):
             raise ValueError("It holds a line break or a control character.")
-        if email.count("@") > 1 and _QUOTED.sub("", email).count("@") > 1 and not _named_after_itself(email):
+        if email.count("@") > 1 and _holds_several(email):
             raise ValueError("A string is exactly one address: pass several separately, or as a list.")
         if email.endswith(">") and "<" in email and isinstance(value, str):
             name, _, email = email[:-1].rpartition("<")
@@ -85,9 +86,10 @@ def split_addresses(text: str) -> list[str]:
     return [item.strip() for item in items]
 
 
-def _named_after_itself(text: str) -> bool:
+def _holds_several(text: str) -> bool:
+    """An @ that is quoted, doubled or stands alone makes no address, nor does a name that repeats its own."""
     name, _, email = text.removesuffix(">").rpartition("<")
-    return name.strip().lower() == email.lower()
+    return len(_AT.findall(_QUOTED.sub("x", text))) > 1 and name.strip().lower() != email.lower()
 
 
 def unquote(text: str) -> str:
@@ -99,6 +101,8 @@ def _wire_form(email: str) -> str:
     typed, at, domain = email.rpartition("@")
     if not at:
         raise ValueError("It has no @-sign.")
+    if not domain:
+        raise ValueError("The domain after the @-sign is missing.")
     quoted = typed.startswith('"') and _QUOTED.fullmatch(typed) is not None
     local = unicodedata.normalize("NFC", unquote(typed) if quoted else typed)
     local = _syntax().validate_email_local_part(local, quoted_local_part=quoted)["local_part"]
@@ -114,7 +118,7 @@ def _ascii_domain(domain: str) -> str:
     if domain.startswith("[") and domain.endswith("]"):
         return str(syntax.validate_email_domain_literal(domain[1:-1])["domain"])
     # The library refuses localhost, .local and .test outright; a suffix hides them from that one check.
-    suffix = ".x" if len(domain) < 200 and domain.rstrip(".") == domain != "" else ""
+    suffix = ".x" if len(domain) < 200 and not domain.endswith((".", "-")) else ""
     checked = syntax.validate_email_domain_name(domain + suffix, globally_deliverable=False)
     return str(checked["ascii_domain"]).removesuffix(suffix)
 

@@ -20,6 +20,7 @@ _TOKEN = r"[A-Za-z0-9!#$&^_.+-]{1,127}"
 _CONTENT_TYPE = re.compile(rf'{_TOKEN}/{_TOKEN}(; ?{_TOKEN}=({_TOKEN}|"[ !#-\[\]-~]{{0,127}}")){{0,3}}')
 _CID = re.compile(r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~.@-]{1,200}")
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_IMAGES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
 _BLOCK = 1 << 20
 
 
@@ -37,10 +38,11 @@ def load_attachment(
     if cid is not None and not (isinstance(cid, str) and _CID.fullmatch(cid := cid or name)):
         raise InvalidMail(f"{cid!r:.300} can't be a content id: give cid= in ASCII without spaces, such as 'logo'")
     if content_type is None:
-        content_type = _guess_type(name, data)
+        content_type = _guess_type(name, data, embedded=cid is not None)
     elif not isinstance(content_type, str) or not _CONTENT_TYPE.fullmatch(content_type):
         raise InvalidMail(f"{content_type!r:.300} is not a content type; write it like 'application/pdf'")
-    return Attachment(name, content_type, hashlib.sha256(data).hexdigest(), len(data), cid or ""), data
+    digest = hashlib.sha256(data).hexdigest()
+    return Attachment(name, _with_charset(content_type, data), digest, len(data), cid or ""), data
 
 
 def too_large() -> InvalidMail:
@@ -87,14 +89,20 @@ def _read_file(file: IO[bytes], room: int) -> bytes:
     return b"".join(blocks)
 
 
-def _guess_type(name: str, data: bytes) -> str:
+def _guess_type(name: str, data: bytes, embedded: bool) -> str:
     guessed, compression = mimetypes.guess_type("file" + os.path.splitext(name)[1])
-    if guessed is None or compression:
-        return BINARY
-    if guessed.startswith("text/") and not data.isascii():
-        try:
-            data.decode()
-        except UnicodeDecodeError:
-            return guessed
-        return f"{guessed}; charset=utf-8"
-    return guessed
+    if guessed and not compression:
+        return guessed
+    # An image made in memory has no file name, and a client need not show a part that is not typed as an image.
+    return next((kind for start, kind in _IMAGES.items() if embedded and data.startswith(start)), BINARY)
+
+
+def _with_charset(content_type: str, data: bytes) -> str:
+    """Text that names no charset is read as ASCII."""
+    if not content_type.lower().startswith("text/") or ";" in content_type or data.isascii():
+        return content_type
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return content_type
+    return f"{content_type}; charset=utf-8"

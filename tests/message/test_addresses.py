@@ -22,6 +22,7 @@ TYPED = st.lists(PIECES | st.characters(), max_size=8).map("".join)
         (r'"Jo \"JD\" Doe" <j@example.org>', "j@example.org", 'Jo "JD" Doe'),
         ("j@example.org <j@example.org>", "j@example.org", "j@example.org"),
         (" ann@example.org\u00a0\r\n", "ann@example.org", ""),
+        ("Ann @ Shop <ann@example.org>", "ann@example.org", "Ann @ Shop"),
         ("<Ann@EXAMPLE.org>", "Ann@example.org", ""),
         ("noreply@localhost", "noreply@localhost", ""),
         ("root@myhost", "root@myhost", ""),
@@ -63,10 +64,20 @@ def test_a_bad_address_is_named_and_nothing_is_queued(typed):
         "a@example.org b@example.org",
         "a@example.org, Bo <b@example.org>",
         "Al <a@example.org>, Bo <b@example.org>",
+        '"a b"@example.org, Bo <b@example.org>',
     ],
 )
 def test_a_string_is_exactly_one_address(typed):
     with pytest.raises(InvalidMail, match="separately"):
+        Mail.to(typed)
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [("cy@", "domain after the @-sign is missing"), ("a@x-", "end with a hyphen"), ("a@@x.org", "invalid characters")],
+)
+def test_the_error_names_the_slip(typed, cause):
+    with pytest.raises(InvalidMail, match=cause):
         Mail.to(typed)
 
 

@@ -224,3 +224,14 @@ def test_type_checkers_see_the_steps_on_class_and_instance(site):
     root = Path(mailq.__file__).parent.parent
     options = ["--strict", "--follow-imports=silent", "--config-file=", f"--cache-dir={root}/.mypy_cache/users"]
     site.python("-m", "mypy", *options, site.write("user.py", script), env=os.environ | {"MYPYPATH": str(root)})
+
+
+@pytest.mark.parametrize(("data", "kind"), [(b"\x89PNG\r\n\x1a\n", "image/png"), (b"\xff\xd8\xff\xe0", "image/jpeg")])
+def test_an_image_made_in_memory_is_embedded_as_an_image(data, kind):
+    mail = Mail.to("a@example.org").html('<img src="cid:chart">').embed(data, cid="chart")
+    assert f"Content-Type: {kind};".encode() in mail.as_bytes()
+
+
+def test_text_of_a_given_type_says_that_it_is_utf8():
+    mail = Mail.to("a@example.org").attach("Zoë".encode(), name="people", content_type="text/csv")
+    assert b"Content-Type: text/csv; charset=utf-8;" in mail.as_bytes()

@@ -13,15 +13,15 @@ from mailq.message.attachment import too_large
 
 
 @click.command(cls=Command)
-@click.option("--to", multiple=True, metavar="ADDRESSES")
+@click.option("--to", multiple=True, metavar="ADDRESSES", help="One, or several with commas between. Repeatable.")
 @click.option("--cc", multiple=True, metavar="ADDRESSES")
 @click.option("--bcc", multiple=True, metavar="ADDRESSES")
 @click.option("--reply-to", multiple=True, metavar="ADDRESSES")
 @click.option("--from", "sender", metavar="ADDRESS", help="Default: MAIL_FROM_ADDRESS.")
 @click.option("--subject", default="")
 @click.option("--text", help="The text. With no --text and no --html, it is read from standard input.")
-@click.option("--html")
-@click.option("--attach", multiple=True, metavar="PATH")
+@click.option("--html", help='The HTML itself. For a file, write "$(cat mail.html)".')
+@click.option("--attach", multiple=True, metavar="PATH", help="Repeatable.")
 @click.option("--now", is_flag=True, help="Deliver it now, without the queue.")
 def send(
     to: tuple[str, ...],
