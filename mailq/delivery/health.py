@@ -16,6 +16,7 @@ from mailq.jobs.handler import Allowance
 from mailq.jobs.store import Store
 
 RUN = 10  # this many mails refused in a row are the sender's trouble
+BATCH = 100  # fewer than this may still be one bad batch, so the pauses stay short until all have been tried
 STRIKES = 5  # a mail that is throttled this often, while others go, is throttled on its own account
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
 EVIDENCE = 1.0  # seconds that a doubtful mail waits for another to go
@@ -55,6 +56,7 @@ class Health:
         self._blamed: set[str] = set()
         self._alike: set[str] = set()
         self._alike_codes = ""
+        self._suspects: set[str] = set()  # all of those that were held, up to BATCH
 
     @property
     def paused(self) -> bool:
@@ -86,6 +88,12 @@ class Health:
         elif Kind.UNSENT not in kinds:
             return self._refused(mail_id, fates, set_out_at)
         return fates
+
+    def hold(self) -> float:
+        """Seconds to put off a mail that may be at fault itself, so that untried mail passes it."""
+        trouble = self.trouble
+        age = (trouble.seen - trouble.since) / 1000 if trouble and (self._suspects or not self.paused) else 0
+        return min(max(age, 0.001), LONGEST_PAUSE)
 
     def blames(self, doubted_at: int) -> bool:
         """Whether a mail that was doubted then, and again now, is itself at fault: other mail went between."""
@@ -122,8 +130,8 @@ class Health:
 
     def _succeed(self, set_out_at: int) -> None:
         self.succeeded_at = max(self.succeeded_at, set_out_at)
-        if self._doubted or self._blamed or self._alike:
-            self._doubted, self._blamed, self._alike = set(), set(), set()
+        for mails in (self._doubted, self._blamed, self._alike, self._suspects):
+            mails.clear()
         self._clear(set_out_at)
         self._announce()
 
@@ -137,6 +145,7 @@ class Health:
     def _doubt(self, mail_id: str, fate: Fate) -> None:
         """One such mail holds up no other: the next is the test."""
         self._doubted.add(mail_id)
+        self._suspect(mail_id)
         if len(self._doubted | self._blamed) >= RUN:
             self._suspend(fate, probes=RUN)
         else:
@@ -173,6 +182,7 @@ class Health:
         if len(self._alike - {mail_id}) < RUN and not (self.trouble and self.trouble.alike == codes):
             self._alike.add(mail_id)
             return fates
+        self._suspect(mail_id)
         self._suspend(fate, probes=RUN, alike=codes)
         # One that may have been delivered keeps that fate, and uses its attempt.
         return {
@@ -180,10 +190,15 @@ class Health:
             for to, one in fates.items()
         }
 
+    def _suspect(self, mail_id: str) -> None:
+        if len(self._suspects) < BATCH:
+            self._suspects.add(mail_id)
+
     def _suspend(self, fate: Fate, probes: int, alike: str = "") -> None:
         self._note(fate, alike=alike, paused=True)
         if not self.paused:
-            self._pause = min(self._pause * 2 or FIRST_PAUSE, LONGEST_PAUSE)
+            brief = probes == RUN and len(self._suspects) < BATCH
+            self._pause = FIRST_PAUSE if brief else min(self._pause * 2 or FIRST_PAUSE, LONGEST_PAUSE)
             self._resume_at, self._probes = time.monotonic() + self._pause, probes
             self._doubted.clear()
             log.warning("relay %s: paused for %.0f s: %s", self.name, self._pause, fate.reply)

@@ -105,3 +105,13 @@ def test_one_workers_recovery_reaches_the_others(clock, health, send, fate):
     for one in (health, other, health):
         asyncio.run(one.share(store))
     assert (health.trouble, other.trouble, other.paused) == (None, None, False)
+
+
+@pytest.mark.parametrize("fate", [Fate(Kind.DOUBTFUL, "550 Relaying denied"), Fate(Kind.REFUSED, "554 no")])
+def test_pauses_stay_short_for_one_bad_batch_and_grow_for_a_whole_backlog(health, send, fate):
+    def pause_after(mail_ids):
+        return max(send(mail_id, fate) and round(health.allow(1, 0).wait) for mail_id in mail_ids)
+
+    assert pause_after(f"bad{turn % 50}" for turn in range(1000)) == module.FIRST_PAUSE
+    assert health.hold() == module.LONGEST_PAUSE  # so the relay is not hammered with them
+    assert pause_after(f"mail{number}" for number in range(2 * module.BATCH)) == module.LONGEST_PAUSE
