@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from mailq.app import App, current, transaction
 from mailq.chain import step, warn_if_dropped
 from mailq.content import NO_CONTENT, Content, TemplateName
 from mailq.delivery.draft import draft
-from mailq.errors import InvalidJob, InvalidMail, InvalidMailOption, Receipt
+from mailq.errors import InvalidJob, InvalidMail, InvalidMailOption, Receipt, TemplateError
 from mailq.jobs.intake import enqueue
 from mailq.jobs.options import Options, place
 from mailq.message.address import AddressLike, parse_address, parse_addresses
@@ -172,7 +172,7 @@ class Mail:
         """Queue them all, or none if one is bad."""
         if not isinstance(mails, Iterable):
             raise InvalidMail(f"queue_many takes an iterable of Mail, not {type(mails).__name__}")
-        return queue_sealed(map(sealed, mails), options, bulk=True)
+        return queue_sealed(_each_sealed(mails), options, bulk=True)
 
     def send(self) -> Receipt:
         """Deliver now, without the queue. Raises `DeliveryError` unless every recipient was accepted."""
@@ -260,6 +260,17 @@ def sealed(mail: Mail) -> Sealed:
     if not isinstance(mail, Mail):
         raise InvalidMail(f"queue_many takes an iterable of Mail, and this one holds a {type(mail).__name__}")
     return mail._seal(current())
+
+
+def _each_sealed(mails: Iterable[Mail]) -> Iterator[Sealed]:
+    done = 0
+    try:
+        for mail in mails:  # a generator raises here for a bad address
+            yield sealed(mail)
+            done += 1
+    except (InvalidMail, TemplateError) as error:
+        error.args = (f"item {done} of queue_many, counting from 0: {error}",)
+        raise
 
 
 def queue_sealed(mails: Iterable[Sealed], options: Options, bulk: bool) -> list[str]:
