@@ -18,9 +18,9 @@ from mailq.message.address import Address, parse_address
 from mailq.stores import open_store
 
 if TYPE_CHECKING:
-    from mailq.delivery.courier import Courier
-    from mailq.delivery.direct import Sender
     from mailq.delivery.job import SendMailJob
+    from mailq.delivery.sending.courier import Courier
+    from mailq.delivery.sending.direct import Sender
     from mailq.drivers.parcel import Driver
     from mailq.message.mime import Chunks
     from mailq.message.model import Attachment, Message
@@ -62,8 +62,8 @@ class App:
 
     def courier(self, now: Callable[[], int]) -> Courier:
         """A new courier, with connections of its own, for one event loop."""
-        from mailq.delivery.courier import Courier
-        from mailq.delivery.relays import Relays
+        from mailq.delivery.relays.routes import Relays
+        from mailq.delivery.sending.courier import Courier
 
         relays = Relays(self.settings, now, lambda: self.store, self.driver)
         return Courier(relays, now, self.settings.mail_redirect_to)
@@ -81,8 +81,8 @@ class App:
 
     def as_sent(self, message: Message, parts: Mapping[Attachment, bytes]) -> Chunks:
         """The message as its first relay would get it: redirected and signed."""
-        from mailq.delivery.redirect import redirected
-        from mailq.delivery.relay import build_signer
+        from mailq.delivery.relays.relay import build_signer
+        from mailq.delivery.sending.redirect import redirected
         from mailq.message.mime import compose
         from mailq.settings.named import chain, find
 
@@ -103,7 +103,7 @@ class App:
     def sender(self) -> Sender:
         with _lock:
             if not self._sender or self._sender[0] != os.getpid():  # its thread does not survive a fork
-                from mailq.delivery.direct import Sender
+                from mailq.delivery.sending.direct import Sender
 
                 courier = self.courier(lambda: time.time_ns() // 1_000_000)
                 self._sender = os.getpid(), Sender(courier, self.store_if_any, self.settings.mail_timeout)

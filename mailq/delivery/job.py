@@ -6,15 +6,15 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from mailq.delivery.courier import RATIONED, Courier
 from mailq.delivery.draft import LANE
-from mailq.delivery.errand import Errand
-from mailq.delivery.failover import fail_over
-from mailq.delivery.gate import Gate
 from mailq.delivery.health import LONGEST_PAUSE, Health
 from mailq.delivery.progress import BARRED, OPEN, Progress
-from mailq.delivery.relay import Relay
+from mailq.delivery.relays.relay import Relay
 from mailq.delivery.screen import Screen, dead_mailboxes, learn
+from mailq.delivery.sending.courier import RATIONED, Courier
+from mailq.delivery.sending.errand import Errand
+from mailq.delivery.sending.failover import fail_over
+from mailq.delivery.sending.gate import Gate
 from mailq.drivers.parcel import SENDER_TROUBLE, Fate, Fates, Kind
 from mailq.drivers.smtp.replies import by_digit
 from mailq.errors import InvalidMail

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 
-from mailq.delivery.relay import build_driver, build_server, build_signer
+from mailq.delivery.relays.relay import build_driver, build_server, build_signer
 from mailq.doctor.finding import Finding
 from mailq.drivers.smtp.connect import Server, Unreachable, connect
 from mailq.errors import ConfigError

@@ -6,8 +6,8 @@ import pytest
 from mailq import InvalidMail, Queue, StoreError, Suppressions
 from mailq.app import current
 from mailq.delivery import still
-from mailq.delivery.bounces import act_on
-from mailq.delivery.reports import read_report
+from mailq.delivery.bounces.findings import act_on
+from mailq.delivery.bounces.reports import read_report
 from tests.providers.mails import fates, mail
 
 ANN, BOB = "ann@example.org", "bob@example.org"

@@ -1,6 +1,6 @@
 import pytest
 
-from mailq.delivery.dkim_keys import generate_key
+from mailq.delivery.dkim.keys import generate_key
 from tests.providers.lookalikes import Microsoft365, TokenEndpoint
 from tests.support.programs import free_port
 

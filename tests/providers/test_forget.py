@@ -2,8 +2,9 @@ import pytest
 
 from mailq import DeliveryError, Fail, Job, Mail, Queue, StoreError, Suppressions
 from mailq.app import current
-from mailq.delivery import forgetting, still
-from mailq.delivery.forgetting import forget
+from mailq.delivery import still
+from mailq.delivery.forget import forgetting
+from mailq.delivery.forget.forgetting import forget
 from mailq.jobs.operations import payload_of
 from mailq.jobs.store import Query
 from tests.providers.mails import fates, mail, refusing

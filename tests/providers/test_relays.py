@@ -5,7 +5,7 @@ import pytest
 import mailq
 from mailq import ConfigError, DeliveryError, Mail, Queue, Suppressions
 from mailq.app import App, current, settings_with, use
-from mailq.delivery import relays
+from mailq.delivery.relays import routes
 from mailq.delivery.trouble import troubles
 from mailq.drivers.log import LogDriver
 from tests.providers.mails import fates, mail, people, refusing
@@ -156,7 +156,7 @@ def test_a_tenants_mail_goes_by_its_own_account_and_stores_only_the_name(site, s
 
 def test_a_tenants_new_settings_are_taken_up(smtp, tenants, monkeypatch):
     server, accounts = tenants
-    monkeypatch.setattr(relays, "FRESH", 0)
+    monkeypatch.setattr(routes, "FRESH", 0)
     mail().via("acme").send()
     accounts["acme"] = {"mail_host": "127.0.0.1", "mail_port": smtp.port}
     mail().via("acme").send()

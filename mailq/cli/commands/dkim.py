@@ -10,7 +10,7 @@ import click
 
 from mailq.app import current
 from mailq.cli.base import Command
-from mailq.delivery.relay import build_signer
+from mailq.delivery.relays.relay import build_signer
 from mailq.errors import ConfigError
 from mailq.settings.named import chain, find
 from mailq.settings.types import check_domain, check_selector
@@ -29,7 +29,7 @@ def dkim() -> None:
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="The key's file, which must be new.")
 def keygen(domain: str | None, selector: str | None, kind: str, bits: str, out: Path | None) -> None:
     """Make a key, and print its DNS record and its settings."""
-    from mailq.delivery.dkim_keys import generate_key
+    from mailq.delivery.dkim.keys import generate_key
 
     app = current()
     home, sender = app.settings.home, app.from_address

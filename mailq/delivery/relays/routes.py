@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from mailq.delivery.aside import aside
 from mailq.delivery.health import Health
-from mailq.delivery.relay import Relay, build_relay
+from mailq.delivery.relays.aside import aside
+from mailq.delivery.relays.relay import Relay, build_relay
 from mailq.drivers.parcel import Driver, Fate, Kind, Parcel
 from mailq.errors import ConfigError
 from mailq.jobs.store import Store

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mailq.delivery.draft import LANE, tagged_recipients
-from mailq.delivery.meter import Meter
-from mailq.delivery.relay import Relay
-from mailq.delivery.relays import Relays
+from mailq.delivery.rate.meter import Meter
+from mailq.delivery.relays.relay import Relay
+from mailq.delivery.relays.routes import Relays
 from mailq.jobs.handler import Allowance
 from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.policy import is_expired

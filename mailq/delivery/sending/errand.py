@@ -5,8 +5,8 @@ from __future__ import annotations
 from asyncio import Future
 from collections.abc import Mapping
 
-from mailq.delivery.meter import Pace
 from mailq.delivery.progress import BARRED, OPEN, Progress, Recipient, load_progress, note
+from mailq.delivery.rate.meter import Pace
 from mailq.drivers.parcel import Fates
 from mailq.jobs.handler import Run
 from mailq.message.model import Message

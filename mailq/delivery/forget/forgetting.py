@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from mailq.delivery.draft import JOB_NAME, recipient_tag
-from mailq.delivery.scrub import Scrubber
+from mailq.delivery.forget.scrub import Scrubber
 from mailq.delivery.still import until_still
 from mailq.delivery.suppression import conceal
 from mailq.jobs.operations import edit_value, pages, payload_of

@@ -13,11 +13,11 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar, TypeVarTuple
 
-from mailq.delivery.courier import Courier
-from mailq.delivery.failover import fail_over
-from mailq.delivery.meter import Pace
-from mailq.delivery.relay import Relay
+from mailq.delivery.rate.meter import Pace
+from mailq.delivery.relays.relay import Relay
 from mailq.delivery.screen import dead_mailboxes, learn, reasons_to_skip
+from mailq.delivery.sending.courier import Courier
+from mailq.delivery.sending.failover import fail_over
 from mailq.delivery.suppression import look_up
 from mailq.drivers.parcel import SENDER_TROUBLE, Fate, Fates, Kind
 from mailq.errors import DeliveryError, MailqError, Receipt

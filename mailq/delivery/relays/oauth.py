@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Struct
 
-from mailq.delivery.aside import aside
+from mailq.delivery.relays.aside import aside
 from mailq.drivers.smtp.connect import Tokens, Unreachable
 from mailq.settings.relay import RelaySettings
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mailq.delivery.health import Health
-from mailq.delivery.meter import Meter
+from mailq.delivery.rate.meter import Meter
 from mailq.drivers.parcel import Driver
 from mailq.jobs.store import Store
 from mailq.settings.named import NamedRelay
 
 if TYPE_CHECKING:
-    from mailq.delivery.dkim import Signer
+    from mailq.delivery.dkim.signer import Signer
     from mailq.drivers.smtp.connect import Server
 
 
@@ -48,7 +48,7 @@ def build_relay(named: NamedRelay, health: Health, store: Callable[[], Store]) -
 def build_signer(named: NamedRelay) -> Signer | None:
     if not named.settings.mail_dkim_domain:
         return None
-    from mailq.delivery.dkim import Signer
+    from mailq.delivery.dkim.signer import Signer
 
     return Signer(named.settings)
 
@@ -73,7 +73,7 @@ def build_server(named: NamedRelay) -> Server:
 
     settings, tokens = named.settings, None
     if settings.uses_oauth:
-        from mailq.delivery.oauth import tokens_for
+        from mailq.delivery.relays.oauth import tokens_for
 
         tokens = tokens_for(settings)
     return Server(

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
-from mailq.delivery.dkim_keys import Key, read_key
+from mailq.delivery.dkim.keys import Key, read_key
 from mailq.message.mime import Chunks
 from mailq.settings.relay import RelaySettings
 

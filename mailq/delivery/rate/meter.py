@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mailq.delivery.budget import HOLD, Grant, Request, deal, size
+from mailq.delivery.rate.budget import HOLD, Grant, Request, deal, size
 from mailq.errors import StoreError
 from mailq.jobs.handler import Allowance
 from mailq.jobs.record import new_token

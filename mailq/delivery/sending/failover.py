@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 
-from mailq.delivery.courier import RATIONED
-from mailq.delivery.relay import Relay
+from mailq.delivery.relays.relay import Relay
+from mailq.delivery.sending.courier import RATIONED
 from mailq.drivers.parcel import SENDER_TROUBLE, Fates
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Protocol
 
-from mailq.delivery.files import Files, Loader
-from mailq.delivery.meter import Pace, Permit
-from mailq.delivery.redirect import redirected, stand_for
-from mailq.delivery.relay import Relay
-from mailq.delivery.relays import Relays
+from mailq.delivery.rate.meter import Pace, Permit
+from mailq.delivery.relays.relay import Relay
+from mailq.delivery.relays.routes import Relays
+from mailq.delivery.sending.files import Files, Loader
+from mailq.delivery.sending.redirect import redirected, stand_for
 from mailq.drivers.parcel import SENDER_TROUBLE, Fate, Fates, Kind, Parcel
 from mailq.errors import StoreError
 from mailq.message.mime import Chunks, compose

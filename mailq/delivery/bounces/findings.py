@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from mailq.delivery.bounces.reports import Notice, Report
 from mailq.delivery.draft import JOB_NAME, message_id_tag, recipient_tag, tagged_recipients
 from mailq.delivery.progress import Progress, Recipient, Status, load_progress
 from mailq.delivery.proof import proves_no_mailbox
-from mailq.delivery.reports import Notice, Report
 from mailq.delivery.still import until_still
 from mailq.delivery.suppression import suppress
 from mailq.errors import StoreError

@@ -1,0 +1,1 @@
+"""`mailq bounce`: reads bounces and complaints, and acts on them."""

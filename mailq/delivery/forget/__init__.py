@@ -1,0 +1,1 @@
+"""`mailq forget`: removes a person from the store."""
