@@ -8,6 +8,7 @@ from mailq.app import current
 from mailq.delivery import still
 from mailq.delivery.bounces.findings import act_on
 from mailq.delivery.bounces.reports import read_report
+from mailq.delivery.forget.forgetting import forget
 from tests.providers.mails import fates, mail
 
 ANN, BOB = "ann@example.org", "bob@example.org"
@@ -64,6 +65,14 @@ def test_a_report_read_again_does_not_undo_a_lift(smtp):
     read(text)
     Suppressions.remove(ANN)
     assert "already has that on record" in read(text)[0].result
+    assert listed() == []
+
+
+@pytest.mark.parametrize("named", [ANN, None])
+def test_a_forgotten_persons_complaint_suppresses_nobody_else(smtp, named):
+    text = complaint(sent(mail(ANN, BOB))[1], address=named)
+    forget(current().store, ANN)
+    assert not read(text)[0].marked
     assert listed() == []
 
 

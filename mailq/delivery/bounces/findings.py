@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from mailq.delivery.bounces.reports import Notice, Report
 from mailq.delivery.draft import JOB_NAME, message_id_tag, recipient_tag, tagged_recipients
+from mailq.delivery.forget.scrub import LOST_A_RECIPIENT
 from mailq.delivery.progress import Progress, Recipient, Status, load_progress
 from mailq.delivery.proof import proves_no_mailbox
 from mailq.delivery.still import until_still
@@ -106,7 +107,8 @@ def _recipient(record: Record, notice: Notice, complaint: bool) -> str:
     recipients = tagged_recipients(record)
     named = [address for address in (notice.address, notice.final) if address in recipients]
     # Providers hide who complained, but a mail to one person leaves no doubt.
-    return named[0] if named else recipients[0] if complaint and len(recipients) == 1 else ""
+    alone = len(recipients) == 1 and LOST_A_RECIPIENT not in record.tags
+    return named[0] if named else recipients[0] if complaint and alone else ""
 
 
 def _mark(store: Store, job_id: str, email: str, fate: Recipient, reason: str) -> str:

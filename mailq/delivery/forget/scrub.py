@@ -18,6 +18,7 @@ from mailq.message.address import Address
 from mailq.message.model import Message, dump_message, load_message
 
 GONE = "[forgotten]"
+LOST_A_RECIPIENT = "forgotten"  # a tag: the mail was for more people than its other tags name
 
 
 class Scrubber:
@@ -48,6 +49,7 @@ class Scrubber:
         tags = [tag for tag in record.tags if not self._found(tag)]
         if self.is_recipient(record):
             tags = [tag for tag in tags if not tag.startswith("subject:") and tag != recipient_tag(self.email)]
+            tags += [LOST_A_RECIPIENT] * (bool(tags) and LOST_A_RECIPIENT not in tags)
             record = replace(record, label="", result=record.result and self._progress(record.result))
         return replace(
             record,
@@ -70,7 +72,8 @@ class Scrubber:
         if not needy or record.state in SPENT:
             return None
         job = draft(record.id, message, b"", {})
-        return replace(scrubbed, label=job.label, tags=job.tags), dump_message(message)
+        tags = (*job.tags, *{LOST_A_RECIPIENT}.intersection(scrubbed.tags))
+        return replace(scrubbed, label=job.label, tags=tags), dump_message(message)
 
     def _message(self, message: Message) -> Message:
         def others(addresses: tuple[Address, ...]) -> tuple[Address, ...]:
