@@ -65,7 +65,7 @@ class App:
         from mailq.delivery.relays.routes import Relays
         from mailq.delivery.sending.courier import Courier
 
-        relays = Relays(self.settings, now, lambda: self.store, self.driver)
+        relays = Relays(self.settings, now, self, self.driver)
         return Courier(relays, now, self.settings.mail_redirect_to)
 
     def check_relay(self, name: str) -> None:
@@ -106,7 +106,7 @@ class App:
                 from mailq.delivery.sending.direct import Sender
 
                 courier = self.courier(lambda: time.time_ns() // 1_000_000)
-                self._sender = os.getpid(), Sender(courier, self.store_if_any, self.settings.mail_timeout)
+                self._sender = os.getpid(), Sender(courier, self, self.settings.mail_timeout)
             return self._sender[1]
 
     def close(self) -> None:

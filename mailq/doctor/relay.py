@@ -10,25 +10,26 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mailq.delivery.relays.relay import build_driver, build_server, build_signer
+from mailq.delivery.relays.storage import Storage
 from mailq.doctor.finding import Finding
 from mailq.drivers.smtp.connect import Server, Unreachable, connect
 from mailq.errors import ConfigError
 from mailq.settings.named import NamedRelay
 
 
-def check_relay(named: NamedRelay, sender: str) -> Iterator[Finding]:
+def check_relay(named: NamedRelay, storage: Storage, sender: str) -> Iterator[Finding]:
     settings = named.settings
     if settings.driver == "log":
         yield Finding("connection", "warn", "MAIL_DRIVER=log prints mail and sends none; unset it to send")
     elif settings.driver == "sendmail":
-        yield _check_sendmail(named)
+        yield _check_sendmail(named, storage)
     else:
-        yield from _check_smtp(build_server(named))
+        yield from _check_smtp(build_server(named, storage))
     yield from _check_dkim(named, sender)
 
 
-def _check_sendmail(named: NamedRelay) -> Finding:
-    path, where = named.settings.sendmail_path, build_driver(named).where
+def _check_sendmail(named: NamedRelay, storage: Storage) -> Finding:
+    path, where = named.settings.sendmail_path, build_driver(named, storage).where
     if shutil.which(path) if path else "not found" not in where:
         return Finding("connection", "ok", where)
     advice = named.reword("set MAIL_HOST to use an SMTP server, or MAIL_SENDMAIL_PATH to the program")

@@ -4,6 +4,7 @@ import pytest
 
 import mailq
 from mailq import DeliveryError, Mail, Queue
+from mailq.app import current
 from tests.providers.lookalikes import Gmail, Mailgun, Microsoft365, SendGrid, Ses, TokenEndpoint
 from tests.providers.mails import mail, people
 
@@ -91,6 +92,35 @@ def test_a_token_is_renewed_with_the_newest_refresh_token(site, microsoft, endpo
     for _ in range(3):
         mail().send()
     assert [form["refresh_token"] for form in endpoint.requests] == ["refresh-0", "refresh-1", "refresh-2"]
+
+
+def test_a_replaced_refresh_token_outlives_the_process(site, microsoft, endpoint, store_url):
+    site.set(MAIL_OAUTH_REFRESH_TOKEN="refresh-0")
+    site.run("doctor")
+    mail().send()
+    mail().queue()
+    site.run("worker", "--drain")
+    assert [form["refresh_token"] for form in endpoint.requests] == ["refresh-0", "refresh-1", "refresh-2"]
+    ((name, value),) = current().store.scan("oauth:").items()
+    assert "refresh" not in name + value + bytes.fromhex(value).decode("latin-1")
+
+
+def test_a_newly_configured_refresh_token_wins_over_the_stored_one(site, microsoft, endpoint):
+    for token in ("refresh-0", "granted-anew"):
+        endpoint.refresh_token = token
+        site.set(MAIL_OAUTH_REFRESH_TOKEN=token)
+        mail().send()
+    assert len(microsoft.recipients) == 2
+
+
+def test_a_refresh_token_is_renewed_while_the_store_is_down(site, microsoft, endpoint, one_mail_a_login, caplog):
+    site.write("mailq.sqlite3", "not a database " * 100)
+    site.set(MAIL_OAUTH_REFRESH_TOKEN="refresh-0")
+    endpoint.life = 0
+    for _ in range(2):
+        mail().send()
+    assert len(microsoft.recipients) == 2
+    assert "can't save the new OAuth refresh token" in caplog.text
 
 
 def test_a_revoked_token_is_replaced_at_once(microsoft, endpoint, one_mail_a_login):

@@ -47,7 +47,7 @@ def _examine(app: App, send_to: Address | None, via: str | None) -> Iterator[Fin
         yield from check(app)
     for named in relays:
         label, sound = named.name if via or relays[1:] else "", True
-        for finding in check_relay(named, sender):
+        for finding in check_relay(named, app, sender):
             sound &= finding.status != "fail"
             yield finding._replace(relay=label)
         if send_to:

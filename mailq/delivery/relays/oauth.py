@@ -16,6 +16,8 @@ import msgspec
 from msgspec import Struct
 
 from mailq.delivery.relays.aside import aside
+from mailq.delivery.relays.refresh import RefreshToken
+from mailq.delivery.relays.storage import Storage
 from mailq.drivers.smtp.connect import Tokens, Unreachable
 from mailq.settings.relay import RelaySettings
 
@@ -25,10 +27,10 @@ MAX_ANSWER = 1 << 20
 _TOKEN = re.compile(r"[!-~]+")
 
 
-def tokens_for(settings: RelaySettings) -> Tokens | None:
+def tokens_for(settings: RelaySettings, storage: Storage) -> Tokens | None:
     if settings.mail_oauth_callback:
         return _Callback(settings.mail_oauth_callback, settings.mail_timeout)
-    return _Endpoint(settings) if settings.uses_oauth else None
+    return _Endpoint(settings, storage) if settings.uses_oauth else None
 
 
 class _Callback:
@@ -61,11 +63,11 @@ class _Answer(Struct):
 
 
 class _Endpoint:
-    def __init__(self, settings: RelaySettings) -> None:
+    def __init__(self, settings: RelaySettings, storage: Storage) -> None:
         self._settings = settings
         secret, refresh = settings.mail_oauth_client_secret, settings.mail_oauth_refresh_token
         self._secret = secret.get_secret_value() if secret else None
-        self._refresh = refresh.get_secret_value() if refresh else None
+        self._refresh = RefreshToken(refresh.get_secret_value(), storage) if refresh else None
         self._token, self._good_until, self._reused = "", 0.0, False
         self._turn = asyncio.Lock()
 
@@ -76,7 +78,6 @@ class _Endpoint:
                 asked_at, answer = time.time(), await aside(self._ask)
                 life = 600 if answer.expires_in is None else answer.expires_in
                 self._token, self._good_until = answer.access_token or "", asked_at + life - min(EARLY, life / 2)
-                self._refresh = self._refresh and (answer.refresh_token or self._refresh)
             return self._token
 
     def reject(self, token: str) -> bool:
@@ -85,15 +86,18 @@ class _Endpoint:
         return self._reused
 
     def _ask(self) -> _Answer:
-        status, body = self._post()
+        refresh = self._refresh.newest() if self._refresh else None
+        status, body = self._post(refresh)
         try:
             answer = msgspec.json.decode(body, type=_Answer, strict=False)  # some give numbers as strings
         except (msgspec.DecodeError, UnicodeDecodeError):
             answer = _Answer()
         if status == 200 and _TOKEN.fullmatch(answer.access_token or ""):
+            if self._refresh:
+                self._refresh.replace(answer.refresh_token)
             return answer
         words = " ".join(f"{status} {answer.error or 'without a token'} {answer.error_description or ''}".split())
-        for secret in filter(None, (self._secret, self._refresh)):
+        for secret in filter(None, (self._secret, refresh)):
             words = words.replace(secret, "***")
         passing = status >= 500 or status == 429
         advice = {
@@ -105,14 +109,14 @@ class _Endpoint:
             f"the OAuth token endpoint answered {words[:400]}" + f". Check {advice}" * (not passing), passing
         )
 
-    def _post(self) -> tuple[int, bytes]:
+    def _post(self, refresh: str | None) -> tuple[int, bytes]:
         settings = self._settings
         url = settings.mail_oauth_token_url or ""
         form = {
-            "grant_type": "refresh_token" if self._refresh else "client_credentials",
+            "grant_type": "refresh_token" if refresh else "client_credentials",
             "client_id": settings.mail_oauth_client_id,
             "client_secret": self._secret,
-            "refresh_token": self._refresh,
+            "refresh_token": refresh,
             "scope": settings.mail_oauth_scope,
         }
         data = urlencode({name: value for name, value in form.items() if value}).encode()

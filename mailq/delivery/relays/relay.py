@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mailq.delivery.health import Health
 from mailq.delivery.rate.meter import Meter
+from mailq.delivery.relays.storage import Storage
 from mailq.drivers.parcel import Driver
-from mailq.jobs.store import Store
 from mailq.settings.named import NamedRelay
 
 if TYPE_CHECKING:
@@ -38,11 +37,10 @@ class Relay:
             await self.meter.close()
 
 
-def build_relay(named: NamedRelay, health: Health, store: Callable[[], Store]) -> Relay:
-    """The store is asked for only if there is a rate to keep."""
+def build_relay(named: NamedRelay, health: Health, storage: Storage) -> Relay:
     settings = named.settings
-    meter = Meter(store(), named.name, settings.mail_rate) if settings.mail_rate else None
-    return Relay(build_driver(named), settings.mail_connections, health, meter, build_signer(named))
+    meter = Meter(storage.store, named.name, settings.mail_rate) if settings.mail_rate else None
+    return Relay(build_driver(named, storage), settings.mail_connections, health, meter, build_signer(named))
 
 
 def build_signer(named: NamedRelay) -> Signer | None:
@@ -53,7 +51,7 @@ def build_signer(named: NamedRelay) -> Signer | None:
     return Signer(named.settings)
 
 
-def build_driver(named: NamedRelay) -> Driver:
+def build_driver(named: NamedRelay, storage: Storage) -> Driver:
     settings = named.settings
     if settings.driver == "log":
         from mailq.drivers.log import LogDriver
@@ -65,17 +63,17 @@ def build_driver(named: NamedRelay) -> Driver:
         return SendmailDriver(settings.sendmail_path, settings.mail_connections, settings.mail_timeout)
     from mailq.drivers.smtp.pool import SmtpDriver
 
-    return SmtpDriver(build_server(named), settings.mail_connections)
+    return SmtpDriver(build_server(named, storage), settings.mail_connections)
 
 
-def build_server(named: NamedRelay) -> Server:
+def build_server(named: NamedRelay, storage: Storage) -> Server:
     from mailq.drivers.smtp.connect import Server
 
     settings, tokens = named.settings, None
     if settings.uses_oauth:
         from mailq.delivery.relays.oauth import tokens_for
 
-        tokens = tokens_for(settings)
+        tokens = tokens_for(settings, storage)
     return Server(
         host=settings.host,
         port=settings.mail_port,

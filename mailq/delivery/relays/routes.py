@@ -11,9 +11,9 @@ from functools import partial
 from mailq.delivery.health import Health
 from mailq.delivery.relays.aside import aside
 from mailq.delivery.relays.relay import Relay, build_relay
+from mailq.delivery.relays.storage import Storage
 from mailq.drivers.parcel import Driver, Fate, Kind, Parcel
 from mailq.errors import ConfigError
-from mailq.jobs.store import Store
 from mailq.settings import Settings
 from mailq.settings.named import DEFAULT, NamedRelay, UnknownRelay, chain, find
 
@@ -30,14 +30,14 @@ class _Entry:
 
 class Relays:
     def __init__(
-        self, settings: Settings, now: Callable[[], int], store: Callable[[], Store], stand_in: Driver | None = None
+        self, settings: Settings, now: Callable[[], int], storage: Storage, stand_in: Driver | None = None
     ) -> None:
         """A `stand_in` takes all mail as it is: no rate holds it back, and it needs no key or token."""
-        self._settings, self._now, self._store, self._stand_in = settings, now, store, stand_in
+        self._settings, self._now, self._storage, self._stand_in = settings, now, storage, stand_in
         if stand_in:
             self.chain = [Relay(stand_in, settings.mail_connections, Health(DEFAULT, now))]
         else:
-            self.chain = [build_relay(named, Health(named.name, now), store) for named in chain(settings)]
+            self.chain = [build_relay(named, Health(named.name, now), storage) for named in chain(settings)]
         self._in_chain = {relay.health.name: relay for relay in self.chain}
         self._chosen: set[Relay] = set()  # of the chain, by name
         self._named: dict[str, _Entry] = {}
@@ -102,7 +102,7 @@ class Relays:
                 relay = old.relay
             else:
                 health = old.relay.health if old else Health(source.name, self._now)
-                relay = build_relay(source, health, self._store)
+                relay = build_relay(source, health, self._storage)
         except UnknownRelay:
             if gone := self._named.pop(via, None):
                 self._retired.append(gone.relay)

@@ -15,6 +15,7 @@ from typing import Any, TypeVar, TypeVarTuple
 
 from mailq.delivery.rate.meter import Pace
 from mailq.delivery.relays.relay import Relay
+from mailq.delivery.relays.storage import Storage
 from mailq.delivery.screen import dead_mailboxes, learn, reasons_to_skip
 from mailq.delivery.sending.courier import Courier
 from mailq.delivery.sending.failover import fail_over
@@ -48,9 +49,10 @@ class _Loop(asyncio.SelectorEventLoop):
 
 
 class Sender:
-    def __init__(self, courier: Courier, store: Callable[[], Store | None], patience: float) -> None:
-        """`store` gives None while there is none. `patience` is the longest wait for the rate, in seconds."""
-        self._courier, self._store, self._keeper = courier, store, _NoRecord(Pace(patience=patience, eager=False))
+    def __init__(self, courier: Courier, storage: Storage, patience: float) -> None:
+        """`patience` is the longest wait for the rate, in seconds."""
+        self._courier, self._storage = courier, storage
+        self._keeper = _NoRecord(Pace(patience=patience, eager=False))
         self._shunned_until = 0.0
         self._pid = os.getpid()
         self._loop = _Loop()
@@ -95,7 +97,7 @@ class Sender:
     async def _screen(self, recipients: list[str]) -> tuple[Store | None, dict[str, str]]:
         """The store, if it can be used, and whom it says to skip. This is how mail goes when the queue is down."""
         try:
-            if time.monotonic() >= self._shunned_until and (store := self._store()):
+            if time.monotonic() >= self._shunned_until and (store := self._storage.store_if_any()):
                 return store, reasons_to_skip(recipients, await asyncio.to_thread(look_up, store, recipients))
         except MailqError as error:
             self._shunned_until = time.monotonic() + SHUNNED
