@@ -90,7 +90,8 @@ class Soak:
         producer.start()
         survivor, reported = psutil.Process(self.workers[0].pid), 0
         print("| Minute | Queued | Arrived | Worker MB | Open files | Store MB |\n|--:|--:|--:|--:|--:|--:|")
-        for fault in itertools.cycle(["kill", "relay", "kill", "kill", "store", "kill"]):
+        # A crash resets PostgreSQL's count of dead rows, so with one a minute it would never vacuum.
+        for fault in itertools.cycle(["store", *["kill", "relay", "kill", "kill"] * 6]):
             producer.join(random.uniform(3, 9))
             self.tally()
             if (minute := int(time.monotonic() - started) // 60) > reported:

@@ -11,10 +11,12 @@ from mailq.errors import StoreError
 from mailq.jobs.handler import Allowance, Handler
 from mailq.worker.ledger import Claim, Ledger
 from mailq.worker.runner import Runner
+from mailq.worker.turns import Turns
 
 PACE = 0.05  # claim ahead as many jobs as finished in this many seconds,
 MOST_AHEAD = 256
 STALE_MS = 1000  # and give back what has not started after this long
+SHARE = 3  # claim only while other queues hold fewer than this many times the slots
 BREATH = 0.002  # seconds before asking again when a claim found nothing
 
 
@@ -34,6 +36,7 @@ class Lane:
         self.queue, self._name = key
         self._slots, self._handler = slots, handler
         self._ledger, self._runner, self._on_idle = ledger, runner, on_idle
+        self._turns = ledger.turns.setdefault(self._name, Turns()) if handler else Turns()
         self._ready: deque[Claim] = deque()
         self._claiming: asyncio.Task[None] | None = None
         self._more = False  # the store may have due jobs
@@ -43,6 +46,10 @@ class Lane:
     @property
     def idle(self) -> bool:
         return not (self.running or self._ready or self._claiming)
+
+    @property
+    def _held(self) -> int:
+        return len(self.running) + len(self._ready)
 
     def kick(self) -> None:
         """Jobs are due here."""
@@ -59,6 +66,7 @@ class Lane:
         self.opens_at = 0 if claims else self.asked_at + max(allowance.wait, BREATH)
         self._more |= 0 < len(claims) == allowance.jobs and self._claiming is not None
         self._ready += claims
+        self._turns.count(len(claims))
         self._start()
         return len(claims)
 
@@ -66,11 +74,13 @@ class Lane:
         limit = self._ledger.store.now() - STALE_MS
         while self._ready and (self._stopped or self._ready[0].claimed_at < limit):
             self._runner.hand_back(self._ready.popleft())
+            self._turns.count(-1)
 
     def stop(self) -> None:
         """Start no more jobs, until the next kick."""
         self._stopped = True
         self.give_back_stale()
+        self._turns.count(0)
 
     def _start(self) -> None:
         if self._stopped:
@@ -83,6 +93,7 @@ class Lane:
     def _finished(self, task: asyncio.Task[None]) -> None:
         self.running.remove(task)
         self._pace_now += 1
+        self._turns.count(-1)
         self._start()
         self._fill()
 
@@ -104,10 +115,12 @@ class Lane:
 
     async def _claim(self) -> None:
         try:
-            wanted = self._slots + self._ahead() - len(self.running) - len(self._ready)
-            if wanted > 0:
-                self._more = False
-                await self.take(wanted)
+            async with self._turns.lock:
+                await self._turns.until(lambda: self._stopped or self._turns.held - self._held < SHARE * self._slots)
+                wanted = self._slots + self._ahead() - self._held
+                if wanted > 0 and not self._stopped:
+                    self._more = False
+                    await self.take(wanted)
         except StoreError:  # already logged
             self.asked_at = time.monotonic()
             self.opens_at = self.asked_at + 2

@@ -7,6 +7,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from mailq.jobs.policy import is_expired
 from mailq.jobs.record import Record, new_token
 from mailq.jobs.store import Store
 from mailq.worker.thread import CallThread
+from mailq.worker.turns import Turns
 
 T = TypeVar("T")
 
@@ -57,6 +59,7 @@ class Ledger:
         self.store = store
         self.lease = round(lease_seconds * 1000)
         self.held: dict[str, Claim] = {}
+        self.turns: WeakValueDictionary[str, Turns] = WeakValueDictionary()  # by lane
         self.trouble: StoreError | None = None
         self.trouble_since = self.trouble_seen = 0.0  # on the monotonic clock
         self.calm_from = 0  # after an outage, others get one lease to write their results
