@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 import sys
 import threading
 import time
@@ -97,6 +98,9 @@ class App:
         """What a worker runs mail with."""
         from mailq.delivery.job import SendMailJob
 
+        # Only the shape: the full check would keep a heavy library in a worker that has no use for it.
+        if (sender := self.settings.mail_from_address) and not re.search(r"[^\s@<]@[^\s@>]", sender):
+            raise ConfigError("MAIL_FROM_ADDRESS: write it like app@example.com")
         return SendMailJob(self.courier(self.store.now), self.store, self.settings.mail_backoff)
 
     @property

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from mailq.delivery.draft import LANE
-from mailq.delivery.health import LONGEST_PAUSE, Health
+from mailq.delivery.health import Health
 from mailq.delivery.progress import BARRED, OPEN, Progress
 from mailq.delivery.relays.relay import Relay
 from mailq.delivery.screen import Screen, dead_mailboxes, learn
@@ -134,10 +134,7 @@ class SendMailJob:
 
 
 def _held_back(fate: Fate, health: Health) -> Ending:
-    after, trouble = 0.0, health.trouble
-    if fate.kind is not Kind.DOWN:  # to the back of the line, in case the fault is this mail's
-        age = (trouble.seen - trouble.since) / 1000 if trouble and not health.paused else 0
-        after = min(max(age, 0.001), LONGEST_PAUSE)
+    after = 0.0 if fate.kind is Kind.DOWN else health.hold()
     return Ending("retry", error=fate.reply, note=fate.reply, after=after)
 
 

@@ -75,8 +75,8 @@ class RelaySettings(BaseModel):
         if self.mail_username and self.encryption == "none" and not _is_loopback(self.host):
             secret = "the OAuth token" if self.uses_oauth else "MAIL_PASSWORD"
             raise ValueError(f"MAIL_ENCRYPTION=none would send {secret} in clear; set starttls or ssl")
-        if self.mail_ca_file and not (self.home / self.mail_ca_file).is_file():
-            raise ValueError(f"MAIL_CA_FILE: there is no file {self.home / self.mail_ca_file}")
+        if self.mail_ca_file:
+            _check_authority(self.home / self.mail_ca_file)
 
     def _check_oauth(self) -> None:
         credentials = self.mail_oauth_client_secret or self.mail_oauth_refresh_token
@@ -133,6 +133,17 @@ class RelaySettings(BaseModel):
 
 RELAY_KEYS = tuple(name for name in RelaySettings.model_fields if name.startswith("mail_"))
 DKIM_KEYS = tuple(key for key in RELAY_KEYS if key.startswith("mail_dkim_"))
+
+
+def _check_authority(path: Path) -> None:
+    import ssl
+
+    if not path.is_file():
+        raise ValueError(f"MAIL_CA_FILE: there is no file {path}")
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
+    except OSError:
+        raise ValueError(f"MAIL_CA_FILE: {path} can't be read as PEM certificates") from None
 
 
 def _is_loopback(host: str) -> bool:
