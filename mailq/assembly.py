@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mailq.alerts import jobs as alert_jobs
+from mailq.alerts import QUEUE as ALERTS
 from mailq.alerts.watch import Watch
 from mailq.app import App
 from mailq.delivery.job import SendMailJob
@@ -27,7 +27,7 @@ def build_worker(app: App, pool: Pool, chores: Sequence[Chore] = (), **changes: 
         timeout=settings.queue_timeout,
         lease=settings.queue_lease,
         concurrency=settings.queue_concurrency,
-        always=(alert_jobs.QUEUE,),
+        always=(ALERTS,),
     )
     watch, mail, scheduler = Watch(app), app.mail_handler(), Scheduler(store, registry.values())
     own = {definition.name: definition for definition in watch.definitions}

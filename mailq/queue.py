@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
+from mailq.alerts import QUEUE as ALERTS
 from mailq.alerts.hooks import Hook, hooks
 from mailq.app import current, transaction
 from mailq.errors import InvalidJob
@@ -157,7 +158,8 @@ class JobQueue:
         return Query(ids=[storable(str(job_id), 64)], queue=self.name)
 
     def _count(self, *states: State) -> int:
-        return sum(count for (queue, _), count in current().store.counts(states).items() if self.name in (None, queue))
+        counts = current().store.counts(states).items()
+        return sum(count for (queue, _), count in counts if (queue == self.name if self.name else queue != ALERTS))
 
     def _add(self, jobs: Iterable[tuple[Any, Any]], options: Options, bulk: bool) -> list[str]:
         app = current()

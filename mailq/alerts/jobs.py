@@ -27,7 +27,6 @@ from mailq.message.address import Address
 from mailq.message.model import VERSION, Body, Message, dump_message
 from mailq.worker.thread import apart
 
-QUEUE = "mailq.alerts"
 ATTEMPTS = 30
 BACKOFF = (5, 30, 120, 600, 3600)
 

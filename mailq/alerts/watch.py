@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 
-from mailq.alerts import digest, jobs, webhook
+from mailq.alerts import QUEUE, digest, jobs, webhook
 from mailq.alerts.digest import Alert, Digest
 from mailq.alerts.hooks import hooks
 from mailq.app import App
@@ -38,7 +38,7 @@ class Watch:
 
     def failing(self, records: Sequence[Record]) -> None:
         """These are about to be stored as failed. Noted first, a failure may be told twice, but is never missed."""
-        records = [record for record in records if record.queue != jobs.QUEUE]
+        records = [record for record in records if record.queue != QUEUE]
         if records and self._tells:
             digest.edit(self._store, lambda state: state.add(records))
         if records and hooks:
@@ -93,5 +93,5 @@ class Watch:
 
     def _add(self, draft: Draft, key: str) -> None:
         now = self._store.now()
-        placement = Placement(jobs.QUEUE, 0, jobs.ATTEMPTS, f"alert:{draft.name}:{key}", now, now, None)
+        placement = Placement(QUEUE, 0, jobs.ATTEMPTS, f"alert:{draft.name}:{key}", now, now, None)
         enqueue(self._store, [(draft, placement)], bulk=False)

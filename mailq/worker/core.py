@@ -7,6 +7,7 @@ import logging
 import math
 import time
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -16,11 +17,13 @@ from mailq.jobs.pauses import paused_queues
 from mailq.jobs.policy import reclaimed
 from mailq.jobs.store import Head, Query, Store
 from mailq.worker.chores import Chores
+from mailq.worker.deadlines import ABANDON
 from mailq.worker.lane import Lane
 from mailq.worker.ledger import Ledger
 from mailq.worker.plan import Duties, Plan
 from mailq.worker.pools import Pool
 from mailq.worker.runner import Runner
+from mailq.worker.seats import SeatedLane, Seats
 from mailq.worker.thread import CallThread
 
 Mode = Literal["forever", "drain", "once"]
@@ -38,9 +41,9 @@ class Worker:
 
     def __init__(self, store: Store, plan: Plan, duties: Duties, pool: Pool) -> None:
         self.ledger = Ledger(store, plan.lease, duties.failing)
-        self._store, self._plan, self._pool = store, plan, pool
+        self._store, self._plan, self._seats = store, plan, Seats(pool, plan.seats)
         self._handlers = {handler.lane: handler for handler in duties.handlers}
-        self._runner = Runner(self.ledger, plan, duties.find, pool)
+        self._runner = Runner(self.ledger, plan, duties.find, self._seats)
         self._chores = Chores(self.ledger, duties.chores)
         self._lanes: dict[tuple[str, str], Lane] = {}
         self._stirred = asyncio.Event()
@@ -55,7 +58,7 @@ class Worker:
             self._working.reschedule(asyncio.get_running_loop().time() + 1)
 
     async def run(self, mode: Mode) -> int:
-        """Returns how many jobs ran. Unless it runs forever, a store that is down raises `StoreError`."""
+        """Returns how many of the user's jobs ran. Unless it runs forever, a store that is down raises."""
         helpers = [asyncio.create_task(self._keep_up()), asyncio.create_task(self._keep_leases())]
         if mode == "forever":
             helpers.append(asyncio.create_task(self._listen()))
@@ -78,7 +81,7 @@ class Worker:
                 self.ledger.close()
         if self.ledger.trouble and mode != "forever":
             raise self.ledger.trouble
-        return self._runner.ran
+        return self._runner.ran - self._runner.ran_own
 
     async def _drain(self) -> None:
         """Jobs make chores, such as an alert, and chores make jobs. Go on until neither does."""
@@ -119,11 +122,15 @@ class Worker:
         await self._chores.round()
         due, _ = await self._look()
         for head in sorted(due, key=lambda head: (-head.priority, head.due)):
-            if await self._lane(head).take(1):
+            if head.queue not in self._plan.always and await self._lane(head).take(1):
                 break
-        while self._deadline is None and not self._idle():
+        while self._deadline is None and not (self._idle() and (self.ledger.flushed or self.ledger.trouble)):
             self._stirred.clear()
             await self._rest(POLL)
+        if self._deadline is None and not self.ledger.trouble:  # the worker's own jobs, such as that one's alert
+            self._plan = replace(self._plan, queues={})
+            await self._chores.round()
+            await self._work(drain=True)
 
     async def _look(self) -> tuple[list[Head], float]:
         """The lanes that have due jobs for this worker, and the seconds until it should look again."""
@@ -148,7 +155,9 @@ class Worker:
         if key not in self._lanes:
             handler = self._handlers.get(head.lane.partition(":")[0])
             slots = handler.slots(head.lane) if handler else self._plan.slots(head.queue)
-            self._lanes[key] = Lane(key, slots, handler, self.ledger, self._runner, self._stir_if_idle)
+            unbounded = head.lane or self._plan.queues or head.queue in self._plan.always
+            make = Lane if unbounded else partial(SeatedLane, self._seats)
+            self._lanes[key] = make(key, slots, handler, self.ledger, self._runner, self._stir_if_idle)
         return self._lanes[key]
 
     def _idle(self) -> bool:
@@ -218,12 +227,10 @@ class Worker:
         while not self._idle() and (left := self._deadline - time.monotonic()) > 0:
             self._stirred.clear()
             await self._rest(min(left, POLL))
-        late = [task for lane in self._lanes.values() for task in lane.running]
-        for task in late:
-            task.cancel()
-        if late:
-            await asyncio.wait(late, timeout=2)
-        await self._pool.close()
+        for message in (None, ABANDON):
+            if late := [task for lane in self._lanes.values() for task in lane.running if task.cancel(message)]:
+                await asyncio.wait(late, timeout=2)
+        await self._seats.close()
         left = min(self._deadline - time.monotonic(), self._plan.lease) if self.ledger.held else 0
         try:
             async with asyncio.timeout(max(left, 3)):

@@ -5,16 +5,22 @@ from __future__ import annotations
 import asyncio
 import math
 import time
-from collections.abc import Awaitable
+import types
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from contextlib import suppress
 from typing import Any
 
 from mailq.jobs.ending import Ending, stopped
+
+CLEANUP = 5.0  # seconds that a cancelled handler gets to clean up
+ABANDON = "abandoned"  # the message of a cancellation that `abandonable` lets no handler refuse
 
 
 class Deadlines:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._watched: dict[asyncio.Task[Any], float] = {}
+        self._strikes: dict[asyncio.Task[Any], int] = {}  # how often each overdue one was cancelled
         self._next = math.inf
         self._timer: asyncio.TimerHandle | None = None
 
@@ -27,13 +33,15 @@ class Deadlines:
             self._arm(deadline)
         try:
             ending = await work
-            if task in self._watched or ending.kind == "done":
+            if task not in self._strikes or ending.kind == "done":
                 return ending
         except asyncio.CancelledError:
-            if task in self._watched or task.uncancel():  # cancelled by someone else
+            if task not in self._strikes or task.cancelling() > self._strikes[task]:  # cancelled by someone else
                 raise
         finally:
-            self._watched.pop(task, None)
+            del self._watched[task]
+            for _ in range(self._strikes.pop(task, 0)):
+                task.uncancel()
         return stopped("error", f"timed out after {seconds:g} s")
 
     def _arm(self, deadline: float) -> None:
@@ -45,7 +53,27 @@ class Deadlines:
     def _strike(self) -> None:
         now, self._next = time.monotonic(), math.inf
         for task in [task for task, deadline in self._watched.items() if deadline <= now]:
-            del self._watched[task]
-            task.cancel()
+            task.cancel(ABANDON if task in self._strikes else None)
+            self._watched[task], self._strikes[task] = now + CLEANUP, self._strikes.get(task, 0) + 1
         if self._watched:
             self._arm(min(self._watched.values()))
+
+
+@types.coroutine
+def abandonable(coroutine: Coroutine[Any, Any, object]) -> Generator[Any, Any, object]:
+    """Like `await`, but `ABANDON` closes the coroutine, which is never resumed whatever it catches."""
+    step: Callable[[Any], Any] = coroutine.send
+    value: object = None
+    while True:
+        try:
+            awaited = step(value)
+        except StopIteration as stop:
+            return stop.value
+        try:
+            step, value = coroutine.send, (yield awaited)
+        except BaseException as error:
+            if isinstance(error, GeneratorExit) or error.args == (ABANDON,):
+                with suppress(Exception):
+                    coroutine.close()
+                raise
+            step, value = coroutine.throw, error

@@ -22,7 +22,7 @@ class Plan:
     concurrency: int
     grace: float = 25
     queues: Mapping[str, int | None] | None = None  # only these, each with its slots; None for all
-    always: Collection[str] = ()  # served whatever `queues` says, and paused only by name
+    always: Collection[str] = ()  # served whatever `queues` says, and paused only by name. Not the user's work
 
     def serves(self, queue: str, paused: Collection[str]) -> bool:
         if queue in paused:
@@ -31,6 +31,11 @@ class Plan:
 
     def slots(self, queue: str) -> int:
         return (self.queues or {}).get(queue) or self.concurrency
+
+    @property
+    def seats(self) -> int:
+        """How many plain handlers may run before queues must take turns."""
+        return sum(map(self.slots, self.queues)) if self.queues else max(8 * self.concurrency, 32)
 
 
 class Duties(NamedTuple):

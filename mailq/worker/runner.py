@@ -14,7 +14,7 @@ from mailq.jobs.definition import Call, Definition, async_wrappers
 from mailq.jobs.ending import HANDED_BACK, Ending, raised, returned, stopped
 from mailq.jobs.handler import Handler
 from mailq.jobs.policy import KILLER, SUSPECT, Rules, is_expired, settle
-from mailq.worker.deadlines import Deadlines
+from mailq.worker.deadlines import Deadlines, abandonable
 from mailq.worker.journal import note_ending
 from mailq.worker.ledger import Claim, Ledger
 from mailq.worker.plan import Plan
@@ -23,9 +23,9 @@ from mailq.worker.pools import Pool
 
 class Runner:
     def __init__(self, ledger: Ledger, plan: Plan, find: Callable[[str], Definition | None], pool: Pool) -> None:
-        self.ran = 0
+        self.ran = self.ran_own = 0  # all runs, and those of the worker's own jobs
         self._ledger, self._find, self._pool = ledger, find, pool
-        self._rules, self._timeout = plan.rules, plan.timeout
+        self._rules, self._timeout, self._own = plan.rules, plan.timeout, plan.always
         self._deadlines = Deadlines()
         self._dock = asyncio.Lock()
 
@@ -96,12 +96,13 @@ class Runner:
         record = settle(claim.record, ending, rules, now)
         claim.write(record)
         self.ran += 1
+        self.ran_own += record.queue in self._own
         note_ending(record, ending, seconds, now)
 
 
 async def _run_async(definition: Definition, call: Call) -> Ending:
     try:
-        return returned(await (_wrapped(definition, call) if async_wrappers else definition.run(call)))
+        return returned(await abandonable(_wrapped(definition, call) if async_wrappers else definition.run(call)))
     except asyncio.CancelledError as error:
         task = asyncio.current_task()
         if task and task.cancelling():

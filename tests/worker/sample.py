@@ -9,6 +9,7 @@ import resource
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -135,6 +136,22 @@ class BriefHold(Hold):
 
 class BriefAsyncHold(AsyncHold):
     timeout, max_attempts = 0.1, 1
+
+
+class Stubborn(Sample):
+    """Catches every cancellation."""
+
+    max_attempts = 1
+
+    async def handle(self, data):
+        mark("held", os.getpid())
+        while True:
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(100)
+
+
+class BriefStubborn(Stubborn):
+    timeout = 0.1
 
 
 class Multiprocess(Sample):

@@ -144,6 +144,19 @@ def test_a_webhook_that_refuses_is_tried_again_and_its_url_stays_secret(site, we
     assert len(webhook.texts) == 1
 
 
+def test_alerts_are_no_part_of_the_users_counts_or_turns(site, webhook):
+    webhook.status, heard = 500, []
+    Queue.on_failure(heard.append)
+    bad, good = Queue.push(sample.AsyncRaise), Queue.push(sample.Tally)
+
+    assert (Queue.work(), [failure.job.id for failure in heard], marks("tally")) == (True, [bad], [])
+    assert (Queue.work(), marks("tally"), Queue.work()) == (True, [good], False)
+    Queue.push(sample.AsyncRaise)
+    assert (Queue.work_all(), len(heard)) == (1, 2)
+    assert (Queue.pending_count(), site.json("status")["pending"]) == (0, 0)
+    assert Queue.get("mailq.alerts").pending_count() == 1
+
+
 def test_an_alert_that_fails_raises_no_alert(site, smtp):
     smtp.script = lambda visit, verb, argument: verb == "RCPT" and "550 5.1.1 no such user"
     site.set(QUEUE_ALERT_TO="gone@example.org")

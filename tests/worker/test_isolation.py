@@ -104,6 +104,22 @@ def test_the_thread_pool_and_the_loop_time_out_too(site):
     assert Queue.job(quick).result == worker.pid
 
 
+def test_an_async_handler_that_swallows_its_cancellation_loses_its_slot(site):
+    site.set(QUEUE_CONCURRENCY=1)
+    site.write("hasty.py", "import tests.worker.sample, mailq.worker.deadlines as d\nd.CLEANUP = 0.1")
+    stubborn, following = Queue.push(sample.BriefStubborn), Queue.push(sample.Tally)
+    site.run("worker", "--drain", "--app", "hasty", timeout=30)
+    assert (Queue.job(stubborn).error, marks("tally")) == ("timed out after 0.1 s", [following])
+
+
+def test_an_async_handler_that_swallows_its_cancellation_does_not_hold_up_a_stop(site):
+    stubborn = Queue.push(sample.Stubborn)
+    worker = site.worker("--grace", "0")
+    await_marks("held")
+    assert worker.stop() == 0
+    assert (Queue.job(stubborn).state, Queue.job(stubborn).attempts) == ("waiting", 0)
+
+
 def test_a_child_can_send_queue_push_print_and_fork(site, smtp):
     notify, forking = Queue.push(sample.Notify), Queue.push(sample.Multiprocess)
     total, later = Queue.push(sample.SampleSum([1, 2])), Queue.push(sample.Later)

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import psutil
+
 from mailq import Mail, Queue
+from tests.support.waiting import wait_until
 from tests.worker import sample
 from tests.worker.sample import await_marks, await_state, marks
 
@@ -20,6 +23,43 @@ def test_a_queue_full_of_slow_jobs_delays_neither_a_new_queue_nor_mail(site, smt
     Path("go").touch()
     for job_id in slow:
         await_state(job_id, "done")
+
+
+def few_seats(site):
+    site.write(
+        "few.py",
+        """
+        import tests.worker.sample
+        from mailq.worker import plan, seats
+        plan.Plan.seats, seats.SPARE = 2, 1
+        """,
+    )
+    return site.worker("--app", "few")
+
+
+def test_a_thousand_queues_take_turns_at_a_bounded_number_of_children(site, smtp):
+    ids = [Queue.get(f"q{number}").push(sample.Hold) for number in range(1000)]
+    worker = few_seats(site)
+    await_marks("held", 3)
+    await_state(Mail.to("ann@example.org").text("Hello").queue(), "done")
+    assert (len(psutil.Process(worker.pid).children()), len(Queue.jobs("running"))) == (3, 3)
+
+    Path("go").touch()
+    wait_until(lambda: Queue.pending_count() == 0, timeout=100)
+    assert len(marks("held")) == len(ids)
+    assert len(set(marks("held"))) == 3
+
+
+def test_spare_seats_go_to_queues_that_have_none_and_a_stop_starts_no_more(site):
+    Queue.push_many(sample.Hold, range(4))
+    worker = few_seats(site)
+    await_marks("held", 2)
+    await_state(Queue.get("other").push(sample.Pid), "done")
+
+    worker.terminate()
+    worker.wait_for("stopping")
+    Path("go").touch()
+    assert (worker.wait(40), Queue.pending_count()) == (0, 2)
 
 
 def test_the_queue_option_picks_queues_and_their_slots(site):

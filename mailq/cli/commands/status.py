@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from mailq.alerts import QUEUE as ALERTS
 from mailq.cli.base import Command, existing_store, json_option
 from mailq.cli.output import local, plain, print_json, print_table, span
 from mailq.cli.values import duration
@@ -45,10 +46,11 @@ def _report(store: Store) -> dict[str, Any]:
         | {"oldest_due_seconds": ages.get(name), "paused": name in paused or ALL in paused}
         for name in sorted({queue for queue, _ in counts} | paused - {ALL})
     }
+    counted = [queue for name, queue in queues.items() if name != ALERTS]
     return {
         "store": store.where,
-        "pending": sum(queue["waiting"] + queue["running"] for queue in queues.values()),
-        "failed": sum(queue["failed"] for queue in queues.values()),
+        "pending": sum(queue["waiting"] + queue["running"] for queue in counted),
+        "failed": sum(queue["failed"] for queue in counted),
         "queues": queues,
         "paused_queues": sorted(paused),
         "workers": [

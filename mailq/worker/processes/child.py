@@ -22,7 +22,7 @@ class Child(asyncio.Protocol):
     def __init__(self, command: Sequence[str]) -> None:
         """Starts `command`, with the numbers of its channel and lifeline as two more arguments."""
         self.idle_since = 0.0
-        self.usable = True
+        self.usable, self.greeted = True, False
         self._loop = asyncio.get_running_loop()
         self._buffer = bytearray()
         self._answer: asyncio.Future[Ending] = self._loop.create_future()
@@ -47,7 +47,9 @@ class Child(asyncio.Protocol):
     async def greeting(self) -> Ending:
         """`done` once it has imported the jobs; otherwise why it could not."""
         self._transport, _ = await self._loop.create_unix_connection(lambda: self, sock=self._channel)
-        return await self._answer
+        greeting = await self._answer
+        self.greeted = True
+        return greeting
 
     def run(self, name: str, call: Call) -> asyncio.Future[Ending]:
         assert self._transport

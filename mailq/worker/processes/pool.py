@@ -19,7 +19,7 @@ from mailq.worker.processes.child import Child
 IDLE = 60.0  # seconds without a job after which a child ends
 STARTUP = 120  # seconds that it may take to import the jobs
 FAREWELL = 2  # seconds that it gets to run its exit handlers
-AT_ONCE = max(4, os.cpu_count() or 0)  # children starting together, per queue
+AT_ONCE = max(4, os.cpu_count() or 0)  # children starting together for one queue; twice as many for all
 PATIENCE = 0.05  # a start is costly, so a job first waits this long for a child to come free
 
 Waiter = asyncio.Future[Child | Ending]
@@ -34,8 +34,16 @@ class ProcessPool:
         self._idle: list[Child] = []  # the longest idle first
         self._lines: dict[str, deque[Waiter]] = {}  # jobs that wait for a child, by queue
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._jobs = self._starting = 0
 
     async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Ending:
+        self._jobs += 1
+        try:
+            return await self._run(definition, call, timeout, queue)
+        finally:
+            self._jobs -= 1
+
+    async def _run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Ending:
         child = await self._take(queue)
         while isinstance(child, Child) and not child.usable:  # it died between jobs
             self._end(child)
@@ -71,7 +79,8 @@ class ProcessPool:
 
     def _offer(self, child: Child, queue: str) -> None:
         """To its own queue first, so that a queue of slow jobs can't take over the children of a quick one."""
-        if not self._serve(queue, child):
+        crowd = self._lines if len(self._lines) > AT_ONCE else ()  # too many to start children for each
+        if not (self._serve(queue, child) or any(self._serve(other, child) for other in crowd)):
             child.idle_since = time.monotonic()
             self._idle.append(child)
 
@@ -89,26 +98,33 @@ class ProcessPool:
         try:
             while line:
                 overdue = list(line)
-                if self._children:
+                if self._children or self._starting:
                     await asyncio.sleep(PATIENCE)
                 while self._idle and self._serve(queue, self._idle[-1]):
                     self._idle.pop()
-                wanted = min(sum(not waiter.done() for waiter in overdue), AT_ONCE)
+                wanted = max(min(sum(not waiter.done() for waiter in overdue), AT_ONCE, self._room()), 0)
+                self._starting += wanted
                 await asyncio.gather(*(self._start(queue) for _ in range(wanted)))
                 while line and line[0].done():  # cancelled
                     line.popleft()
         finally:
             del self._lines[queue]
 
+    def _room(self) -> int:
+        """How many more children may start now. There are never more of them than jobs."""
+        ready = sum(child.usable and child.greeted for child in self._children)
+        return min(2 * AT_ONCE, self._jobs - ready) - self._starting
+
     async def _start(self, queue: str) -> None:
         try:
-            child = Child(self._command)
+            self._children.add(child := Child(self._command))
+            greeting = await self._deadlines.limit(STARTUP, child.greeting())
         except OSError as error:  # out of processes, memory or files, which is not the job's fault
             reason = f"can't start a child process: {error}"
             self._serve(queue, Ending("retry", error=reason, note=reason, after=5))
             return
-        self._children.add(child)
-        greeting = await self._deadlines.limit(STARTUP, child.greeting())
+        finally:
+            self._starting -= 1
         if greeting.kind == "done":
             self._offer(child, queue)
             return
