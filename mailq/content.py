@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,7 +22,13 @@ if TYPE_CHECKING:
     from mailq.rendering.calendar import Invitation
     from mailq.rendering.templates import Templates
 
-TemplateName = str | os.PathLike[str]
+
+class Located(NamedTuple):
+    templates: Templates
+    name: str
+
+
+TemplateName = str | os.PathLike[str] | Located
 
 _LOCALE = re.compile(r"([A-Za-z]{2,8}(?:[-_][A-Za-z0-9]{1,8}){0,4})(?:\.[\w-]{1,20})?")
 
@@ -32,12 +38,14 @@ def templates_of(app: App) -> Templates:
     return templates_in(settings.home, settings.mail_templates, settings.mail_from_name)
 
 
-def locate(name: TemplateName) -> tuple[Templates, str]:
+def locate(name: TemplateName) -> Located:
     """A string is a name in the templates folder; a path is a file anywhere, whose own folder takes that place."""
+    if isinstance(name, Located):
+        return name
     if isinstance(name, os.PathLike):
         path = Path(name).absolute()
-        return templates_in(path.parent, ".", current().settings.mail_from_name), path.name
-    return templates_of(current()), name
+        return Located(templates_in(path.parent, ".", current().settings.mail_from_name), path.name)
+    return Located(templates_of(current()), name)
 
 
 def check_locale(locale: str) -> str:
@@ -69,7 +77,7 @@ class Content(Struct, frozen=True):
         try:
             return replace(self, render=render, rendered=render(self.locale))
         except TemplateError:
-            if self.locale or not templates.folders.is_translated(name):
+            if self.locale or not templates.folders.translations(name):
                 raise
             return replace(self, render=render, rendered=None)
 

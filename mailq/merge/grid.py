@@ -6,10 +6,14 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from jinja2 import StrictUndefined
+
 from mailq.merge.columns import HEADER_WITHIN, address_column, find_header, no_address_column, variable, variables
 
 Cells = tuple[int, Sequence[str]]  # with the row's number as its editor shows it
 
+BROKEN = "#ERROR!"
+_ERRORS = frozenset([BROKEN, "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"])
 _PADDING = " \t\r\n\u00a0\u200b\u202f\u3000\ufeff"
 
 
@@ -37,13 +41,20 @@ def read_grid(grid: Iterator[Cells], to_column: str | None) -> Iterator[Row]:
     for number, cells in chain(top[header.position + 1 :], grid):
         if not any(cells):
             continue
-        cells = [*cells, *[""] * (width - len(cells))]
+        if len(cells) < width:
+            cells = [*cells, *[""] * (width - len(cells))]
         if "@" not in cells[address] and [*map(variable, cells[:width])] == [*map(variable, titles[:width])]:
             continue  # the header again, where two exports were joined
         if any(cells[width:]):
             yield Row(number, fault="it has more cells than the header; name the column, or quote the cell that splits")
         else:
-            yield Row(number, cells[address], {name: cells[index] for name, index in columns})
+            values = {name: _broken(titles[at]) if cells[at] in _ERRORS else cells[at] for name, at in columns}
+            yield Row(number, cells[address], values)
+
+
+def _broken(title: str) -> StrictUndefined:
+    """It makes its row bad only if the mail uses it."""
+    return StrictUndefined(f"the formula under {title!r} gave an error or was never calculated; mend it and save again")
 
 
 def _filled(cells: Sequence[str]) -> int:

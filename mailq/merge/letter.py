@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from mailq.content import TemplateName, locate
+from mailq.content import Located, TemplateName, locate
 from mailq.errors import InvalidMail, TemplateError
 from mailq.mail import Mail, sealed
 from mailq.merge.attachments import FilePattern, varies
@@ -40,9 +40,10 @@ class Letter:
     ) -> None:
         """Whatever is the same for every row is checked here, once."""
         templates, name = locate(template)
-        if not templates.folders.is_translated(name):
+        templates = templates.snapshot()
+        if not templates.folders.translations(name):
             templates.compile(name)
-        self._template, self._shared = template, shared
+        self._template, self._shared = Located(templates, name), shared
         self._steps = [(STEPS[option], templates.line(text, option)) for option, text in options if varies(text)]
         self._files = [FilePattern(pattern, templates) for pattern in attachments if varies(pattern)]
         self._base = Mail()
@@ -54,7 +55,7 @@ class Letter:
     def write(self, row: Row) -> Sealed:
         if row.fault or not (to := split_addresses(row.to)):
             raise InvalidMail(row.fault or "it has no address")
-        values = {**self._shared, **row.values}
+        values = {**self._shared, **row.values} if self._shared else row.values
         try:
             mail = self._base.to(*to)
             for step, line in self._steps:

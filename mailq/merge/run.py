@@ -12,11 +12,14 @@ from mailq.jobs.record import new_id
 from mailq.mail import queue_sealed
 from mailq.merge.grid import Row
 from mailq.merge.letter import Letter
+from mailq.merge.rehearsal import rehearse
 from mailq.message.model import Message
 from mailq.sealing import Sealed
 
 KEY = "merge"  # joined with a hash of each mail
 MOST_REASONS = 50
+SAME_MAIL = "the same mail as a row above"
+QUEUED_BEFORE = "queued by an earlier run (--again repeats it)"
 
 
 class BadRows(Exception):
@@ -29,35 +32,41 @@ class Merge:
     skip_invalid: bool
     good: int = 0
     bad: int = 0
+    repeats: int = 0  # among the good
     first: Message | None = None
-    _faults: dict[str, list[int]] = field(default_factory=dict)
+    _remarks: dict[str, list[int]] = field(default_factory=dict)
+    _rows: dict[str, int] = field(default_factory=dict)  # by the id that each mail was given
 
-    def mails(self, rows: Iterable[Row]) -> Iterator[Sealed]:
+    def queue(self, rows: Iterable[Row], options: Options, again: bool, dry_run: bool) -> None:
+        options = {**options, "key": f"{KEY}:{new_id()}" if again else KEY}
+        mails = self._mails(rows)
+        ids = rehearse(mails, options) if dry_run else queue_sealed(mails, options, bulk=True)
+        for (own, number), holder in zip(self._rows.items(), ids, strict=True):
+            if holder != own:  # a repeat comes back with the id of the job that has its key
+                self.repeats += 1
+                self._remarks.setdefault(SAME_MAIL if holder in self._rows else QUEUED_BEFORE, []).append(number)
+
+    def remarks(self) -> Iterator[str]:
+        """The rows that are bad or repeats, and why."""
+        for reason, numbers in self._remarks.items():
+            yield f"{'rows' if numbers[1:] else 'row'} {_ranges(numbers)}: {reason}"
+
+    def _mails(self, rows: Iterable[Row]) -> Iterator[Sealed]:
         for row in rows:
             try:
                 mail = self.letter.write(row)
             except (InvalidMail, TemplateError) as error:
                 self.bad += 1
-                known = str(error) in self._faults or len(self._faults) < MOST_REASONS
-                self._faults.setdefault(str(error) if known else "other faults", []).append(row.number)
+                known = str(error) in self._remarks or len(self._remarks) < MOST_REASONS
+                self._remarks.setdefault(str(error) if known else "other faults", []).append(row.number)
                 continue
             self.good += 1
             self.first = self.first or mail.message
             if self.skip_invalid or not self.bad:
+                self._rows[mail.id] = row.number
                 yield mail
         if self.bad and not (self.skip_invalid and self.good):
             raise BadRows
-
-    def queue(self, rows: Iterable[Row], again: bool, options: Options) -> int:
-        """Returns how many mails were new."""
-        start = new_id()  # a repeat comes back with the id of the job that has its key, which is older
-        options = {**options, "key": f"{KEY}:{start}" if again else KEY}
-        ids = queue_sealed(self.mails(rows), options, bulk=True)
-        return len({one for one in ids if one > start})
-
-    def faults(self) -> Iterator[str]:
-        for reason, numbers in self._faults.items():
-            yield f"{'rows' if numbers[1:] else 'row'} {_ranges(numbers)}: {reason}"
 
 
 def _ranges(numbers: list[int]) -> str:

@@ -1,4 +1,4 @@
-"""What the workbook library does not tell: how far each sheet reaches, and its cells' number formats."""
+"""What the workbook library does not tell: how far each sheet reaches, its number formats and its broken formulas."""
 
 from __future__ import annotations
 
@@ -16,7 +16,13 @@ from mailq.merge.number_formats import STANDARD
 MAX_UNPACKED = 500 << 20
 MAX_CELLS = 20_000_000
 
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,9})"(?:[^<>]*? s="(\d+)")?[^<>]*(?<!/)>')
+_FILLED_CELL = re.compile(
+    rb"""<(?:\w+:)?c\ r="([A-Z]{1,3})(\d{1,9})"
+    (?=(?:[^<>]*?\ s="(\d+)")?) (?:[^<>]*?\ t="(\w+)")? [^<>]*(?<!/)>  # its style and type
+    (?:<(?:\w+:)?(f)\b[^<]*+(?:</(?:\w+:)?f>\s*)?+(?!<(?:\w+:)?v>[^<]))?  # a formula with no result""",
+    re.VERBOSE,
+)
+_LONGEST_CELL = 1 << 16
 
 
 class Formats:
@@ -24,6 +30,7 @@ class Formats:
 
     def __init__(self) -> None:
         self._changes: dict[int, tuple[list[int], list[str]]] = {}
+        self.broken: set[tuple[int, int]] = set()  # the library reads these cells as empty
 
     def note(self, row: int, column: int, code: str) -> None:
         rows, codes = self._changes.setdefault(column, ([0], [""]))
@@ -54,23 +61,25 @@ def survey(path: Path) -> dict[str, Formats]:
         return found
 
 
-def _formats(cells: Iterator[tuple[bytes, bytes, bytes]], codes: dict[bytes, str]) -> Formats:
+def _formats(cells: Iterator[tuple[bytes, ...]], codes: dict[bytes, str]) -> Formats:
     formats, rows, columns = Formats(), 0, 0
-    for letters, digits, style in cells:
+    for letters, digits, style, kind, no_result in cells:
         row, column = int(digits), _column(letters)
         rows, columns = max(rows, row), max(columns, column + 1)
         if rows * columns > MAX_CELLS:
             raise InvalidMail(f"a sheet reaches to {letters.decode()}{row}; delete stray cells, or save it as CSV")
         formats.note(row, column, codes.get(style, ""))
+        if kind == b"e" or (no_result and kind != b"str"):
+            formats.broken.add((row, column))
     return formats
 
 
-def _filled_cells(archive: ZipFile, member: str) -> Iterator[tuple[bytes, bytes, bytes]]:
+def _filled_cells(archive: ZipFile, member: str) -> Iterator[tuple[bytes, ...]]:
     with archive.open(member) as file:
         rest = b""
         while block := file.read(1 << 20):
-            whole, _, rest = (rest[-1000:] + block).rpartition(b">")
-            yield from _FILLED_CELL.findall(whole + b">")
+            whole, _, rest = (rest[-_LONGEST_CELL:] + block).rpartition(b"c>")  # to the end of the last whole cell
+            yield from _FILLED_CELL.findall(whole)
 
 
 @cache

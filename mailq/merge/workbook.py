@@ -14,7 +14,7 @@ from xml.etree.ElementTree import ParseError
 
 from mailq.errors import ConfigError, InvalidMail
 from mailq.merge.columns import HEADER_WITHIN, find_header
-from mailq.merge.grid import Cells, Row, read_grid, trimmed
+from mailq.merge.grid import BROKEN, Cells, Row, read_grid, trimmed
 from mailq.merge.number_formats import shown
 from mailq.merge.sheet_layout import Formats, survey
 
@@ -53,18 +53,16 @@ def _cells(sheet: CalamineSheet, formats: Formats) -> Iterator[Cells]:
     if sheet.start is None:
         return
     for row, cells in enumerate(sheet.iter_rows(), 1):  # from the first row, but only from the first filled column
-        yield (
-            row,
-            [
-                shown(cell, formats.at(row, column)) if type(cell) in (float, int) else _text(cell)  # type: ignore[arg-type]
-                for column, cell in enumerate(cells, sheet.start[1])
-            ],
-        )
+        yield row, [_text(cell, formats, row, column) for column, cell in enumerate(cells, sheet.start[1])]
 
 
-def _text(cell: object) -> str:
+def _text(cell: object, formats: Formats, row: int, column: int) -> str:
+    if cell == "" and (row, column) in formats.broken:
+        return BROKEN
     if isinstance(cell, bool):
         return str(cell).upper()
+    if isinstance(cell, (float, int)):
+        return shown(cell, formats.at(row, column))
     if isinstance(cell, datetime):
         return cell.isoformat(" ", "seconds").removesuffix(":00").removesuffix(" 00:00")
     return str(cell)

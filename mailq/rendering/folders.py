@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -52,16 +53,13 @@ class Folders(BaseLoader):
                     return (found[0] if found else None), text
         raise self._missing(name)
 
-    def is_translated(self, name: str) -> bool:
-        return any(other.startswith(f"{_split(name)[0]}.") for other in self.names())
+    def translations(self, name: str) -> list[str]:
+        stem = _split(name)[0]
+        return [other for other in _names(self.folder, f"{glob.escape(stem)}.*") if other != stem]
 
     def names(self) -> list[str]:
         """Every mail, the user's first. Layouts and parts are left out."""
-        names: dict[str, None] = {}
-        for root in (self.folder, BUILT_IN):
-            files = (path.relative_to(root).as_posix() for path in root.rglob("*") if path.suffix in KINDS)
-            names |= dict.fromkeys(sorted(file.rpartition(".")[0] for file in files if not _PARTS.search(file)))
-        return list(names)
+        return list(dict.fromkeys(_names(self.folder, "**/*") + _names(BUILT_IN, "*")))
 
     def sample_file(self, name: str, locale: str | None) -> Path | None:
         """The JSON file beside the template. A translation may share the original's."""
@@ -74,13 +72,18 @@ class Folders(BaseLoader):
         import difflib
 
         names = self.names()
-        if translations := [other for other in names if other.startswith(f"{name}.")]:
+        if translations := self.translations(name):
             advice = f"only {', '.join(translations)}; choose a locale, or add one for all others"
         elif guesses := difflib.get_close_matches(name, names, 1):
             advice = f"did you mean {guesses[0]!r}?"
         else:
             advice = f"there are {', '.join(names[:20])}"
         return TemplateError(f"no template {name!r} (.html, .md or .txt) in {self.folder} (MAIL_TEMPLATES); {advice}")
+
+
+def _names(root: Path, pattern: str) -> list[str]:
+    files = (path.relative_to(root).as_posix() for path in root.glob(pattern) if path.suffix in KINDS)
+    return sorted({file.rpartition(".")[0] for file in files if not _PARTS.search(file)})
 
 
 def _split(name: str) -> tuple[str, tuple[str, ...]]:

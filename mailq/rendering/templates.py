@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import html as html_entities
 import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
+from html import unescape
+from html.entities import html5
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,15 @@ class Templates:
         self.folders = Folders(folder)
         self._markup = Dialect(self.folders, True, filters, values)
         self._plain = Dialect(self.folders, False, filters, values)
+        self._find = self.folders.find
+        self._made_from = folder, filters, values
+
+    def snapshot(self) -> Templates:
+        """A copy that reads each file once, so that an edit can't split a long run into two versions."""
+        copy = Templates(*self._made_from)
+        copy._markup.auto_reload = copy._plain.auto_reload = False
+        copy._find = cache(copy._find)
+        return copy
 
     def names(self) -> list[str]:
         return self.folders.names()
@@ -52,7 +62,7 @@ class Templates:
 
     def compile(self, name: str) -> None:
         """Raise now if the template is missing or malformed."""
-        for dialect, file in zip((self._markup, self._plain), self.folders.find(name, None), strict=True):
+        for dialect, file in zip((self._markup, self._plain), self._find(name, None), strict=True):
             try:
                 if file:
                     dialect.get_template(file)
@@ -60,7 +70,7 @@ class Templates:
                 raise _explained(error, name) from error
 
     def render(self, name: str, values: Values, locale: str | None = None) -> Rendered:
-        rich, plain = self.folders.find(name, locale)
+        rich, plain = self._find(name, locale)
         values = {"locale": locale, **values} if locale else values
         subject, html, text = "", None, None
         try:
@@ -110,7 +120,7 @@ class Templates:
             )
         else:
             html, subject = _run(template, context).lstrip("\n"), _block(context, "subject")
-        return _ENTITY.sub(lambda match: html_entities.unescape(match[0]), subject), html
+        return _ENTITY.sub(lambda match: _character(match[0]), subject), html
 
     def _in_layout(self, blocks: Mapping[str, str], values: Values) -> str:
         def constant(text: str, _: Context) -> Iterator[str]:
@@ -136,6 +146,11 @@ def read_values(path: Path) -> dict[str, Any]:
         return msgspec.json.decode(read_text(path), type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError) as error:
         raise TemplateError(f'{path} must hold a JSON object, like {{"name": "Ann"}}: {error}') from None
+
+
+def _character(entity: str) -> str:
+    """html.unescape alone would read the start of `&notes;` as `&not`."""
+    return unescape(entity) if entity[1] == "#" else html5.get(entity[1:], entity)
 
 
 def _context(template: jinja2.Template, values: Values) -> Context:

@@ -1,12 +1,17 @@
 import os
 import pty
 import subprocess
+from pathlib import Path
 
+import openpyxl
 import pytest
 from click.testing import CliRunner
 
 from mailq import Queue
 from mailq.cli import cli
+from mailq.merge.grid import Row
+from mailq.merge.letter import Letter
+from mailq.merge.run import Merge
 from mailq.testing import capture
 
 PEOPLE = (
@@ -38,7 +43,7 @@ def test_each_row_arrives_once_however_often_it_is_run(site, smtp):
     command = ["merge", "people.csv", "--template", "bill", "--attach", "pdf/{{ invoice_no }}.pdf"]
     assert site.run(*command).stdout == "Queued 2 mails.\n"
     assert Queue.work_all() == 2
-    assert site.run(*command).stdout.startswith("Queued 0 mails. Left out 2 already queued")
+    assert site.run(*command).stdout == "Queued 0 mails. Left out 2 repeats.\n"
     assert Queue.work_all() == 0
     arrived = {one.recipients[0]: next(one.message.iter_attachments()).get_content() for one in smtp.arrivals}
     assert arrived == {"ann@example.org": b"PDF 1", "bo@example.org": b"PDF 2"}
@@ -133,3 +138,55 @@ def test_a_terminal_gets_a_progress_bar(site):
     shown = os.read(ours, 10_000)
     os.close(ours), os.close(theirs)
     assert b"2/2" in shown
+
+
+def test_a_dry_run_names_the_repeats_that_the_real_run_leaves_out(site):
+    merge()
+    site.write("people.csv", PEOPLE + "Cy,cy@example.org,3,\n" * 2)
+    for arguments, summary, pending in ((["--dry-run"], "1 mail ready, nothing queued.", 2), ([], "Queued 1 mail.", 3)):
+        output = merge(*arguments)
+        assert "rows 2, 3: queued by an earlier run" in output and "row 5: the same mail as a row above" in output
+        assert f"{summary} Left out 3 repeats." in output and Queue.pending_count() == pending
+    assert "3 mails ready, nothing queued. Left out 1 repeat." in merge("--dry-run", "--again")
+
+
+def test_what_another_run_queued_meanwhile_counts_as_a_repeat(outbox):
+    def rows():
+        yield Row(2, "ann@example.org", {"first_name": "Ann <A>", "invoice_no": "1"})
+        merge()
+
+    run = Merge(Letter("bill", [], [], {}), skip_invalid=False)
+    run.queue(rows(), {}, again=False, dry_run=False)
+    assert run.repeats == 1
+    outbox.assert_queued("ann@example.org")
+
+
+def test_an_edit_during_a_run_does_not_reach_its_later_rows(site):
+    letter, row = Letter("bill", [], [], {}), Row(2, "ann@example.org", {"first_name": "Ann", "invoice_no": "1"})
+    before = letter.write(row).message.bodies
+    site.write("templates/bill.md", "half-written {{")
+    assert letter.write(row).message.bodies == before
+
+
+def test_a_template_s_file_does_not_set_off_a_search_of_its_folder(site, outbox, monkeypatch):
+    site.write("letter.md", "{% block subject %}S{% endblock %}{{ 1 // (invoice_no | int - 1) }}")
+    site.write("photos/2026/a.txt", "")
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(Path(path).name) or scandir(path))
+    assert "Queued 1 mail. Skipped 1 bad row." in merge("--template", "letter.md", "--skip-invalid")
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert "photos" not in listed
+
+
+@pytest.mark.parametrize(("file", "cell"), [("people.csv", "#N/A"), ("p.xlsx", "#DIV/0!"), ("p.xlsx", "=1+1")])
+def test_a_broken_formula_makes_a_row_bad_if_the_mail_uses_it(site, outbox, file, cell):
+    rows = [["First Name", "Invoice No", "Notes", "Email"], ["Ann", cell, "", "ann@example.org"]]
+    rows.append(["Bo", "2", cell, "bo@example.org"])
+    site.write("people.csv", "\n".join(map(",".join, rows)))
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(site.home / "p.xlsx")
+    output = CliRunner().invoke(cli, ["merge", file, "--template", "bill", "--skip-invalid"]).output
+    assert "row 2: " in output and "the formula under 'Invoice No' gave an error" in output
+    assert outbox.assert_queued().to == ["bo@example.org"]

@@ -189,3 +189,7 @@ class TestLocale:
     def test_a_locale_is_never_a_path(self, locale):
         with pytest.raises(InvalidMail, match="not a locale"):
             Mail.locale(locale)
+
+
+def test_only_whole_entities_in_a_subject_are_read(render):
+    assert render("a.html", "{% block subject %}&copy; Q&notes; &#233;{% endblock %}x").subject == "© Q&notes; é"

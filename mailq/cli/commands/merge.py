@@ -11,7 +11,7 @@ from mailq.cli.base import Command, warn_if_no_worker
 from mailq.cli.commands._templates import FILE, template_named
 from mailq.cli.output import plain
 from mailq.errors import InvalidMail
-from mailq.jobs.options import Options, place
+from mailq.jobs.options import Options
 from mailq.merge.grid import Row
 from mailq.merge.letter import Letter
 from mailq.merge.run import BadRows, Merge
@@ -39,7 +39,7 @@ from mailq.rendering.templates import read_values
 @click.option("--priority", type=int, help="Below 0, other mail overtakes these.")
 @click.option("--skip-invalid", is_flag=True, help="Go on without the bad rows.")
 @click.option("--again", is_flag=True, help="Also queue the mail that an earlier run queued.")
-@click.option("--dry-run", is_flag=True, help="Check every row and show the first mail. Queue nothing.")
+@click.option("--dry-run", is_flag=True, help="Name the bad and repeated rows, and show the first mail.")
 def merge(
     file: Path,
     template: str,
@@ -60,31 +60,29 @@ def merge(
     Columns are the variables ("First Name" is {{ first_name }}) of the template and of the options from --subject
     to --attach. Nothing is queued if a row is bad, and a second run queues only what is new.
     """
-    options = Options(queue=queue, priority=priority)
-    place(options, 0)  # checked in a dry run too
     steps = [("--" + name.strip("_").replace("_", "-"), text) for name, given in texts.items() for text in given]
     run = Merge(Letter(template_named(template), steps, attach, read_values(data) if data else {}), skip_invalid)
     rows = _with_progress(Table(file, to_column, sheet, encoding))
     try:
-        new = sum(1 for _ in run.mails(rows)) if dry_run else run.queue(rows, again, options)
+        run.queue(rows, Options(queue=queue, priority=priority), again, dry_run)
     except BadRows:
         advice = " Correct them, or pass --skip-invalid" if run.good else ""
         raise InvalidMail(
             f"nothing was queued: {_count(run.bad, 'bad row')} of {run.bad + run.good:,}.{advice}"
         ) from None
     finally:
-        for fault in run.faults():
-            click.echo(plain(fault), err=True)
+        for remark in run.remarks():
+            click.echo(plain(remark), err=True)
     if not run.first:
         raise InvalidMail(f"{file} has no rows, so nothing was queued")
-    skipped = f" Skipped {_count(run.bad, 'bad row')}." if run.bad else ""
+    new = run.good - run.repeats
+    rest = f" Left out {_count(run.repeats, 'repeat')}." if run.repeats else ""
+    rest += f" Skipped {_count(run.bad, 'bad row')}." if run.bad else ""
     if dry_run:
         _show(run.first)
-        click.echo(f"Dry run: {_count(run.good, 'mail')} ready, nothing queued.{skipped}")
+        click.echo(f"Dry run: {_count(new, 'mail')} ready, nothing queued.{rest}")
         return
-    repeats = f" Left out {run.good - new:,} already queued" if new < run.good else ""
-    repeats += repeats and ("." if again else " (--again repeats those of an earlier run).")
-    click.echo(f"Queued {_count(new, 'mail')}.{repeats}{skipped}")
+    click.echo(f"Queued {_count(new, 'mail')}.{rest}")
     if new:
         warn_if_no_worker(current().store)
 
