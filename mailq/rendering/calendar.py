@@ -16,6 +16,7 @@ _FOLD = re.compile(r"\n[ \t]")
 _METHOD = re.compile(r"^METHOD:[ \t]*([A-Z-]{1,40})[ \t]*$", re.IGNORECASE | re.MULTILINE)
 _SUMMARY = re.compile(r'^SUMMARY(?:;(?:"[^"\n]*"|[^:"\n])*)?:(.*)', re.IGNORECASE | re.MULTILINE)
 _EVENT = re.compile(r"^BEGIN:VEVENT[ \t]*\n", re.IGNORECASE | re.MULTILINE)
+_ALARM = re.compile(r"^BEGIN:VALARM\b.*\n(?:(?!BEGIN:|END:).*\n)*+", re.IGNORECASE | re.MULTILINE)
 
 
 class Invitation(NamedTuple):
@@ -54,10 +55,15 @@ def read_invitation(ics: str | bytes) -> Invitation:
             "a calendar runs from BEGIN:VCALENDAR to END:VCALENDAR; pass the file's content, not its name"
         )
     unfolded = _FOLD.sub("", text)
-    method, summary = _METHOD.search(unfolded), _SUMMARY.search(unfolded)
+    method, summary = _METHOD.search(unfolded), _SUMMARY.search(_without_alarms(unfolded))
     title = re.sub(r"\\(.)", lambda match: " " if match[1] in "nN" else match[1], summary[1]) if summary else ""
     return Invitation(text, method[1].upper() if method else None, title.strip() or "Invitation")
 
 
 def _has(name: str, ics: str) -> bool:
-    return re.search(f"^{name}[;:]", ics, re.IGNORECASE | re.MULTILINE) is not None
+    return re.search(f"^{name}[;:]", _without_alarms(ics), re.IGNORECASE | re.MULTILINE) is not None
+
+
+def _without_alarms(ics: str) -> str:
+    """A reminder has a SUMMARY and an ATTENDEE of its own."""
+    return _ALARM.sub("", ics)

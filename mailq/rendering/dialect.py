@@ -19,6 +19,7 @@ from mailq.rendering.folders import ORIGINAL, Folders
 # A Markdown template that extends nothing hands these to the layout.
 LAYOUT_BLOCKS = ("subject", "preheader", "header", "footer", "style")
 
+_MARKS = ("*", "_", "~", "`")
 _NOT_MARKDOWN = ("subject", "style")
 _IN_HEADING = re.compile(r"(<(title|h[1-6])\b[^<>]*>[^<]*|^#+ .*)\Z", re.IGNORECASE | re.MULTILINE)
 _CSS_LIKE_A_COMMENT = re.compile(r"(@media[^{}@]*\{)(?=#[\w-])")
@@ -128,7 +129,10 @@ class _Markdown(NodeTransformer):
         self._inside = inside
 
     def visit_Output(self, node: nodes.Output) -> nodes.Node:
-        node.nodes = [child if isinstance(child, nodes.TemplateData) else _shielded(child) for child in node.nodes]
+        texts = ["", *(child.data if isinstance(child, nodes.TemplateData) else "" for child in node.nodes), ""]
+        for at, child in enumerate(node.nodes):
+            if not isinstance(child, nodes.TemplateData):
+                node.nodes[at] = _shielded(child, texts[at].endswith(_MARKS) and texts[at + 2].startswith(_MARKS))
         return node
 
     def visit_FilterBlock(self, node: nodes.FilterBlock) -> nodes.Node:
@@ -153,14 +157,16 @@ class _Markdown(NodeTransformer):
         return node
 
 
-def _shielded(value: nodes.Expr) -> nodes.Expr:
+def _shielded(value: nodes.Expr, in_marks: bool) -> nodes.Expr:
     if isinstance(value, nodes.CondExpr):
-        value.expr1, value.expr2 = _shielded(value.expr1), value.expr2 and _shielded(value.expr2)
+        value.expr1, value.expr2 = _shielded(value.expr1, in_marks), value.expr2 and _shielded(value.expr2, in_marks)
         return value
     authored = isinstance(value, (nodes.Call, nodes.Name, nodes.Getattr, nodes.Getitem)) or (
         isinstance(value, nodes.Filter) and value.name == "safe"
     )
-    return nodes.Filter(value, "_shield", [nodes.Const(authored)], [], None, None, lineno=value.lineno)
+    return nodes.Filter(
+        value, "_shield", [nodes.Const(authored), nodes.Const(in_marks)], [], None, None, lineno=value.lineno
+    )
 
 
 def _section(body: list[nodes.Node], may_be_inline: bool, line: int) -> nodes.Node:

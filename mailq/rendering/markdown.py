@@ -25,9 +25,10 @@ if TYPE_CHECKING:
 MAX_SOURCE = 1 << 20
 
 _STAND_INS = {character: chr(0x10FF00 + ord(character)) for character in string.punctuation + " \t\r\n"}
+_NOTHING = chr(0x10FF00)  # an empty value, without which **{{ value }}** would show its stars
 _SHIELD = str.maketrans(_STAND_INS)
 _SHIELD_IN_TAG = str.maketrans({character: _STAND_INS[character] for character in "|\r\n"})
-_ORIGINALS = {ord(stand_in): character for character, stand_in in _STAND_INS.items()}
+_ORIGINALS = {ord(stand_in): character for character, stand_in in _STAND_INS.items()} | {ord(_NOTHING): ""}
 _AS_HTML = {code: str(escape(character)) for code, character in _ORIGINALS.items()}
 _SHIELDED = re.compile("[\U0010ff00-\U0010ff7f]+")
 _TAG_OR_ENTITY = re.compile(r"(<[^<>]*>|&#?\w+;)")
@@ -63,12 +64,12 @@ def section(may_be_inline: bool, caller: Callable[[], str]) -> Markup:
 
 
 @pass_context  # so that Jinja does not work it out while compiling
-def shield(_: object, value: Any, authored: bool) -> Any:
+def shield(_: object, value: Any, authored: bool, in_marks: bool) -> Any:
     """Wraps every `{{ value }}`. Markup stays Markdown only if `authored`: a filter may have mixed values into it."""
     if not _inside.get():
         return value
     if not hasattr(type(value), "__html__"):
-        return str(value).translate(_SHIELD)
+        return str(value).translate(_SHIELD) or (_NOTHING if in_marks else "")
     return value if authored else Markup(_shield_html(str(value.__html__())))
 
 

@@ -8,12 +8,11 @@ import re
 from dataclasses import dataclass
 from email.message import EmailMessage
 from functools import cached_property
-from html import unescape
+from html.parser import HTMLParser
 from typing import Any, NamedTuple
 
 from mailq.jobs.info import JobInfo
 
-_HREF = re.compile(r"""\bhref=(["'])(https?://.*?)\1""", re.IGNORECASE)
 _URL = re.compile(r"""https?://[^\s<>"]*[^\s<>".,;:!?)]""")
 
 
@@ -74,8 +73,9 @@ class CaughtMail:
     @property
     def links(self) -> list[str]:
         """The web links, in order, each once."""
-        found = [unescape(match[2]) for match in _HREF.finditer(self.html or "")] or _URL.findall(self.text or "")
-        return list(dict.fromkeys(found))
+        anchors = _Anchors()
+        anchors.feed(self.html or "")
+        return list(dict.fromkeys(anchors.links or _URL.findall(self.text or "")))
 
     @property
     def attachments(self) -> list[CaughtFile]:
@@ -102,6 +102,17 @@ class CaughtJob:
 
     def __repr__(self) -> str:
         return f"<job {self.name} on {self.job.queue}: {self.data!r:.300}>"
+
+
+class _Anchors(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.links: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        target = (dict(attrs).get("href") or "").strip()
+        if tag == "a" and target.lower().startswith(("http://", "https://")):
+            self.links.append(target)
 
 
 def _bytes(part: EmailMessage) -> bytes:

@@ -62,3 +62,16 @@ def test_in_a_browser_they_fit_a_phone_and_follow_dark_mode():
         for scheme, colour in (("light", "rgb(255, 255, 255)"), ("dark", "rgb(25, 28, 36)")):
             page.emulate_media(color_scheme=scheme)
             assert page.evaluate("getComputedStyle(document.querySelector('.card')).backgroundColor") == colour
+
+
+@pytest.mark.parametrize("nothing", [None, ""])
+@pytest.mark.parametrize("name", LEAST)
+def test_an_option_that_is_none_or_empty_is_left_out(read, name, nothing):
+    options = [*templates_of(current()).sample(name), "action", "brand_logo", "brand_url", "brand_color"]
+    values = dict.fromkeys(set(options) - {"brand_name"}, nothing)
+    assert read(Mail.template(name, {**values, **LEAST[name]})).html == read(Mail.template(name, LEAST[name])).html
+
+
+def test_a_code_needs_no_link(read):
+    mail = read(Mail.template("verify-email", url=None, code=123))
+    assert "Enter this code:\n\n123" in mail.text and "href" not in mail.html

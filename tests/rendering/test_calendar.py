@@ -60,3 +60,11 @@ def test_a_bare_event_becomes_a_request_that_does_not_show_bcc(read):
 def test_anything_else_is_refused(ics):
     with pytest.raises(InvalidMail, match="calendar"):
         Mail.calendar(ics)
+
+
+def test_a_reminder_is_not_taken_for_the_event(read):
+    bare = "".join(line for line in ICS.splitlines(True) if not line.startswith(("METHOD", "ATTENDEE")))
+    alarm = "BEGIN:VALARM\nACTION:EMAIL\nSUMMARY:Soon\nATTENDEE:mailto:bo@example.org\nEND:VALARM\n"
+    mail = read(Mail.calendar(bare.replace("SUMMARY", alarm + "SUMMARY")))
+    assert mail.subject == "Café, then planning"
+    assert "mailto:ann@example.org" in calendar(mail.message).get_content()

@@ -117,3 +117,7 @@ def test_markdown_from_a_string_gets_the_layout_and_a_text_part(read):
 def test_huge_markdown_is_refused():
     with pytest.raises(TemplateError, match="over 1 MB"):
         Mail.markdown("*a " * 400_000)
+
+
+def test_an_empty_value_leaves_no_emphasis_marks(render):
+    assert render("a.md", "a **{{ x }}** _{{ x }}_ `{{ x }}` b\n\n{{ x }}", x="").text == "a b\n"

@@ -23,6 +23,20 @@ from mailq import TemplateError
         ("<table><tr><td>&nbsp;<td><h2>A</h2><p>b</p><td><p>c</p></table>", "A\n\nb\n\nc"),
         ("<blockquote><p>a</p><p>b</p></blockquote>", "> a\n>\n> b"),
         ("<P title='a > <b>'>1 < 2 &amp;lt; &eacute;<IMG alt='\"x\"'><p>b<svg><text>s</svg>", '1 < 2 &lt; é"x"\n\nb'),
+        ("<table><tr><td><img><td><td>a<td>b<td><td></table>", "a | b"),
+        (
+            '<a href="https://a.example">A</a><a href="https://b.\nexample">B</a>.',
+            "A (https://a.example) B (https://b.example).",
+        ),
+        ('<span style="display:block">a</span><span>b</span><button>c</button>d', "a\nb\nc\nd"),
+        ("<s>$20</s> $10<sup>99</sup> on the 1<sup>st</sup>", "~~$20~~ $10^99 on the 1st"),
+        ('<div style="max-height:0px; overflow:hidden">Preheader</div><p style="display : none">b</p>a', "a"),
+        (
+            '<p title="display:none">a<p style="display:none;display:block">b<p style="mso-display:none">c',
+            "a\n\nb\n\nc",
+        ),
+        ('<p style="display:none !important;display:block">b</p><div hidden><basefont>h</div>a', "a"),
+        ("<p>a &zwnj;&nbsp;&#847;&shy;<p>&#8203;<p>Auf&zwnj;lage 👩&zwj;💻", "a\n\nAuf\u200clage 👩\u200d💻"),
         ("<pre>a\n  b\n\n\tc</pre>", "a\n  b\n\n    c"),
         (
             '<title>t</title><style>s</style><p style="DISPLAY: none"><i hidden>x</i></p><!-- c --><script>y</script>a',

@@ -168,3 +168,10 @@ def test_the_fixture_gives_each_test_its_own(site, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     assert "3 passed" in site.python("-m", "pytest", "-p", "mailq.pytest_plugin", "test_app.py").stdout
     assert not (site.home / "mailq.sqlite3").exists()
+
+
+def test_links_are_those_that_a_reader_can_follow():
+    html = '<link href="https://fonts.example/css"><a href=https://a.example>a</a><A href="https://b.example/?x&amp;y">'
+    with capture() as outbox:
+        Mail.to("ann@example.org").html(html).queue()
+    assert outbox.assert_queued().links == ["https://a.example", "https://b.example/?x&y"]
