@@ -54,6 +54,7 @@ class Dialect(Environment):
         bare = is_markdown and source.find(nodes.Extends) is None
         (self.without_layout.add if bare else self.without_layout.discard)(filename)
         _Declarations(LAYOUT_BLOCKS if bare else ("subject",)).visit(source)
+        _KeysFirst().visit(source)
         if self.autoescape:
             _Markdown(is_markdown).visit(source)
         source.set_environment(self)
@@ -120,6 +121,23 @@ class _Declarations(NodeTransformer):
         if node.name in self._names and not _IN_HEADING.search(self._before):
             return nodes.If(nodes.Const(False), [node], [], [], lineno=node.lineno)
         return self.generic_visit(node)
+
+
+class _KeysFirst(NodeTransformer):
+    """`order.items` is the order's items. Jinja would give the dict's method, and print it in the mail."""
+
+    def visit_Getattr(self, node: nodes.Getattr) -> nodes.Node:
+        self.generic_visit(node)
+        if not hasattr(dict, node.attr):
+            return node
+        return nodes.Getitem(node.node, nodes.Const(node.attr), node.ctx, lineno=node.lineno)
+
+    def visit_Call(self, node: nodes.Call) -> nodes.Node:
+        called = node.node
+        self.generic_visit(node)
+        if isinstance(called, nodes.Getattr):
+            node.node = called
+        return node
 
 
 class _Markdown(NodeTransformer):

@@ -193,3 +193,9 @@ class TestLocale:
 
 def test_only_whole_entities_in_a_subject_are_read(render):
     assert render("a.html", "{% block subject %}&copy; Q&notes; &#233;{% endblock %}x").subject == "© Q&notes; é"
+
+
+@pytest.mark.parametrize("file", ["a.html", "a.md", "a.txt"])
+def test_a_key_named_like_a_method_is_the_key_unless_called(render, file):
+    source = "{{ order.items | join('+') }} {{ order.copy.values }} {{ order.items() | length }}"
+    assert render(file, source, order={"items": [1, 2], "copy": {"values": "v"}}).text == "1+2 v 2\n"
