@@ -1,20 +1,25 @@
-"""Checks of one relay: connection, TLS, login and DKIM key. None of them sends mail."""
+"""Checks of one relay: connection, TLS, login, DKIM key and rate. None of them sends mail."""
 
 from __future__ import annotations
 
 import asyncio
+import math
 import os
 import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 
+from mailq.delivery.rate.budget import Request, deal
 from mailq.delivery.relays.relay import build_driver, build_server, build_signer
 from mailq.delivery.relays.storage import Storage
 from mailq.doctor.finding import Finding
 from mailq.drivers.smtp.connect import Server, Unreachable, connect
-from mailq.errors import ConfigError
+from mailq.errors import ConfigError, MailqError
+from mailq.jobs.record import new_token
 from mailq.settings.named import NamedRelay
+
+BRIEF = 60_000  # ms; that a window this short is full is no news
 
 
 def check_relay(named: NamedRelay, storage: Storage, sender: str) -> Iterator[Finding]:
@@ -26,6 +31,23 @@ def check_relay(named: NamedRelay, storage: Storage, sender: str) -> Iterator[Fi
     else:
         yield from _check_smtp(build_server(named, storage))
     yield from _check_dkim(named, sender)
+    if settings.mail_rate:
+        yield _check_rate(named, storage)
+
+
+def _check_rate(named: NamedRelay, storage: Storage) -> Finding:
+    """Nothing else tells why mail waits for hours beside a sound relay."""
+    limits = [limit for limit in named.settings.mail_rate if limit.window > BRIEF]
+    try:
+        store = storage.store_if_any() if limits else None
+        grant = store and deal(store, named.name, limits, Request(new_token(), keep=0, used=(), least=1))
+    except MailqError:
+        return Finding("rate", "skip", "needs the store")
+    if not grant or not grant.bulk_wait:
+        return Finding("rate", "ok", f"room for {grant.room:,} more recipients" if grant else "no long limit is spent")
+    what, wait = ("mail", grant.wait) if grant.wait else ("mail of negative priority", grant.bulk_wait)
+    advice = named.reword("raise MAIL_RATE if the provider allows more")
+    return Finding("rate", "warn", f"spent: {what} waits for {math.ceil(wait / 60_000):,} min; {advice}")
 
 
 def _check_sendmail(named: NamedRelay, storage: Storage) -> Finding:

@@ -16,6 +16,7 @@ from mailq.jobs.record import new_token
 from mailq.jobs.roster import is_attended, workers
 from mailq.jobs.store import Store, Swap
 from mailq.rendering.folders import BUILT_IN, KINDS
+from mailq.settings.named import off_chain
 
 
 def check_settings(app: App) -> Iterator[Finding]:
@@ -24,6 +25,10 @@ def check_settings(app: App) -> Iterator[Finding]:
         yield Finding("settings", "ok", f"read from {settings.env_file}")
     else:
         yield Finding("settings", "warn", f"no .env in {settings.home} or above it; if you have one, pass --env-file")
+    yield from (Finding("settings", "warn", slip) for slip in settings.near_misses)
+    for name in off_chain(settings):
+        advice = f"for failover, list it in MAIL_RELAYS; to check it, pass --via {name}"
+        yield Finding("settings", "skip", f"relay {name} takes only mail that names it; {advice}")
     try:
         if sender := app.from_address:
             yield Finding("sender", "ok", str(sender))

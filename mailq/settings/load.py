@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from mailq.errors import ConfigError
@@ -38,9 +38,11 @@ def load_settings(overrides: Values, defaults: Values | Callable[[Values], Value
         if key not in KEYS and not (_relay_named_by(key) in names or _is_listed(key, everything)):
             guess = _nearest(key.lower(), _known(names), 0.6)
             raise ConfigError(f"{key} is not a setting" + (f"; did you mean {guess}?" if guess else ""))
-    _name_near_misses([key for key in (*from_file, *environment) if not _is_listed(key, everything)], _known(names))
+    unlisted = [key for key in (*from_file, *environment) if not _is_listed(key, everything)]
+    for slip in (slips := tuple(_near_misses(unlisted, _known(names)))):
+        log.warning("%s", slip)
     found = {"home": home_of(env_file), "env_file": env_file, "relay_keys": relay_keys, "beneath": beneath}
-    settings = checked(Settings, {**overrides, **found})
+    settings = checked(Settings, {**overrides, **found, "near_misses": slips})
     chain(settings)  # so that a mistake in the last relay shows now, and not when the first goes down
     return settings
 
@@ -62,10 +64,10 @@ def _known(relays: Iterable[str]) -> set[str]:
     return {*KEYS, *(key_of(name, key) for name in relays for key in RELAY_KEYS)}
 
 
-def _name_near_misses(keys: Iterable[str], known: Collection[str]) -> None:
+def _near_misses(keys: Iterable[str], known: Collection[str]) -> Iterator[str]:
     for key in dict.fromkeys(keys):
         if key not in known and key[:3] in ("mai", "mia", "mal", "que") and (guess := _nearest(key, known, 0.8)):
-            log.warning("%s is not a setting; did you mean %s?", key.upper(), guess.upper())
+            yield f"{key.upper()} is not a setting; did you mean {guess.upper()}?"
 
 
 def _nearest(key: str, known: Collection[str], cutoff: float) -> str | None:

@@ -55,6 +55,7 @@ class Settings(BaseSettings, RelaySettings):
 
     # Not keys. `load_settings` always passes them.
     env_file: Path | None = None
+    near_misses: Annotated[tuple[str, ...], NoDecode] = ()  # warnings about keys that look like ours
     relay_keys: Annotated[dict[str, Any], NoDecode] = Field(default_factory=dict, repr=False)  # mail_backup_host...
 
     @classmethod

@@ -52,6 +52,12 @@ def chain(settings: Settings) -> list[NamedRelay]:
     return relays
 
 
+def off_chain(settings: Settings) -> list[str]:
+    """The relays that have keys, but take only mail that names them."""
+    names = {key[5:].rpartition("_")[0] for key in settings.relay_keys if key.endswith(("_host", "_driver"))}
+    return sorted(names - {name.replace("-", "_") for name in settings.mail_relays or (DEFAULT,)})
+
+
 def configured(settings: Settings, name: str) -> NamedRelay | None:
     """The relay of that name, if the settings' keys describe one."""
     name = name.lower()

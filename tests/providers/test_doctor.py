@@ -1,7 +1,9 @@
 import pytest
 
+import mailq
 from mailq.delivery.dkim.keys import generate_key
 from tests.providers.lookalikes import Microsoft365, TokenEndpoint
+from tests.providers.mails import mail, people
 from tests.support.programs import free_port
 
 
@@ -63,6 +65,33 @@ def test_each_relay_is_checked_in_its_own_terms(site, provider):
 def test_it_makes_no_store_and_sends_nothing_unasked(site, smtp):
     assert "start `mailq worker`" in site.run("doctor").stdout
     assert ([path.name for path in site.home.iterdir()], smtp.arrivals) == ([".env"], [])
+
+
+def test_it_names_a_mistyped_key_and_a_backup_that_is_not_listed(site, smtp, relay):
+    relay("backup")
+    site.set(MAIL_REDIRECT="staging@example.com")
+    _, slip, backup = [row["detail"] for row in site.json("doctor") if row["check"] == "settings"]
+    assert "did you mean MAIL_REDIRECT_TO?" in slip
+    assert "relay backup takes only mail that names it" in backup
+
+
+def test_a_backups_own_dkim_key_is_named_as_its_own(site, smtp, relay):
+    relay("backup")
+    site.set(MAIL_RELAYS="main,backup", MAIL_BACKUP_DKIM_DOMAIN="sender.test", MAIL_BACKUP_DKIM_SELECTOR="s")
+    site.set(MAIL_BACKUP_DKIM_KEY_FILE="missing.pem")
+    assert failures(site.json("doctor", status=1))["DKIM"].startswith("MAIL_BACKUP_DKIM_KEY_FILE")
+
+
+def test_it_tells_when_the_rate_holds_mail_back_and_uses_none_of_it(site, smtp):
+    site.set(MAIL_RATE='"100/s, 10/day"')
+    for count, words in [
+        (2, "room for 8 more"),
+        (7, "negative priority waits"),
+        (1, "spent: mail waits"),
+    ]:
+        mail(*people(count)).send()
+        mailq.configure()  # gives back what this process holds
+        assert words in {row["check"]: row["detail"] for row in site.json("doctor")}["rate"]
 
 
 def test_wrong_settings_are_a_finding_too(site):

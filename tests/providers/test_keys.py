@@ -13,6 +13,7 @@ from mailq.settings.model import CODE_ONLY, KEYS
 from mailq.settings.named import chain
 from mailq.settings.rate import DAY
 from mailq.settings.relay import RELAY_KEYS
+from tests.providers.lookalikes import AUTHORITY
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = (ROOT / ".env.example").read_text()
@@ -31,7 +32,7 @@ def test_the_example_file_has_every_key_and_no_other():
 
 
 def test_the_example_files_values_are_valid(site, caplog):
-    site.write("ca.pem", "")
+    AUTHORITY.cert_pem.write_to_path(site.home / "ca.pem")
     lines = re.sub(r"^# (?=[A-Z_]+=)", "", EXAMPLE, flags=re.M) + "MAIL_BACKUP_HOST=backup.test\n"
     for left_out in ("MAIL_PASSWORD.*", "MAIL_OAUTH.*"):
         site.write(".env", re.sub(left_out, "", lines))

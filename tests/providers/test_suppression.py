@@ -131,6 +131,8 @@ def test_send_works_while_the_store_is_broken(site, smtp, caplog):
     [
         "\ufeffann@example.org\r\n\r\n# a note\r\n Bob <bob@example.org>,\r\n",
         'Reason;E-mail\n"550 app@sender.test; no";ann@example.org\nx;bob@example.org\n;\n',
+        "\n# exported today\nemail,name\nann@example.org,Ann\nbob@example.org,Bob\n",
+        '"ann@example.org"\n"bob@example.org"\n',
     ],
 )
 def test_the_command_reads_files_as_people_save_them(site, text):

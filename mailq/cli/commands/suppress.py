@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from typing import BinaryIO
 
 import click
@@ -11,6 +12,8 @@ from mailq.cli.output import local, plain, print_json, print_table
 from mailq.errors import InvalidMail
 from mailq.message.address import Address, parse_address, split_addresses
 from mailq.suppressions import Suppressions
+
+_QUOTED = re.compile(r'^"([^"]*)"$')  # a table of one column, as some programs save it
 
 _addresses = click.argument("addresses", nargs=-1, metavar="[ADDRESS]...")
 _file = click.option("--file", type=click.File("rb"), help="One address a line, or a CSV file; - for stdin.")
@@ -74,8 +77,11 @@ def _read(file: BinaryIO) -> list[Address]:
     except UnicodeDecodeError:
         raise InvalidMail("--file is not UTF-8 text; save it as UTF-8") from None
     lines = list(io.StringIO(text, newline=None))
-    heading = lines[0].strip() if lines and "@" not in lines[0] and not lines[0].startswith("#") else ""
-    cells = _column(heading, lines) if heading else [(n, line.strip().strip(",;")) for n, line in enumerate(lines, 1)]
+    first = next((line for line in lines if line.strip() and not line.startswith("#")), "@")
+    if "@" in first:
+        cells = [(n, _QUOTED.sub(r"\1", line.strip().strip(",;"))) for n, line in enumerate(lines, 1)]
+    else:
+        cells = _column(lines, lines.index(first))
     found: list[Address] = []
     for number, cell in cells:
         try:
@@ -86,14 +92,14 @@ def _read(file: BinaryIO) -> list[Address]:
     return found
 
 
-def _column(heading: str, lines: list[str]) -> list[tuple[int, str]]:
+def _column(lines: list[str], heading: int) -> list[tuple[int, str]]:
     """Only that column: a provider's export may also quote the sender's address."""
-    reader = csv.reader(lines, delimiter=max(",;\t", key=heading.count))
+    reader = csv.reader(lines[heading:], delimiter=max(",;\t", key=lines[heading].count))
     try:
         names = ["".join(filter(str.isalpha, name.lower())) for name in next(reader)]
         wanted = [names.index(name) for name in ("email", "emailaddress", "address", "recipient") if name in names]
         if not wanted:
-            raise InvalidMail("--file, line 1: it is neither an address nor a heading with a column 'email'")
-        return [(reader.line_num, "".join(row[wanted[0] : wanted[0] + 1])) for row in reader]
+            raise InvalidMail(f"--file, line {heading + 1}: it is no address, nor a heading with a column 'email'")
+        return [(heading + reader.line_num, "".join(row[wanted[0] : wanted[0] + 1])) for row in reader]
     except csv.Error as error:
-        raise InvalidMail(f"--file, line {reader.line_num}: {error}") from None
+        raise InvalidMail(f"--file, line {heading + reader.line_num}: {error}") from None

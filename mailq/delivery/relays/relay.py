@@ -9,6 +9,7 @@ from mailq.delivery.health import Health
 from mailq.delivery.rate.meter import Meter
 from mailq.delivery.relays.storage import Storage
 from mailq.drivers.parcel import Driver
+from mailq.errors import ConfigError
 from mailq.settings.named import NamedRelay
 
 if TYPE_CHECKING:
@@ -48,7 +49,10 @@ def build_signer(named: NamedRelay) -> Signer | None:
         return None
     from mailq.delivery.dkim.signer import Signer
 
-    return Signer(named.settings)
+    try:
+        return Signer(named.settings)
+    except ConfigError as error:
+        raise ConfigError(named.reword(str(error))) from None
 
 
 def build_driver(named: NamedRelay, storage: Storage) -> Driver:
