@@ -168,6 +168,11 @@ def test_a_wrong_url_is_explained(connect, url, words):
     assert "s3cret" not in str(raised.value)
 
 
+def test_a_scheme_that_promises_more_is_refused(site):
+    with pytest.raises(ConfigError, match="rediss:// for TLS"):
+        open_store("redis+tls://127.0.0.1:1/0", site.home, 0o600)
+
+
 def test_a_password_crosses_a_network_in_clear_only_on_request():
     from mailq.stores.redis.address import parse  # which connects to nothing
 

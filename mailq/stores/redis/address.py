@@ -35,13 +35,15 @@ def parse(url: str) -> Address:
         timeout = float(options.get("socket_timeout", TIMEOUT))
     except ValueError:
         raise ConfigError(_SHAPE) from None
+    if parts.scheme not in ("redis", "rediss"):  # redis+tls:// must not quietly go without
+        raise ConfigError(f"QUEUE_URL can't start with {parts.scheme}://; write redis://, or rediss:// for TLS")
     if "@" in parts.query or parts.fragment or not 0 < timeout < 86400:
         raise ConfigError(_SHAPE)
     if unknown := options.keys() - _OPTIONS:
         raise ConfigError(f"{min(unknown)} is not an option of a Redis QUEUE_URL; there are {', '.join(_OPTIONS)}")
     if not re.fullmatch(r"[\w.:-]{1,64}", prefix := options.get("prefix", "mailq")):
         raise ConfigError("the prefix in QUEUE_URL must be 1 to 64 letters, digits, '_', '.', ':' and '-'")
-    tls = parts.scheme.startswith("rediss")
+    tls = parts.scheme == "rediss"
     files = {name: options[name] for name in _FILES if name in options}
     if files and not tls:
         raise ConfigError(f"QUEUE_URL has {min(files)}, so it must start with rediss://")
