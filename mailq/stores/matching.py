@@ -1,4 +1,4 @@
-"""Answers a query for the stores that have no query language: their indexes offer records, and this picks."""
+"""For the stores that have no SQL: their indexes offer records, and this picks those that answer a query."""
 
 from __future__ import annotations
 
@@ -7,10 +7,19 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from mailq.errors import InvalidMailOption
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query
 
 LAST = "\U0010ffff"  # sorts after any text
+
+
+def refuse_connection(connection: object, place: str) -> None:
+    if connection is not None:
+        raise InvalidMailOption(
+            f"connection= needs the queue to be in that SQL database, but it is {place}."
+            " Point QUEUE_URL at the app's database, or leave connection= out and queue after the commit"
+        )
 
 
 def pick(query: Query, candidates: Iterable[Record]) -> list[Record]:

@@ -87,9 +87,11 @@ def test_a_worker_sets_strays_aside_and_says_so(site, smtp, store_url, root):
     (root / "waiting/folder.json").mkdir()
     (root / "waiting/.gitkeep").touch()
     os.mkfifo(root / "running/pipe.json")
+    (root / "waiting/loop.json").symlink_to("loop.json")
+    (root / "blobs" / ("a" * 64)).mkdir()
     assert "notes.txt" in site.run("worker", "--drain").stderr
     assert smtp.recipients == ["ann@example.org"]
-    assert len(files(root / "damaged")) == 3
+    assert len(files(root / "damaged")) == 5
     assert files(root / "waiting") == [".gitkeep"]
 
 
@@ -239,6 +241,37 @@ def test_another_programs_folder_is_left_alone(store, root):
     with pytest.raises(StoreError, match="a folder of its own"):
         store.counts()
     assert [path.name for path in root.rglob("*")] == ["failed", "theirs.json"]
+
+
+def test_another_programs_temporary_files_are_left_alone(store, root):
+    (root / "tmp").mkdir(parents=True)
+    (theirs := root / "tmp/upload.pdf").touch()
+    with pytest.raises(StoreError, match="a folder of its own"):
+        store.lanes()
+    theirs.unlink()
+    add(store, job())
+    for path in (theirs, root / "tmp/0123456789abcdef"):
+        path.touch()
+        os.utime(path, (0, 0))
+    store.lanes()
+    assert files(root / "tmp") == ["upload.pdf"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can write in another user's store")
+def test_what_root_writes_belongs_to_the_stores_owner(store, root):
+    root.mkdir()
+    os.chown(root, 4321, 4322)
+    hash, data = blob(b"x")
+    (record,) = add(store, job(blobs=(hash,)), blobs={hash: data})
+    write(store, record, state="failed", ended=5)
+    store.swap([Swap("a", None, "1")])
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in root.rglob("*")} == {(4321, 4322)}
+
+
+def test_a_url_means_what_it_does_elsewhere(site, root):
+    assert open_store(f"file://localhost{root}", site.home, 0o600).where == f"file://{root}"
+    with pytest.raises(ConfigError, match="takes no options"):
+        open_store(f"file://{root}?mode=0660", site.home, 0o600)
 
 
 def test_wrong_places_are_named(site, store, root):

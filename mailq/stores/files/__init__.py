@@ -11,9 +11,12 @@ from mailq.jobs.store import Store
 
 
 def open_files(url: str, home: Path, file_mode: int) -> Store:
-    path = unquote(url.partition("://")[2])
-    if not path.strip("/") or "\0" in path:
-        raise ConfigError("QUEUE_URL must name a folder: file://storage/queue or file:///absolute/folder")
+    place = url.partition("://")[2]
+    path = unquote(place.removeprefix("localhost") if place.startswith("localhost/") else place)
+    if not path.strip("/") or "\0" in path or "?" in place:
+        raise ConfigError(
+            "QUEUE_URL must name a folder, and takes no options: file://storage/queue or file:///absolute/folder"
+        )
     if os.name != "posix":
         raise ConfigError("the file store needs Linux or macOS; remove QUEUE_DRIVER and QUEUE_URL to use SQLite")
     from mailq.stores.files.folder import Folder

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import re
-from contextlib import suppress
 
 import msgspec
 from msgspec import Raw, Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, astuple
 
 from mailq.jobs.record import SPENT, STATES, Record
 from mailq.jobs.store import HIGHEST_PRIORITY
@@ -25,11 +24,11 @@ class Value(Struct):
     value: str
 
 
-class _Data(Struct):
+class _Document(Record, frozen=True, gc=False):
     data: Raw = Raw()
 
 
-_records, _data, _raw = msgspec.json.Decoder(Record), msgspec.json.Decoder(_Data), msgspec.json.Decoder(Raw)
+_documents, _raw = msgspec.json.Decoder(_Document), msgspec.json.Decoder(Raw)
 
 
 def job_file(state: str, id: str) -> str:
@@ -49,25 +48,31 @@ def first_line(record: Record) -> bytes:
 def dump_job(record: Record) -> bytes:
     fields = asdict(record)
     del fields["state"], fields["lease"], fields["token"]
-    data = b""
-    with suppress(ValueError):  # a payload that can't stand in the file as it is stays in base64
-        if record.payload is None or len(_raw.decode(record.payload)) == len(record.payload):
-            data = b',\n  "data": %b' % record.payload if record.payload else b""
-            del fields["payload"]
+    data = b',\n  "data": %b' % record.payload if record.payload and _is_json(record.payload) else b""
+    if data or record.payload is None:  # a payload that can't stand in the file as it is stays in base64
+        del fields["payload"]
     return b"%b%b%b\n}\n" % (first_line(record), msgspec.json.format(_encode(fields))[2:-2], data)
+
+
+def _is_json(payload: bytes) -> bool:
+    try:
+        return len(_raw.decode(payload)) == len(payload)
+    except ValueError:
+        return False
 
 
 def load_job(raw: bytes, id: str) -> Record:
     """Raises ValueError if this is not the file of that job."""
     raw = raw.removeprefix(b"\xef\xbb\xbf")  # as some editors save it
-    record, data = _records.decode(raw), _data.decode(raw).data
+    *fields, payload, data = astuple(_documents.decode(raw))
+    record = Record(*fields, bytes(data) or payload)  # type: ignore[call-arg]
     if record.id != id:
         raise ValueError("its name is not the id of the job in it")
     if abs(record.priority) > HIGHEST_PRIORITY or abs(record.due) >= _EPOCH or "\n" in record.queue + record.lane:
         raise ValueError("its queue, lane, priority or due time is impossible")
     if not all(map(is_id, record.blobs)):
         raise ValueError("a blob's name is not a hash")
-    return replace(record, payload=bytes(data)) if data else record
+    return record
 
 
 def stamp(milliseconds: int) -> str:

@@ -7,20 +7,26 @@ import fcntl
 import logging
 import os
 import random
+import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 from mailq.errors import StoreError
 from mailq.jobs.record import STATES, new_token
-from mailq.stores.files.spares import Spares
+from mailq.stores.files.spares import PREFIX, Spares
 
 FORMAT = 1
 PATIENCE = 30  # seconds to wait for another process's lock
 _USUAL = 64 << 10  # bytes; most files are smaller, and are read without asking their size
+_TOGETHER = 32  # files that are open at once, to be flushed
+_NOT_A_FILE = (errno.ELOOP, errno.ENXIO, errno.EOPNOTSUPP)  # a link that leads in a circle, or a socket
 _MARK = "mailq-format"
 _PARTS = (*STATES, "blobs", "values", "tmp")
+
+is_temporary = re.compile(f"({PREFIX})?[0-9a-f]{{16}}").fullmatch
 
 log = logging.getLogger("mailq")
 
@@ -31,6 +37,7 @@ class Folder:
         self._root = f"{path}/"
         self.spares = Spares(self._root)
         self._unsynced: dict[str, None] = {}  # in the order in which to sync them
+        self._staged: set[str] = set()  # and not yet moved
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -65,7 +72,12 @@ class Folder:
         with suppress(FileExistsError):
             path.mkdir(0o700)
             # Whoever may read the files may enter; with setgid, what one user makes belongs to the shared group.
-            path.chmod(self.mode | (self.mode & 0o444) >> 2 | (0o2000 if self.mode & 0o060 else 0))
+            mode = self.mode | (self.mode & 0o444) >> 2 | (0o2000 if self.mode & 0o060 else 0)
+            made = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            try:
+                self._settle(made, mode)
+            finally:
+                os.close(made)
         for folder in missing:
             _flush(str(folder.parent))
 
@@ -74,6 +86,10 @@ class Folder:
             file = os.open(self._root + name, os.O_RDONLY | os.O_NONBLOCK)  # a stray pipe must not block
         except FileNotFoundError:
             return None
+        except OSError as error:
+            if error.errno in _NOT_A_FILE:
+                return b""
+            raise
         try:
             data = os.read(file, size or _USUAL)
             return data if size or len(data) < _USUAL else os.pread(file, os.fstat(file).st_size, 0)
@@ -93,24 +109,40 @@ class Folder:
     @contextmanager
     def staged(self, contents: Iterable[bytes], *, reuse: bool = False) -> Iterator[list[str]]:
         """Files on disk, ready to be moved into place. Those that aren't moved go. Only `reuse` needs the lock."""
-        names = []
+        names: list[str] = []
+        rest = iter(contents)
         try:
-            for data in contents:
-                name, file = (spare := reuse and self.spares.take()) or self._create()
-                names.append(name)
-                try:
-                    _write(file, data)
-                    if spare:
-                        os.ftruncate(file, len(data))
-                    else:
-                        os.fchmod(file, self.mode)  # whatever the umask
-                    os.fsync(file)  # or a power cut could leave an empty file in the place of a good one
-                finally:
-                    os.close(file)
+            while batch := list(islice(rest, _TOGETHER)):
+                self._stage(batch, names, reuse)
             yield names
         finally:
-            for name in filter(self.exists, names):
-                os.unlink(self._root + name)
+            for name in filter(self._staged.__contains__, names):
+                self._staged.remove(name)
+                with suppress(FileNotFoundError):
+                    os.unlink(self._root + name)
+
+    def _stage(self, batch: list[bytes], names: list[str], reuse: bool) -> None:
+        """Writes all and then flushes all, so that the disk works on them together."""
+        files = []
+        try:
+            for data in batch:
+                name, file = (spare := reuse and self.spares.take()) or self._create()
+                files.append(file)
+                names.append(name)
+                self._staged.add(name)
+                _write(file, data)
+                if spare:
+                    os.ftruncate(file, len(data))
+                else:
+                    self._settle(file, self.mode)
+            if len(files) > 1 and hasattr(os, "posix_fadvise"):
+                for file in files:
+                    os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)  # on Linux, starts the write and returns
+            for file in files:
+                os.fsync(file)  # or a power cut could leave an empty file in the place of a good one
+        finally:
+            for file in files:
+                os.close(file)
 
     def _create(self) -> tuple[str, int]:
         name, flags = f"tmp/{new_token()}", os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -119,6 +151,13 @@ class Folder:
         except FileNotFoundError:
             self.make("tmp")
             return name, os.open(self._root + name, flags, self.mode)
+
+    def _settle(self, new: int, mode: int) -> None:
+        """Give a new file its mode, whatever the umask. One `sudo mailq retry` must not lock the store's owner out."""
+        if os.geteuid() == 0 and (store := os.stat(self.path)).st_uid:
+            with suppress(PermissionError):  # a container's root may lack the right
+                os.fchown(new, store.st_uid, store.st_gid)
+        os.fchmod(new, mode)
 
     def write(self, name: str, data: bytes) -> None:
         with self.staged([data]) as (file,):
@@ -157,15 +196,20 @@ class Folder:
         except FileNotFoundError:  # someone removed the folder with what was in it
             self.make(new.rpartition("/")[0])
             os.rename(self._root + old, self._root + new)
+        self._staged.discard(old)
         self.rely_on(new)
         if not old.startswith("tmp/"):  # a file arrives on disk before it leaves
             self._unsynced.pop(old.rpartition("/")[0], None)
             self.rely_on(old)
 
     def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError):
+        try:
             os.unlink(self._root + name)
             self.rely_on(name)
+        except FileNotFoundError:
+            pass
+        except IsADirectoryError:
+            self.set_aside(name, "a folder")
 
     def set_aside(self, name: str, reason: object) -> None:
         place = f"damaged/{new_token()[:6]}-{name.replace('/', '-')[:60]}"
@@ -196,7 +240,7 @@ class Folder:
                 )
         elif mark is not None:
             self.set_aside(_MARK, "not a number")
-        elif taken := [part for part in _PARTS if part != "tmp" and any(self.names(part))] + list(self.names("index")):
+        elif taken := [part for part in (*_PARTS, "index") if not all(map(is_temporary, self.names(part)))]:
             # Tidying would move another program's files.
             raise StoreError(
                 f"{self.path} has files ({taken[0]}) but no {_MARK}. Give the queue a folder of its own or,"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import astuple, replace
 
-from mailq.errors import InvalidJob, InvalidMailOption
+from mailq.errors import InvalidJob
 from mailq.jobs.record import SPENT, STATES, Record, State, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LOWEST_PRIORITY, Head, Query
 from mailq.stores.doorbell import Doorbell
@@ -20,13 +20,9 @@ from mailq.stores.files.folder import Folder
 from mailq.stores.files.search import Search
 from mailq.stores.files.sweep import sweep
 from mailq.stores.files.values import Values
-from mailq.stores.matching import LAST, pick
+from mailq.stores.matching import LAST, pick, refuse_connection
 
 SWEEP_EVERY = 60  # seconds
-NO_CONNECTION = (
-    "connection= needs the queue to be in that SQL database, but it is a folder of files."
-    " Point QUEUE_URL at the app's database, or leave connection= out and queue after the commit"
-)
 
 
 class FileStore:
@@ -48,8 +44,7 @@ class FileStore:
         return time.time_ns() // 1_000_000
 
     def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
-        if connection is not None:
-            raise InvalidMailOption(NO_CONNECTION)
+        refuse_connection(connection, "a folder of files")
         if not all(is_id(name) for record in records for name in (record.id, *record.blobs)):
             raise InvalidJob("a job's id and its blobs' hashes must be letters and digits")
         records = [replace(one, payload=None) if one.state in SPENT else one for one in records]

@@ -12,7 +12,7 @@ from itertools import islice
 from mailq.jobs.record import State
 from mailq.stores.files import spares
 from mailq.stores.files.cabinet import Cabinet
-from mailq.stores.files.folder import Folder
+from mailq.stores.files.folder import Folder, is_temporary
 from mailq.stores.files.search import Search
 
 MOST = 1000  # files; a fuller folder is left to `counts`, which sees every file
@@ -28,7 +28,7 @@ def sweep(folder: Folder, cabinet: Cabinet, search: Search) -> None:
         search.count(small)
         for hash in list(filter(_is_hash, islice(folder.names("blobs"), MOST))):
             cabinet.locked(partial(cabinet.free, [hash]))
-        for name in list(folder.names("tmp")):
+        for name in list(filter(is_temporary, folder.names("tmp"))):
             if name.startswith(spares.PREFIX):  # a living worker does without it
                 cabinet.locked(partial(folder.remove, f"tmp/{name}"))
             with suppress(OSError):

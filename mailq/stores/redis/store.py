@@ -8,19 +8,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
-from mailq.errors import InvalidMailOption, StoreError
+from mailq.errors import StoreError
 from mailq.jobs.record import SPENT, STATES, Record, State, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LOWEST_PRIORITY, Head, Query, Swap
-from mailq.stores.matching import LAST, id_range, pick, tag_range
+from mailq.stores.matching import LAST, id_range, pick, refuse_connection, tag_range
 from mailq.stores.redis.server import Server
 
 PAGE = 500  # jobs read by one call, during which the server does nothing else
 PIECE = 1 << 20  # a blob is sent in pieces, because the timeout is for each
-
-NO_CONNECTION = (
-    "connection= needs the queue to be in that SQL database, but it is in Redis."
-    " Point QUEUE_URL at the app's database, or leave connection= out and queue after the commit"
-)
 
 _FIXED = Record.__struct_fields__[:12]
 _encode = msgspec.json.encode
@@ -39,8 +34,7 @@ class RedisStore:
         return self._server.where
 
     def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
-        if connection is not None:
-            raise InvalidMailOption(NO_CONNECTION)
+        refuse_connection(connection, "in Redis")
         attached: list[bytes | memoryview] = []
 
         def attach(*pieces: bytes | memoryview) -> tuple[int, int]:
