@@ -178,6 +178,24 @@ def test_a_new_window_remembers_what_the_old_one_counted(site):
     assert deal(store, "r", [Limit(10, DAY)], Request("a", 0, [], 1, 10)).permits == 2
 
 
+def test_a_short_window_is_free_again_after_each_quiet_spell(site):
+    store, limits = Clocked(mailq.app.current().store), [Limit(14, 1000), Limit(50_000, DAY)]
+    for _ in range(5):
+        assert deal(store, "r", limits, Request("a", 0, [], 1, 14)).permits == 14
+        deal(store, "r", limits, Request("a", 0, [(store.time, 14)]))
+        store.time += 2000
+        deal(store, "r", limits, Request("idle", 0, []))
+
+
+def test_a_new_short_window_holds_mail_back_for_one_window_at_most(site):
+    store, daily = Clocked(mailq.app.current().store), Limit(500, DAY)
+    deal(store, "r", [daily], Request("a", 0, [(store.time, 100)]))
+    limits = [Limit(14, 1000), daily]
+    assert deal(store, "r", limits, Request("a", 0, [], 1, 14)).permits == 0
+    store.time += 1000
+    assert deal(store, "r", limits, Request("a", 0, [], 1, 14)).permits == 14
+
+
 def test_no_window_is_exceeded_however_holders_stall_and_die(site):
     chance, store = random.Random(7), Clocked(mailq.app.current().store)
     limits, sent = [Limit(5, 1000), Limit(60, 60_000)], []

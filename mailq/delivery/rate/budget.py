@@ -67,8 +67,8 @@ def deal(store: Store, relay: str, limits: Sequence[Limit], request: Request) ->
     def change(value: str | None) -> str | None:
         books = msgspec.json.decode(value or "{}", type=_Books)
         grants.append(_deal(books, limits, request, store.now()))
-        books.used = {window: log for window, log in books.used.items() if log}
-        return msgspec.json.encode(books).decode() if books.used or books.held else None
+        # An empty window stays listed, or it would be taken for a new one.
+        return msgspec.json.encode(books).decode() if any(books.used.values()) or books.held else None
 
     edit_value(store, _PREFIX + relay, change)
     return grants[-1]
@@ -102,8 +102,10 @@ def _deal(books: _Books, limits: Sequence[Limit], request: Request, now: int) ->
 
 def _bring_up_to_date(books: _Books, limits: Sequence[Limit], used: Sequence[tuple[int, int]], now: int) -> None:
     for limit in limits:
-        if limit.window not in books.used:  # the setting may have changed: start from the longest memory
-            books.used[limit.window] = dict(books.used[max(books.used)]) if books.used else {}
+        if limit.window not in books.used:  # the setting has changed: start from the longest memory
+            log = books.used[limit.window] = {}
+            for at, recipients in books.used[max(books.used.keys() - {limit.window}, default=limit.window)].items():
+                log[min(at, now)] = log.get(min(at, now), 0) + recipients  # its rounding may reach far ahead
     lapsed = [books.held.pop(holder) for holder, one in list(books.held.items()) if one.until <= now]
     used = [*used, *((one.until, one.permits) for one in lapsed if one.permits)]
     for window, log in books.used.items():
