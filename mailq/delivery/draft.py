@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from mailq.jobs.intake import Draft
 from mailq.jobs.record import Record, storable
+from mailq.message.address import Address
 from mailq.message.model import Message, dump_message
 
 JOB_NAME = "SendMailJob"
@@ -44,5 +45,15 @@ def draft(job_id: str, message: Message, payload: bytes, blobs: Mapping[str, byt
         label=storable(message.subject, 200),
         tags=tuple(tags),
         blobs=blobs,
-        essence=lambda: dump_message(replace(message, message_id="")),
+        essence=lambda: _essence(message),
     )
+
+
+def _essence(message: Message) -> bytes:
+    """Stored keys hold a hash of this, so changing it would make a rerun queue everyone again."""
+
+    def lower(addresses: tuple[Address, ...]) -> tuple[Address, ...]:
+        return tuple([Address(address.email.lower(), address.name) for address in addresses])
+
+    to, cc, bcc = lower(message.to), lower(message.cc), lower(message.bcc)
+    return dump_message(replace(message, message_id="", to=to, cc=cc, bcc=bcc))

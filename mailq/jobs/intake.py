@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import IO, NamedTuple
 
 import msgspec
@@ -36,6 +36,7 @@ class AfterCommit(NamedTuple):
     """In place of a connection: the jobs are checked now, and written when `register` calls back, if ever."""
 
     register: Callable[[Callable[[], object]], None]
+    promised: MutableMapping[str, str] | None = None  # ids by key, of jobs that wait for the same commit
 
 
 def enqueue(
@@ -58,7 +59,8 @@ def enqueue(
             for hash, data in held.items():
                 size += shelf.put(hash, data)
         if isinstance(connection, AfterCommit):
-            ids = [_foreseen_id(store, record) for some in _unpack(shelf, batches, batch) for record in some]
+            promised = {} if connection.promised is None else connection.promised
+            ids = [_foreseen_id(store, one, promised) for some in _unpack(shelf, batches, batch) for one in some]
             connection.register(lambda: _write(store, shelf, batches, batch, None))
             return ids
     except BaseException:
@@ -84,9 +86,11 @@ def _unpack(shelf: _Shelf, batches: list[str], last: list[Record]) -> Iterator[l
         yield last
 
 
-def _foreseen_id(store: Store, record: Record) -> str:
-    holders = store.find(Query(key=record.key, limit=1)) if record.key else []
-    return holders[0].id if holders else record.id
+def _foreseen_id(store: Store, record: Record, promised: MutableMapping[str, str]) -> str:
+    if not record.key:
+        return record.id
+    holders = store.find(Query(key=record.key, limit=1))
+    return holders[0].id if holders else promised.setdefault(record.key, record.id)
 
 
 def _record(draft: Draft, at: Placement, bulk: bool) -> tuple[Record, Mapping[str, bytes]]:
