@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from mailq.cli.output import span
-from mailq.delivery.draft import JOB_NAME
-from mailq.delivery.progress import load_progress
+from mailq.delivery.progress import BARRED, OPEN, load_progress
 from mailq.jobs.operations import pages
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query, Store
@@ -31,7 +30,7 @@ def problems(store: Store, report: dict[str, Any], max_age: float) -> list[str]:
 
 def _only_refused(record: Record) -> bool:
     """A mistyped address is no reason to wake anyone."""
-    if record.name != JOB_NAME or not record.result:
+    if not (record.lane and record.result):
         return False
     progress = load_progress(record.result)
-    return bool(progress.having("refused")) and not progress.having("waiting", "deferred", "unknown")
+    return bool(progress.having(*BARRED)) and not progress.having(*OPEN)

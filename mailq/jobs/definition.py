@@ -139,7 +139,8 @@ def _define(kind: type, run: Callable[[Call], Any], handle: Callable[..., Any], 
     if inspect.isgeneratorfunction(handle) or inspect.isasyncgenfunction(handle):
         raise InvalidJob(f"the handler of {name} has a yield, so calling it would run nothing")
     attempts, backoff, timeout = options.get("max_attempts"), options.get("backoff"), options.get("timeout")
-    steps = () if backoff is None else backoff if isinstance(backoff, Sequence) else [backoff]
+    is_list = isinstance(backoff, Sequence) and not isinstance(backoff, (str, bytes))
+    steps: Any = () if backoff is None else backoff if is_list else [backoff]
     line = options.get("schedule")
     try:
         if timeout is not None and not seconds("timeout", timeout):

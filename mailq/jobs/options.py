@@ -67,6 +67,8 @@ def place(options: Options, now: int, queue: str = "default", priority: int = 0)
         if not isinstance(at, datetime) or at.utcoffset() is None:
             raise InvalidJob("at must be a datetime with a time zone, such as datetime.now(UTC)")
         placement.due = round(at.timestamp() * 1000)
+        if not 0 <= placement.due <= now + _CENTURY * 1000:
+            raise InvalidJob(f"at must lie between 1970 and a century from now, not in the year {at.year}")
     if (expires := options.get("expires")) is not None:
         if not (lifetime := seconds("expires", expires)):
             raise InvalidJob("expires must be more than zero seconds; leave it out for no limit")

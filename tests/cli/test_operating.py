@@ -112,3 +112,13 @@ def test_wrong_usage_exits_2_and_says_what_is_wrong(mailq, arguments, words):
 def test_the_manual_lists_every_command():
     manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
     assert [name for name in cli.list_commands(None) if f"`mailq {name}" not in manual] == []
+
+
+def test_a_job_that_shares_its_name_with_mail_is_not_shown_as_mail(mailq):
+    class SendMailJob(Job):
+        async def handle(self, data):
+            return "sent"
+
+    job_id = Queue.push(SendMailJob)
+    Queue.work_all()
+    assert '"sent"' in mailq("show", job_id)

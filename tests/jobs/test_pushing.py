@@ -195,3 +195,13 @@ def test_the_awaitable_forms(echo):
 
     delayed, size = map(Queue.job, asyncio.run(push()))
     assert (delayed.queue, delayed.due_at - delayed.created_at, size.name) == ("q", timedelta(hours=1), "Size")
+
+
+@pytest.mark.parametrize("at", [datetime.min, datetime.max])
+def test_a_moment_that_could_not_be_listed_is_refused(at):
+    class Never(Job):
+        def handle(self, data): ...
+
+    with pytest.raises(InvalidJob, match="between 1970 and a century from now"):
+        Queue.push(Never, at=at.replace(tzinfo=UTC))
+    assert Queue.jobs() == []

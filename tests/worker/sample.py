@@ -154,6 +154,33 @@ class BriefStubborn(Stubborn):
     timeout = 0.1
 
 
+class HoldThreads(Sample):
+    max_attempts = 1
+
+    async def handle(self, count):
+        calls = [asyncio.ensure_future(asyncio.to_thread(time.sleep, 100)) for _ in range(count)]
+        await asyncio.sleep(0)
+        mark("held", os.getpid())
+        await asyncio.gather(*calls)
+
+
+class ExitInTask(Sample):
+    max_attempts = 1
+
+    async def handle(self, data):
+        async def leave():
+            raise SystemExit(3)
+
+        await asyncio.create_task(leave())
+
+
+class Wander(Sample):
+    def handle(self, data):
+        folder = os.getcwd()
+        os.chdir("/")
+        return folder
+
+
 class Multiprocess(Sample):
     def handle(self, data):
         with multiprocessing.get_context("fork").Pool(1) as pool:

@@ -120,6 +120,28 @@ def test_an_async_handler_that_swallows_its_cancellation_does_not_hold_up_a_stop
     assert (Queue.job(stubborn).state, Queue.job(stubborn).attempts) == ("waiting", 0)
 
 
+def test_handlers_that_hang_on_threads_hold_up_neither_mail_nor_the_exit(site, smtp):
+    Queue.push(sample.HoldThreads, 40)
+    worker = site.worker("--grace", "0")
+    await_marks("held")
+    Mail.to("ann@example.org").text("Hello").attach(b"x" * 200_000, name="x.bin").queue()
+    smtp.wait_for(1)
+    assert worker.stop() == 0
+
+
+def test_sys_exit_in_a_handlers_task_fails_only_that_job(site):
+    worker = site.worker()
+    assert await_state(Queue.push(sample.ExitInTask), "failed").error == "SystemExit: 3"
+    await_state(Queue.push(sample.Tally), "done")
+    assert worker.stop() == 0
+
+
+def test_every_job_of_a_child_starts_in_the_same_folder(site):
+    ids = Queue.push_many(sample.Wander, range(2))
+    site.run("worker", "--drain", "--queue", "default:1")
+    assert [Queue.job(job_id).result for job_id in ids] == [str(site.home)] * 2
+
+
 def test_a_child_can_send_queue_push_print_and_fork(site, smtp):
     notify, forking = Queue.push(sample.Notify), Queue.push(sample.Multiprocess)
     total, later = Queue.push(sample.SampleSum([1, 2])), Queue.push(sample.Later)

@@ -5,7 +5,6 @@ import msgspec
 
 from mailq.cli.base import Command, existing_store, json_option
 from mailq.cli.output import local, plain, print_json, print_table
-from mailq.delivery.draft import JOB_NAME
 from mailq.jobs.info import describe
 from mailq.jobs.record import storable
 from mailq.jobs.store import Query
@@ -23,11 +22,12 @@ def show(job_id: str, as_json: bool) -> None:
     if as_json:
         print_json(job)
         return
-    mail = job.result if job.name == JOB_NAME and job.result else None
+    is_mail = bool(records[0].lane)  # not by its name, which a user's job may share
+    mail = job.result if is_mail else None
     facts = {
         "id": job.id,
         "job": job.name,
-        "subject" if job.name == JOB_NAME else "label": job.label,
+        "subject" if is_mail else "label": job.label,
         "message-id": mail and mail["message_id"],
         "queue": job.queue,
         "state": job.state,

@@ -5,7 +5,6 @@ import gc
 import logging
 import math
 import signal
-import sys
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ from mailq.errors import StoreError
 from mailq.jobs.options import check_queue_name
 from mailq.jobs.roster import Presence
 from mailq.worker.core import Mode
+from mailq.worker.loop import run_loop
 from mailq.worker.pools import Pool, ThreadPool
 from mailq.worker.processes.pool import ProcessPool
 from mailq.worker.thread import apart
@@ -79,7 +79,7 @@ def worker(
             from mailq.dashboard import monitor
 
             stack.enter_context(monitor.listen(store, listen))
-        trouble = stack.enter_context(asyncio.Runner(loop_factory=_new_loop)).run(_work(shift))
+        trouble = run_loop(_work(shift))
     if trouble and mode != "forever":
         raise click.ClickException(f"mail is waiting: {trouble}")
 
@@ -92,14 +92,6 @@ def _parse_queues(options: tuple[str, ...]) -> dict[str, int | None]:
             raise click.UsageError(f"--queue {item!r}: write NAME or NAME:N, with N from 1 to {MOST_SLOTS:,}")
         queues[check_queue_name(name)] = int(slots) if colon else None
     return queues
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    if sys.platform == "win32":
-        return asyncio.new_event_loop()
-    import uvloop
-
-    return uvloop.new_event_loop()
 
 
 async def _work(shift: _Shift) -> str | None:

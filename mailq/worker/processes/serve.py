@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from mailq.jobs.definition import registry
 from mailq.jobs.ending import DONE, Ending, raised, stopped
@@ -35,10 +36,13 @@ def serve(channel: int, lifeline: int, prepare: Callable[[], None]) -> None:
             answer(raised(error))
             return
         answer(DONE)
+        folder = os.getcwd()
         while header := reader.read(wire.HEADER):
             name, call = wire.requests.decode(reader.read(int.from_bytes(header)))
             if definition := registry.get(name):
                 answer(run_plain(definition, call))
+                with suppress(OSError):  # or the next job's relative paths would start wherever this one went
+                    os.chdir(folder)
             else:
                 answer(stopped("error", f"importing --app in a new process did not register {name!r}"))
 
