@@ -7,6 +7,8 @@ import email.policy
 import re
 import sys
 from collections.abc import Iterator
+from email.message import Message
+from typing import cast
 
 from mailq.drivers.parcel import Fate, Kind, Parcel
 
@@ -33,12 +35,18 @@ def _lines(parcel: Parcel) -> Iterator[str]:
     message = email.message_from_string(b"".join(parcel.content).decode(errors="replace"), policy=email.policy.default)
     yield f"----- mail from {parcel.sender} to {', '.join(parcel.recipients)}"
     yield from (f"{name}: {value}" for name, value in message.items() if not name.startswith(("Content-", "MIME-")))
-    for part in message.walk():
-        content = part.get_payload(decode=True)
-        if not isinstance(content, bytes):
-            continue
-        if part.get_content_maintype() == "text" and not part.get_filename():
-            yield f"--- {part.get_content_type()}"
-            yield from content.decode(errors="replace").splitlines()
-        else:
-            yield f"--- {part.get_filename()} ({part.get_content_type()}, {len(content):,} bytes)"
+    yield from _part_lines(message)
+
+
+def _part_lines(part: Message) -> Iterator[str]:
+    kind, name, content = part.get_content_type(), part.get_filename(), part.get_payload(decode=True)
+    if isinstance(content, bytes) and kind.startswith("text/") and not name:
+        yield f"--- {kind}"
+        yield from content.decode(errors="replace").splitlines()
+    elif isinstance(content, bytes):
+        yield f"--- {name or 'unnamed'} ({kind}, {len(content):,} bytes)"
+    elif kind.startswith("multipart/"):
+        for child in cast(list[Message], part.get_payload()):
+            yield from _part_lines(child)
+    else:  # an attached mail, whose text is not this one's
+        yield f"--- {name or 'unnamed'} ({kind})"

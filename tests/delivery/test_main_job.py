@@ -70,3 +70,10 @@ def test_work_runs_jobs_and_mail_here(smtp):
     assert Queue.work() is False
     assert smtp.recipients == ["ann@example.org"]
     assert Queue.job(Queue.job(job_id).result).state == "done"
+
+
+@pytest.mark.parametrize(("key", "value"), [("MAIL_FROM_ADDRESS", "cy@"), ("MAIL_CA_FILE", "junk.pem")])
+def test_a_wrong_setting_stops_the_worker_at_its_start(site, smtp, key, value):
+    site.write("junk.pem", "not a certificate")
+    site.set(MAIL_ENCRYPTION="starttls", **{key: value})
+    assert key in site.run("worker", "--drain", status=2).stderr

@@ -63,6 +63,30 @@ def test_the_senders_trouble_pauses_and_then_everything_goes(site, smtp, verb, r
     assert not trouble()
 
 
+@pytest.mark.parametrize(
+    ("verb", "reply"),
+    [
+        ("AUTH", "535 5.7.8 bad credentials"),
+        ("DATA", "550 5.4.5 Daily user sending limit exceeded"),
+        ("RCPT", "550 5.7.1 Relaying denied"),
+        ("DOT", UNLISTED),
+    ],
+)
+def test_the_senders_trouble_alerts_a_person_once(site, smtp, monkeypatch, verb, reply):
+    monkeypatch.setattr("mailq.alerts.watch.PAUSED_MS", -1)
+    site.set(MAIL_USERNAME="app", MAIL_PASSWORD="secret", QUEUE_ALERT_TO="ops@example.org")
+    smtp.extensions.append("AUTH PLAIN")
+    smtp.script = answering(verb, reply)
+    queue_numbered(30)
+    Queue.work_all()
+
+    smtp.script = None
+    work_until(lambda: not Queue.pending_count())
+    alerts = [arrival.message for arrival in smtp.arrivals if arrival.recipients == ["ops@example.org"]]
+    (alert,) = [alert for alert in alerts if "sending is paused" in alert["Subject"]]
+    assert reply in alert.get_content()
+
+
 def test_a_wrong_password_is_tried_once_for_each_pause(site, smtp):
     site.set(MAIL_USERNAME="app", MAIL_PASSWORD="hunter2")
     smtp.extensions.append("AUTH PLAIN LOGIN CRAM-MD5")
@@ -164,6 +188,17 @@ def test_many_bad_mails_between_good_ones_pause_nothing(site, smtp, caplog):
     Queue.work_all()
     assert len(smtp.arrivals) == 90
     assert "paused" not in caplog.text
+
+
+@pytest.mark.parametrize(("verb", "reply"), [("RCPT", "550 5.7.1 Relaying denied"), ("DOT", UNLISTED)])
+def test_fifty_bad_mails_hold_a_good_one_for_only_a_few_first_pauses(smtp, monkeypatch, caplog, verb, reply):
+    monkeypatch.setattr(health, "FIRST_PAUSE", 0.05)
+    smtp.script = answering(verb, reply, to="user")
+    queue_numbered(50)
+    mail("reset").queue()
+    work_until(lambda: smtp.arrivals)
+    assert smtp.recipients == ["reset@example.org"]
+    assert {record.args[1] for record in caplog.records if "paused for" in record.msg} == {0.05}
 
 
 def test_a_lone_doubtful_mail_waits_until_another_shows_whose_fault_it_is(smtp):

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from mailq import Queue
@@ -40,3 +42,8 @@ def test_a_mistake_exits_2_and_queues_nothing(site, arguments, text, named):
     assert named in stderr
     assert b"Traceback" not in stderr
     assert Queue.pending_count() == 0
+
+
+def test_a_closed_standard_input_is_named(site):
+    done = site.run("send", "--to", "a@example.org", input=None, preexec_fn=lambda: os.close(0), status=2)
+    assert "--text" in done.stderr

@@ -15,3 +15,9 @@ def test_the_log_driver_prints_what_a_reader_would_see(site, capsys):
         "<p>Café</p>",
         "--- März.pdf (application/pdf, 2,000 bytes)",
     ]
+
+
+def test_an_attached_mail_is_not_shown_as_the_text(site, capsys):
+    site.set(MAIL_DRIVER="log")
+    mail("a").attach(b"Subject: Old\n\nOld text\n", name="old.eml").send()
+    assert capsys.readouterr().out.splitlines()[-2:] == ["Hello", "--- old.eml (message/rfc822)"]

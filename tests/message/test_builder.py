@@ -235,3 +235,10 @@ def test_an_image_made_in_memory_is_embedded_as_an_image(data, kind):
 def test_text_of_a_given_type_says_that_it_is_utf8():
     mail = Mail.to("a@example.org").attach("Zoë".encode(), name="people", content_type="text/csv")
     assert b"Content-Type: text/csv; charset=utf-8;" in mail.as_bytes()
+
+
+@pytest.mark.parametrize("third", ["cy@", []])
+def test_a_bad_item_among_many_is_named(third):
+    with pytest.raises(InvalidMail, match="item 2 "):
+        Mail.queue_many(Mail.to(to).text("Hello") for to in ["a@example.org", "b@example.org", third])
+    assert Queue.pending_count() == 0

@@ -59,6 +59,8 @@ def send(
 
 
 def _read_text() -> str:
+    if sys.stdin is None:  # closed, as some daemons leave it
+        raise click.UsageError("there is no standard input to read the text from; give --text or --html")
     if sys.stdin.isatty():
         click.echo("Type the text, and end it with Ctrl-D.", err=True)
     limit = current().settings.mail_max_size
