@@ -1,5 +1,7 @@
 """Failover, `.via()`, tenants' relays and redirection."""
 
+from email import message_from_string
+
 import pytest
 
 import mailq
@@ -226,3 +228,12 @@ def test_a_dead_redirect_address_suppresses_nobody(site, smtp):
     job_id = mail().queue()
     Queue.work_all()
     assert (fates(job_id), list(Suppressions.all())) == ({"ann@example.org": "refused"}, [])
+
+
+def test_a_redirected_message_from_elsewhere_has_one_to_header(site, smtp):
+    site.set(MAIL_REDIRECT_TO="staging@example.com")
+    message = message_from_string("From: app@sender.test\nTo: ann@example.org\nResent-To: bob@example.org\n\nHello\n")
+    Mail.from_message(message).send()
+    (arrival,) = smtp.arrivals
+    assert arrival.recipients == arrival.message.get_all("To") == ["staging@example.com"]
+    assert arrival.message["X-Intended-To"] == "ann@example.org"
