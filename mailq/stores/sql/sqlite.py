@@ -274,5 +274,8 @@ class Sqlite:
         elif code == sqlite3.SQLITE_NOTADB:
             advice = ". Check QUEUE_URL"
         elif code == sqlite3.SQLITE_BUSY:
-            advice = f". Another process has held its write lock for over {PATIENCE} s"
+            advice = (
+                f". Its write lock was held for over {PATIENCE} s. If this call is inside a transaction on that"
+                " database, such as Django's atomic(), make it after the commit"
+            )
         return StoreError(f"can't use the store {self._path}: {error}{advice}")
