@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import logging
 from collections.abc import Iterator, Sequence
@@ -29,6 +30,7 @@ from mailq.worker.thread import apart
 
 ATTEMPTS = 30
 BACKOFF = (5, 30, 120, 600, 3600)
+HOOK_TIMEOUT = 60  # for each call; one for the whole job would repeat the calls made so far
 
 _POST, _CALL = "mailq.PostAlert", "mailq.CallHooks"
 
@@ -66,11 +68,11 @@ def hooks_draft(notice: Notice) -> Draft:
 
 def definitions(store: Store, url: str | None) -> Iterator[Definition]:
     """Those that this worker is able to run. It leaves the others, as it does any job that it doesn't know."""
-    define = partial(Definition, kind=Notice, is_async=True, max_attempts=ATTEMPTS, backoff=BACKOFF, timeout=300)
+    define = partial(Definition, kind=Notice, is_async=True, max_attempts=ATTEMPTS, backoff=BACKOFF)
     if url:
-        yield define(_POST, run=lambda call: apart(partial(webhook.post, url, load_data(call.payload))))
+        yield define(_POST, timeout=300, run=lambda call: apart(partial(webhook.post, url, load_data(call.payload))))
     if hooks:
-        yield define(_CALL, run=partial(_call_hooks, store))
+        yield define(_CALL, timeout=7 * 86400, run=partial(_call_hooks, store))
 
 
 async def _call_hooks(store: Store, call: Call) -> None:
@@ -91,6 +93,7 @@ async def _call_hooks(store: Store, call: Call) -> None:
 
 async def _call_hook(hook: Any, failure: Failure) -> None:
     try:
-        await (hook(failure) if inspect.iscoroutinefunction(hook) else apart(partial(call_plain, hook, failure)))
+        async with asyncio.timeout(HOOK_TIMEOUT):
+            await (hook(failure) if inspect.iscoroutinefunction(hook) else apart(partial(call_plain, hook, failure)))
     except Exception as error:  # not tried again, which would repeat the other hooks' calls
         log.error("the on_failure hook %s raised %s", getattr(hook, "__qualname__", "?"), type(error).__name__)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
 from typing import Any
 
 from mailq.jobs.definition import Call, Definition
@@ -20,7 +19,7 @@ class Seats:
     def __init__(self, pool: Pool, shared: int) -> None:
         self._pool, self._shared = pool, shared
         self._loop = asyncio.get_running_loop()
-        self._taken: Counter[str] = Counter()  # by queue
+        self._taken: dict[str, int] = {}  # by queue
         self._total = 0
         self._line: dict[str, tuple[int, asyncio.Future[int]]] = {}  # the queues that wait, and for how many
         self._limit = asyncio.Semaphore(shared + SPARE)  # for jobs that were claimed ahead, and so booked nothing
@@ -51,10 +50,11 @@ class Seats:
         self._take(queue, -count)
         if not self._taken[queue]:
             del self._taken[queue]
-        self._usher()
+        if self._line:
+            self._usher()
 
     def _take(self, queue: str, count: int) -> None:
-        self._taken[queue] += count
+        self._taken[queue] = self._taken.get(queue, 0) + count
         self._total += count
 
     def _usher(self) -> None:

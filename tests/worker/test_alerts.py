@@ -1,5 +1,6 @@
 """A person hears of failures."""
 
+import asyncio
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -155,6 +156,23 @@ def test_alerts_are_no_part_of_the_users_counts_or_turns(site, webhook):
     assert (Queue.work_all(), len(heard)) == (1, 2)
     assert (Queue.pending_count(), site.json("status")["pending"]) == (0, 0)
     assert Queue.get("mailq.alerts").pending_count() == 1
+
+
+def test_a_hook_that_hangs_keeps_no_other_from_hearing(monkeypatch):
+    monkeypatch.setattr("mailq.alerts.jobs.HOOK_TIMEOUT", 0.05)
+    heard = []
+
+    @Queue.on_failure
+    async def hang(failure):
+        await asyncio.Event().wait()
+
+    @Queue.on_failure
+    async def hear(failure):
+        heard.append(failure.job.id)
+
+    job_id = Queue.push(sample.AsyncRaise)
+    Queue.work_all()
+    assert (heard, Queue.get("mailq.alerts").pending_count()) == ([job_id], 0)
 
 
 def test_an_alert_that_fails_raises_no_alert(site, smtp):
