@@ -3,21 +3,10 @@
 from collections import Counter
 
 from mailq import Mail, Queue
+from tests.support.producer import PRODUCER
 from tests.support.waiting import wait_until
 
 KILLS, MAILS, WORKERS, CONNECTIONS = 3, 2000, 2, 4
-
-PRODUCER = """
-import contextlib, os, time
-from mailq import Mail, StoreError
-n = 0
-while not os.path.exists("enough"):
-    with contextlib.suppress(StoreError):
-        Mail.to(f"live{n}@example.org").text("Hello").queue(key=str(n))
-        n += 1
-    time.sleep(0.005)
-print(n)
-"""
 
 
 def test_nothing_is_lost_when_redis_is_killed_under_load(site, smtp, start_redis):
