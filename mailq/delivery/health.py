@@ -220,4 +220,4 @@ def _may_be_ours(fate: Fate) -> bool:
 
 
 def _recast(fate: Fate, kind: Kind, wanted: bool) -> Fate:
-    return Fate(kind, fate.reply) if wanted else fate
+    return Fate(kind, fate.reply, whole=fate.whole) if wanted else fate

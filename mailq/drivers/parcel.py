@@ -31,6 +31,7 @@ class Fate(NamedTuple):
     kind: Kind
     reply: str
     particular: bool = False  # plainly about this mailbox or this message, so it says nothing of the relay
+    whole: bool = False  # the message was turned away, whoever it was for
 
     @property
     def spends_connection(self) -> bool:

@@ -103,4 +103,5 @@ class SendmailDriver:
                 await process.wait()
         output.seek(0)
         said = " ".join(output.read(1000).decode(errors="replace").split())
-        return Fate(kind, f"sendmail {what}" + (f": {said}" if said else ""), particular=status in (65, 67, 68))
+        reply = f"sendmail {what}" + (f": {said}" if said else "")
+        return Fate(kind, reply, particular=status in (65, 67, 68), whole=status in (64, 65, 77, 78))

@@ -53,6 +53,8 @@ class Transaction:
         """One fate for all who have none yet."""
         if fate.kind is Kind.OVERFLOW and len(self.parcel.recipients) == 1:
             fate = Fate(by_digit(fate.reply), fate.reply)
+        if fate.kind is Kind.REFUSED or fate.kind is Kind.DOUBTFUL:
+            fate = fate._replace(whole=True)
         for address in self.recipients:
             self.fates[address] = fate
 
@@ -73,7 +75,7 @@ class Transaction:
         reason = "address is not ASCII, and the relay does not offer SMTPUTF8"
         self._refuse([address for address in self.recipients if not address.isascii()], f"the {reason}")
         if not parcel.sender.isascii():
-            self._refuse(self.recipients, f"the sender's {reason}")
+            self._refuse(self.recipients, f"the sender's {reason}", whole=True)
         if parcel.downgrade:
             self.content = parcel.downgrade()
         return ""
@@ -84,9 +86,9 @@ class Transaction:
         size = sum(map(len, self.content))
         if limit.isdecimal() and len(limit) < 20 and 0 < int(limit) < size:
             reason = f"the mail is {size:,} bytes, and the relay takes at most {int(limit):,} (SIZE)"
-            self._refuse(self.recipients, reason)
+            self._refuse(self.recipients, reason, whole=True)
         return f" SIZE={size}"
 
-    def _refuse(self, addresses: list[str], reason: str) -> None:
-        self.fates |= dict.fromkeys(addresses, Fate(Kind.REFUSED, reason, particular=True))
+    def _refuse(self, addresses: list[str], reason: str, whole: bool = False) -> None:
+        self.fates |= dict.fromkeys(addresses, Fate(Kind.REFUSED, reason, particular=True, whole=whole))
         self.recipients = [address for address in self.recipients if address not in self.fates]
