@@ -1,12 +1,16 @@
 """Against servers that behave like each provider, with real TLS and logins."""
 
+import sqlite3
+
 import pytest
 
 import mailq
 from mailq import DeliveryError, Mail, Queue
 from mailq.app import current
+from mailq.delivery.relays import refresh
 from tests.providers.lookalikes import Gmail, Mailgun, Microsoft365, SendGrid, Ses, TokenEndpoint
 from tests.providers.mails import mail, people
+from tests.support.waiting import wait_until
 
 ALL = [Gmail, Microsoft365, Ses, SendGrid, Mailgun]
 
@@ -121,6 +125,17 @@ def test_a_refresh_token_is_renewed_while_the_store_is_down(site, microsoft, end
         mail().send()
     assert len(microsoft.recipients) == 2
     assert "can't save the new OAuth refresh token" in caplog.text
+
+
+def test_a_refresh_token_is_saved_once_the_caller_lets_go_of_the_store(site, microsoft, monkeypatch):
+    monkeypatch.setattr(refresh, "WRITE_WAIT", 0.01)
+    site.set(MAIL_OAUTH_REFRESH_TOKEN="refresh-0")
+    mail().queue()
+    caller = sqlite3.connect(site.home / "mailq.sqlite3")
+    caller.execute("BEGIN IMMEDIATE")
+    mail().send()
+    caller.close()
+    wait_until(lambda: current().store.scan("oauth:"))
 
 
 def test_a_revoked_token_is_replaced_at_once(microsoft, endpoint, one_mail_a_login):

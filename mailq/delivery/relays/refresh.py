@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
+import threading
 
-from mailq.delivery.relays.storage import Storage
+from mailq.delivery.relays.storage import WRITE_WAIT, Storage
 from mailq.errors import MailqError
 from mailq.jobs.operations import edit_value
 
@@ -38,11 +39,15 @@ class RefreshToken:
 
     def replace(self, token: str | None) -> None:
         self._token = token or self._token
-        if self._token == self._stored:
-            return
+        if self._token != self._stored:
+            saving = threading.Thread(target=self._save, args=[self._token], name="mailq-oauth", daemon=False)
+            saving.start()
+            saving.join(WRITE_WAIT)
+
+    def _save(self, token: str) -> None:
         try:
-            edit_value(self._storage.store, self._name, lambda _: self._seal(self._token))
-            self._stored = self._token
+            edit_value(self._storage.store, self._name, lambda _: self._seal(token))
+            self._stored = token
         except MailqError as error:
             log.warning("can't save the new OAuth refresh token, so a restart would use an older one: %s", error)
 

@@ -15,7 +15,7 @@ from typing import Any, TypeVar, TypeVarTuple
 
 from mailq.delivery.rate.meter import Pace
 from mailq.delivery.relays.relay import Relay
-from mailq.delivery.relays.storage import Storage
+from mailq.delivery.relays.storage import WRITE_WAIT, Storage
 from mailq.delivery.screen import dead_mailboxes, learn, reasons_to_skip
 from mailq.delivery.sending.courier import Courier
 from mailq.delivery.sending.failover import fail_over
@@ -91,7 +91,7 @@ class Sender:
         if waiting := [address for address in recipients if address not in skipped]:
             fates |= (await fail_over(route, waiting, by))[0]
         if store and (dead := dead_mailboxes(fates)):
-            await asyncio.to_thread(learn, store, dead)
+            await asyncio.wait([asyncio.ensure_future(asyncio.to_thread(learn, store, dead))], timeout=WRITE_WAIT)
         return _receipt(message, fates)
 
     async def _screen(self, recipients: list[str]) -> tuple[Store | None, dict[str, str]]:
