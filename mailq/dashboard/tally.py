@@ -23,6 +23,7 @@ HOUR = 3_600_000
 HOURS = 24
 LARGE = 5_000  # records
 SLOW = 0.25  # seconds
+PATIENCE = 0.02  # seconds that a scrape, or the page after a button, spends on large counts
 REST = 10  # a large count is not taken again for this many times as long as it took
 TOO_OLD = 90  # seconds
 SETTLED = 60  # seconds of rest for an hour that is over, which only a person can change
@@ -43,6 +44,7 @@ class _Count:
         self._lock = threading.Lock()
         self.counts: Counts = {}
         self.at = self.rest = -math.inf
+        self.cost = 0.0
         self.costly = self.ordered = False
 
     def take(self) -> None:
@@ -52,7 +54,7 @@ class _Count:
                 return
             at = monotonic()
             self.counts = self._count()
-            cost = monotonic() - at
+            self.cost = cost = monotonic() - at
             self.costly = cost > SLOW or sum(self.counts.values()) > LARGE
             self.at, self.rest = at, max(self._least_rest, max(REST * cost, 1) if self.costly else 0)
 
@@ -72,12 +74,13 @@ class Tally:
         self._acted = -math.inf
 
     def forget(self) -> None:
-        """After a person's action, whose effect must show at once: the next page waits for its counts."""
+        """After a person's action, whose effect must show: each count is taken again, or is `outdated` until it is."""
         self._acted = monotonic()
 
     def counts(self, patient: bool = False) -> Counts:
-        """Unless `patient`, a large count that is due to be taken again is given as it was."""
-        return {key: n for one in self._states for key, n in self._read(one, patient or not one.costly).items()}
+        """A large count that is due to be taken again is given as it was, unless `patient` and it is quick."""
+        until = (monotonic() if patient else self._acted) + PATIENCE
+        return {key: n for one in self._states for key, n in self._read(one, not one.costly, until).items()}
 
     def hours(self) -> list[Hour]:
         """What ended in each of the last hours. The last is the one under way."""
@@ -85,21 +88,24 @@ class Tally:
         keys = [(current - back * HOUR, back > 0) for back in reversed(range(HOURS))]
         self._hours = hours = {key: self._hours.get(key) or self._hour(*key) for key in keys}
         small = not any(one.costly for one in self._states)
-        counted = {start: self._read(one, small) for (start, _), one in hours.items()}
+        counted = {start: self._read(one, small, self._acted + PATIENCE) for (start, _), one in hours.items()}
         return [Hour(start, total(one, ["done"]), total(one, ["failed"])) for start, one in counted.items()]
 
     def outdated(self) -> bool:
         """Whether a count that is being taken again is so old that a page should say so."""
-        return any(one.ordered and monotonic() - one.at > TOO_OLD for one in [*self._states, *self._hours.values()])
+        since = max(monotonic() - TOO_OLD, self._acted)
+        return any(one.ordered and one.at < since for one in [*self._states, *self._hours.values()])
 
     def _hour(self, start: int, over: bool) -> _Count:
         return _Count(lambda: self.store.counts(("done", "failed"), (start, start + HOUR)), SETTLED if over else 0)
 
-    def _read(self, count: _Count, wait: bool) -> Counts:
-        due = monotonic() >= count.at + count.rest
-        if (due and wait) or -math.inf < count.at < self._acted:
+    def _read(self, count: _Count, small: bool, until: float) -> Counts:
+        """A count that is not small is waited for only if it should be in by `until`."""
+        if count.at >= self._acted and monotonic() < count.at + count.rest:
+            return count.counts
+        if small or monotonic() + count.cost < until:
             count.take()
-        elif due and not count.ordered:
+        elif not count.ordered:
             count.ordered = True
             self._background.submit(count.fulfil)
         return count.counts

@@ -16,6 +16,7 @@ from tests.support.programs import need
 def _counts_are_current(monkeypatch):
     """On a busy machine a small count could take long enough to be put in the background."""
     monkeypatch.setattr(tally, "SLOW", math.inf)
+    monkeypatch.setattr(tally, "PATIENCE", 30)
 
 
 @pytest.fixture

@@ -96,3 +96,30 @@ def test_an_action_shows_at_once_however_large_the_count(client, monkeypatch):
     page = client.post("/do/retry", data={"state": "failed"})
     waiting, _, _, failed = texts(page, ".figures b")
     assert (waiting, failed, texts(page, ".legend")) == ("5", "0", ["0 done 0 failed"])
+
+
+def test_neither_a_button_nor_a_scrape_waits_for_a_slow_count(client, url, monkeypatch):
+    monkeypatch.setattr(tally_module, "LARGE", 3)
+    monkeypatch.setattr(tally_module, "PATIENCE", 0)
+    store, allowed = current().store, threading.Event()
+    add(store, 5)
+    add(store, 1, "failed")
+    count = store.counts
+
+    def held(states, ended=None):
+        assert "done" not in states or allowed.wait(60)
+        return count(states, ended)
+
+    monkeypatch.setattr(store, "counts", held)
+    allowed.set()
+    assert samples(url)["mailq_jobs", "default", "done"] == 5
+    allowed.clear()
+    add(store, 1)
+    try:
+        page = client.post("/do/retry", data={"state": "failed"})
+        assert texts(page, ".outdated .figures b")[::3] == ["1", "0"]  # the small counts are current
+        assert samples(url)["mailq_jobs", "default", "done"] == 5
+    finally:
+        allowed.set()
+    wait_until(lambda: not texts(client.get("/"), ".outdated"))
+    assert samples(url)["mailq_jobs", "default", "done"] == 6
