@@ -29,7 +29,7 @@ def ago(at: int, now: int) -> str:
 
 def size(count: int) -> str:
     if count < 1024:
-        return f"{count} bytes"
+        return counted(count, "byte")
     return f"{count / 1024:.0f} KB" if count < 1 << 20 else f"{count / (1 << 20):.1f} MB"
 
 

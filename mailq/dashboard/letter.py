@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import email.policy
+import mimetypes
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from email.message import EmailMessage, MIMEPart
@@ -14,6 +15,7 @@ from mailq.message.mime import compose, encode_file
 from mailq.message.model import Attachment, Message
 
 _SHOWN = ("From", "To", "Cc", "Bcc", "Reply-To")
+_UNNAMED = {"text/calendar": "invite.ics", "message/rfc822": "mail.eml"}
 
 
 class File(NamedTuple):
@@ -73,7 +75,7 @@ def _fill(letter: Letter, message: EmailMessage) -> None:
     for part in _leaves(message):
         if part is not html and part is not text:
             data, kind = _bytes_of(part), part.get_content_type()
-            name = part.get_filename() or {"text/calendar": "invite.ics", "message/rfc822": "mail.eml"}.get(kind, kind)
+            name = part.get_filename() or _UNNAMED.get(kind) or "unnamed" + (mimetypes.guess_extension(kind) or "")
             cid = str(part.get("Content-ID", "")).strip("<> ")
             letter.files.append(File(name, kind, len(data), cid, partial(bytes, data)))
     letter.html, letter.text = (None if part is None else _text_of(part) for part in (html, text))

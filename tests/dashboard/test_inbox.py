@@ -116,3 +116,10 @@ def test_every_built_in_template_is_previewed_and_no_other_file(client):
         assert "</table>" in client.get("/templates/html", params={"name": name}).text
         assert b"multipart/alternative" in client.get("/templates/source", params={"name": name}).content
     assert client.get("/templates", params={"name": "../.env"}).status_code == 404
+
+
+def test_a_part_without_a_name_gets_one_that_opens(mailbox):
+    message = EmailMessage()
+    message.set_content("Hi")
+    message.add_attachment(b"x", "image", "png")
+    assert [file.name for file in mailbox.add("", [], message.as_bytes()).letter.files] == ["unnamed.png"]
