@@ -34,7 +34,7 @@ class MailqConfig(AppConfig):  # type: ignore[misc]
 
     def ready(self) -> None:
         checks.register(check_settings, "mailq")
-        connection_created.connect(sharing.wait_for_sqlite)
+        connection_created.connect(sharing.share_sqlite)
         post_migrate.connect(sharing.create_tables)
         autodiscover_modules("jobs")
 

@@ -43,7 +43,7 @@ class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
     def send_messages(self, email_messages: Iterable[Any]) -> int:
         """Queue them all, or none if one is bad. Returns how many were queued."""
         try:
-            return len(Mail.queue_many(self._mails(email_messages), **self._options))
+            return len(Mail.queue_many(list(self._mails(email_messages)), **self._options))
         except MailqError as error:
             self._excuse(error)
             return 0
@@ -52,7 +52,8 @@ class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
         for message in messages:
             try:
                 if message.recipients():
-                    yield to_mail(message).via(self._via) if self._via else to_mail(message)
+                    mail = to_mail(message)
+                    yield mail.via(self._via) if self._via else mail
             except InvalidMail as error:
                 self._excuse(error)
 

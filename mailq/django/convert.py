@@ -23,10 +23,14 @@ _STRUCTURAL_HEADER = re.compile("sender|resent-|content-", re.IGNORECASE)
 
 def to_mail(message: Any) -> Mail:
     """Most messages are plain data, which the builder takes as it is. Django renders any other itself."""
-    with suppress(InvalidMail):  # Django may accept it, or else has its own error for it
-        if _is_plain(message):
-            return _built(message)
-    return _rendered(message)
+    if not _is_plain(message):
+        return _rendered(message)
+    try:
+        return _built(message)
+    except InvalidMail:
+        with suppress(InvalidMail):  # Django may accept it, or else has its own error for it
+            return _rendered(message)
+        raise
 
 
 def _is_plain(message: Any) -> bool:

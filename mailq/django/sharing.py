@@ -15,6 +15,8 @@ from mailq.django.database import store_url
 from mailq.django.sandbox import under_test
 from mailq.errors import ConfigError
 
+SPILL_PAGES = 50_000  # 200 MB
+
 _SQLITE = "sqlite:///"
 
 _known: WeakKeyDictionary[App, dict[str, bool]] = WeakKeyDictionary()
@@ -31,11 +33,15 @@ def holds_store(app: App, connection: Any) -> bool:
     return known[connection.alias]
 
 
-def wait_for_sqlite(connection: Any, **kwargs: Any) -> None:
-    """Make `atomic()` wait for a worker's write. By default it fails at once, if it has read before it writes."""
-    chosen = "transaction_mode" in connection.settings_dict["OPTIONS"]
-    if connection.vendor == "sqlite" and not chosen and _is_shared(connection):
+def share_sqlite(connection: Any, **kwargs: Any) -> None:
+    """Make `atomic()` take turns with mailq's own connections."""
+    if connection.vendor != "sqlite" or not _is_shared(connection):
+        return
+    # By default it fails at once beside a worker's write, if it has read before it writes.
+    if "transaction_mode" not in connection.settings_dict["OPTIONS"]:
         connection.transaction_mode = "IMMEDIATE"
+    # Without WAL, a transaction that spills to the file locks out every reader, such as a send() inside it.
+    connection.connection.execute(f"PRAGMA cache_spill = {SPILL_PAGES}")
 
 
 def create_tables(using: str, **kwargs: Any) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -26,13 +26,46 @@ def open_transaction(app: App, connection: Any) -> object:
     in_use = [one for one in candidates if one.in_atomic_block or (one.connection is not None and not one.autocommit)]
     if under_test():
         waiting = [one for one in in_use if _can_roll_back(one)]
-        return AfterCommit(partial(_after_test_block, waiting[0])) if waiting else None
+        if waiting and _write_at_release not in waiting[0].execute_wrappers:
+            waiting[0].execute_wrappers.insert(0, _write_at_release)  # others' are popped off the end
+        return _after_commit(waiting[0]) if waiting else None
     for one in in_use:
         if holds_store(app, one):
             return one
     if connection is not None and in_use and not connection.in_atomic_block:
         return connection  # no commit will be announced, so the store must be reachable through it
-    return next((AfterCommit(one.on_commit) for one in in_use if one.in_atomic_block), None)
+    return next((_after_commit(one) for one in in_use if one.in_atomic_block), None)
+
+
+class _Write:
+    """mailq's own among a connection's commit callbacks."""
+
+    def __init__(self, write: Callable[[], object], ids: dict[str, str]) -> None:
+        self._write, self.ids = write, ids
+
+    def __call__(self) -> None:
+        self._write()
+
+
+def _after_commit(connection: Any) -> AfterCommit:
+    new: dict[str, str] = {}
+
+    def register(write: Callable[[], object]) -> None:
+        connection.on_commit(_Write(write, new))  # Django drops it at a rollback
+        _promised(connection).update(new)
+
+    return AfterCommit(register, ChainMap(new, _promised(connection)))
+
+
+def _promised(connection: Any) -> dict[str, str]:
+    """The ids of the jobs that wait for this commit, by key."""
+    ids: dict[str, str]
+    callbacks, ids = getattr(connection, "mailq_promised", (None, {}))
+    if callbacks is not connection.run_on_commit:  # Django starts a new list at each commit and rollback
+        writes = [entry[1] for entry in connection.run_on_commit if isinstance(entry[1], _Write)]
+        ids = {key: id for write in writes for key, id in write.ids.items()}
+        connection.mailq_promised = connection.run_on_commit, ids
+    return ids
 
 
 # TestCase wraps each test in a transaction that never commits. There, the end of the outermost block that
@@ -44,20 +77,11 @@ def _can_roll_back(connection: Any) -> bool:
     return any(not block._from_testcase and (block.savepoint or index == 0) for index, block in blocks)
 
 
-class _Write(partial[object]):
-    """Marks mailq's own among a connection's commit callbacks."""
-
-
-def _after_test_block(connection: Any, write: Callable[[], object]) -> None:
-    connection.on_commit(_Write(write))  # Django drops it at a rollback
-    if _write_at_release not in connection.execute_wrappers:
-        connection.execute_wrappers.insert(0, _write_at_release)  # others' are popped off the end
-
-
 def _write_at_release(execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: dict[str, Any]) -> Any:
     result = execute(sql, params, many, context)
     connection = context["connection"]
     if isinstance(sql, str) and sql.startswith("RELEASE SAVEPOINT") and not _can_roll_back(connection):
+        connection.mailq_promised = None, {}
         for entry in [entry for entry in connection.run_on_commit if isinstance(entry[1], _Write)]:
             connection.run_on_commit.remove(entry)
             entry[1]()

@@ -77,7 +77,6 @@ def mysql_database(server):
 @pytest.fixture(params=["sqlite", "postgres", "mysql"])
 def database(request, project):
     """The project, on each kind of database."""
-    project.set(INSTALLED_APPS=["mailq.django", "shop"])
     if request.param == "postgres":
         default = server_database("postgresql", request.getfixturevalue("postgres_server"), "mailq", PASSWORD)
         project.set(DATABASES={"default": default | {"CONN_MAX_AGE": 600}})

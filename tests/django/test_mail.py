@@ -4,7 +4,8 @@ import pytest
 
 
 def test_djangos_mail_functions_queue_in_its_database(site, smtp, project):
-    project.set(ADMINS=["admin@example.org"]).migrate()
+    apps = ["django.contrib.auth", "django.contrib.contenttypes", "mailq.django", "shop"]
+    project.set(INSTALLED_APPS=apps, ADMINS=["admin@example.org"]).migrate()
     project.run("""
         from django.conf import settings
         from django.contrib.auth.forms import PasswordResetForm

@@ -43,6 +43,33 @@ def test_also_when_queue_url_names_the_store(site, smtp, project, url):
     assert subjects(smtp) == ["kept"] * 5
 
 
+def test_a_key_used_twice_before_the_commit_gives_the_id_of_the_job_that_is_written(site, project):
+    site.set(QUEUE_URL="sqlite:///other.sqlite3")
+    project.run("""
+        def push(key):
+            return Queue.push(Write, "x", key=key)
+
+        with suppress(KeyError), transaction.atomic():
+            push("a")
+            raise KeyError
+        with transaction.atomic():
+            a = push("a")
+            with suppress(KeyError), transaction.atomic():
+                assert push("a") == a
+                push("b")
+                raise KeyError
+            b = push("b")
+            assert (push("a"), push("b")) == (a, b)
+            many = Mail.queue_many([Mail.to("ann@example.org").text("x")] * 2, key="c")
+        assert many[0] == many[1]
+        assert {job.id for job in Queue.jobs()} == {a, b, many[0]}
+        Queue.cancel(a)
+        with transaction.atomic():
+            again = push("a")
+        assert Queue.job(again).state == "waiting"
+    """)
+
+
 def test_the_job_is_in_the_commit_itself(smtp, database):
     database.run("""
         import os
@@ -99,4 +126,13 @@ def test_on_sqlite_no_worker_can_come_between_a_transactions_read_and_its_write(
             with suppress(sqlite3.OperationalError):
                 worker.execute("BEGIN IMMEDIATE")
             Note.objects.create(text=count)
+    """)
+
+
+def test_on_sqlite_the_store_can_be_read_inside_a_large_transaction(project):
+    project.migrate().run("""
+        earlier = Queue.push(Write, "x")
+        with transaction.atomic():
+            Mail.to("ann@example.org").text("x").attach(bytes(8 << 20), "large.bin").queue()
+            assert Queue.job(earlier).state == "waiting"
     """)

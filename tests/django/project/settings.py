@@ -8,7 +8,7 @@ import django
 HOME = Path(__file__).parent
 
 SECRET_KEY = "for tests"
-INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes", "mailq.django", "shop"]
+INSTALLED_APPS = ["mailq.django", "shop"]
 DEFAULT_AUTO_FIELD = "django.db.models.AutoField"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": HOME / "db.sqlite3"}}

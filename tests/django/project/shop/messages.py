@@ -121,8 +121,9 @@ class Backend(SimpleTestCase):
 
     def test_one_bad_message_queues_none(self):
         for address in ("nonsense", "a@example.org, b@example.org"):
-            with self.assertRaises(InvalidMail):
+            with self.assertRaisesMessage(InvalidMail, address) as caught:
                 EmailBackend().send_messages([make(), make(to=[address])])
+            self.assertNotRegex(str(caught.exception), "queue_many|Separate them with commas")
         self.assertEqual(Queue.pending_count(), 0)
 
     def test_failing_silently_queues_the_rest_and_logs(self):
