@@ -122,7 +122,7 @@ class SendMailJob:
             if not waiting:
                 break
             if health.blames(doubted_before):
-                own = {address: Fate(by_digit(fates[address].reply), fates[address].reply) for address in waiting}
+                own = {to: Fate(by_digit(fates[to].reply), fates[to].reply, whole=fates[to].whole) for to in waiting}
                 health.acquit(message.message_id)
                 errand.keep(own)
                 return fates | own

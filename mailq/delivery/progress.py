@@ -33,6 +33,7 @@ class Progress(Struct, omit_defaults=True, gc=False):
     revived: int = 0  # the manual retry in which the refusals were recorded
     doubted_at: dict[str, int] = {}  # by relay: when a reply that might be the sender's trouble last held it back
     rest: list[str] = []  # those whom this attempt has yet to reach, while it waits for the rate
+    rejected: bool = False  # the relay refused the message itself, not just a recipient
 
     def dump(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -58,6 +59,8 @@ def load_progress(result: str) -> Progress:
 def note(progress: Progress, fates: Fates) -> None:
     for address, fate in fates.items():
         status = _STATUSES.get(fate.kind, "waiting")
+        if status == "refused" and fate.whole:
+            progress.rejected = True
         # "May have been delivered" stays on record until something firmer is known.
         if status != "waiting" or progress.recipients[address].status != "unknown":
             progress.recipients[address] = Recipient(status, fate.reply)

@@ -26,7 +26,7 @@ class Errand:
         self.progress = progress = load_progress(record.result)
         if progress.revived != record.revived:  # a person asked, so those who have no copy get another try
             progress.recipients |= dict.fromkeys(progress.having(*BARRED, "bounced"), _UNTRIED)
-            progress.revived, progress.doubted_at, progress.rest = record.revived, {}, []
+            progress.revived, progress.doubted_at, progress.rest, progress.rejected = record.revived, {}, [], False
         still_open = progress.having(*OPEN)
         self.waiting = [address for address in progress.rest or still_open if address in still_open]
         progress.rest = []

@@ -23,5 +23,5 @@ def stand_for(real: Sequence[str], fates: Fates) -> Fates:
     """The real recipients share the best fate of the stand-ins. It is never `particular`: it proves nothing of them."""
     fate = min(fates.values(), key=lambda fate: (fate.kind is not Kind.ACCEPTED, fate.kind is Kind.REFUSED))
     if fate.kind is not Kind.UNSENT:
-        fate = Fate(fate.kind, f"{fate.reply} (redirected to {', '.join(fates)})")
+        fate = Fate(fate.kind, f"{fate.reply} (redirected to {', '.join(fates)})", whole=fate.whole)
     return dict.fromkeys(real, fate)
