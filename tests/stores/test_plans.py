@@ -31,6 +31,10 @@ def test_no_operation_reads_many_more_rows_than_it_needs(request, site, monkeypa
     store.add([failed := job(state="failed", ended=1), job(state="done", ended=1)], {})
     if statistics == "stale":
         server.sql(analyze, database)
+    for _ in range(2):  # so that any plan which is kept was made for a tiny table
+        store.add([job(), job(due=2)], {})
+        early = [replace(one, state="done", ended=1) for one in store.claim("default", "", 10, 1000)]
+        store.update(early, "t", durable=False)
     never, ids = store.now() * 2, []
     for fields in ({"blobs": (BLOB,)}, {"due": never, "priority": 1}, {"state": "done", "ended": 50, "queue": "old"}):
         ids += store.add([job(**fields) for _ in range(JOBS)], {BLOB: b"data"})

@@ -11,12 +11,14 @@ from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
+from msgspec.structs import replace
 
 from mailq import ConfigError, Mail, Queue, StoreError
 from mailq.app import current
 from mailq.jobs.store import Swap
 from mailq.stores import open_store
 from mailq.stores.sql.address import Address, parse_address
+from mailq.stores.sql.script import Script
 from tests.stores.test_contract import add, claim, job, read, write
 from tests.support.producer import PRODUCER
 from tests.support.programs import free_port
@@ -248,6 +250,17 @@ def test_everything_works_behind_pgbouncer_and_leaves_its_sessions_as_they_were(
         assert [worker.stop() for worker in workers] == [0, 0]
     assert len(smtp.arrivals) == len(set(smtp.recipients)) == 40
     assert not any("waiting for the store" in worker.log for worker in workers)
+
+
+def test_a_batch_of_results_takes_one_round_trip(db, monkeypatch):
+    store = current().store
+    add(store, *(job() for _ in range(4)))
+    done = [replace(one, state="done", ended=n) for n, one in enumerate(claim(store))]
+    sent, flush = [], Script.flush
+    monkeypatch.setattr(Script, "flush", lambda self: sent.append(self) or flush(self))
+    assert store.update(done, "t", durable=False) == set()
+    assert len(sent) == 1
+    assert db.server.sql("SELECT count(*) FROM mailq_payloads", db.name) == [(0,)]
 
 
 def test_a_frozen_server_hangs_no_call(db, site):

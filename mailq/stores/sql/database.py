@@ -47,7 +47,8 @@ class Database(Protocol):
     def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
         """Run `work` in one transaction, again from the start if the database says to.
 
-        If it is `repeatable`, also again when the answer to its commit was lost.
+        If it is `repeatable`, also again when the answer to its commit was lost. And then an update or a delete that is
+        to `count` may report all its rows without waiting to hear: if that proves wrong, `work` is run again.
         """
 
     def join(self, caller: Caller) -> Session | None:

@@ -12,7 +12,7 @@ from mailq.stores.sql.address import Address, parse_address
 from mailq.stores.sql.database import Names, Row, Session
 from mailq.stores.sql.dialects import MYSQL
 from mailq.stores.sql.mysql_link import MysqlLink, arguments
-from mailq.stores.sql.script import Script, is_constant
+from mailq.stores.sql.script import Script, Statement, is_constant
 from mailq.stores.sql.server import Link, Server, Trouble, log
 from mailq.stores.sql.store import SqlStore
 
@@ -34,9 +34,10 @@ class MysqlScript(Script):
     text = "_utf8mb4 X'{}'"
     binary = "X'{}'"
     inserting = "INSERT IGNORE INTO {} VALUES {}"
+    insisting = "{}; SET @mailq = ~0 + (ROW_COUNT() <> ?)"  # which overflows
     most_rows = 200  # a CASE is searched from the start for each row
 
-    def updating(self, table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> str:
+    def updating(self, table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> Statement:
         values = list(zip(*rows, strict=True))
         ids = list(map(self.literal, values[len(columns)]))
 
@@ -48,15 +49,15 @@ class MysqlScript(Script):
 
         changes = ", ".join(map(equals, columns, values))
         conditions = [f"{keys[0]} IN ({','.join(ids)})", *map(equals, keys[1:], values[len(columns) + 1 :])]
-        return f"UPDATE {table} FORCE INDEX (PRIMARY) SET {changes} WHERE {' AND '.join(conditions)}"
+        return f"UPDATE {table} FORCE INDEX (PRIMARY) SET {changes} WHERE {' AND '.join(conditions)}", ()
 
-    def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> str:
+    def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> Statement:
         # Given a list of keys instead, the server scans a small table whatever the hint.
         named = ", ".join([f"{self.literal(value)} AS {key}" for key, value in zip(keys, rows[0], strict=True)])
         batch = " UNION ALL SELECT ".join([named, *(",".join(map(self.literal, row)) for row in rows[1:])])
         condition = " AND ".join([f"{table}.{key} = batch.{key}" for key in keys])
         source = f"(SELECT {batch}) AS batch STRAIGHT_JOIN {table} FORCE INDEX (PRIMARY) ON {condition}"
-        return f"DELETE {table} FROM {source}"
+        return f"DELETE {table} FROM {source}", ()
 
 
 class Mysql(Server):
@@ -64,7 +65,6 @@ class Mysql(Server):
     script = MysqlScript
     clock = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000"
     identity = "SELECT DATABASE(), @@hostname, @@port, @@server_id, @@datadir"
-    commit = "COMMIT; SET wait_timeout = DEFAULT"
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
@@ -79,10 +79,6 @@ class Mysql(Server):
             link.send(_LENIENT.replace("STATEMENT", "SESSION"))
             self._before_locking = f"{_LENIENT} FOR "
         return link
-
-    def begin(self, durable: bool) -> str:
-        # So that a frozen or cut-off process lets go of its locks.
-        return f"SET wait_timeout = {self.address.read_timeout}; START TRANSACTION"
 
     def version(self, link: Link) -> int | None:
         try:

@@ -10,7 +10,8 @@ from typing import Any
 from mailq.errors import ConfigError
 from mailq.stores.sql.address import Address, unknown_option
 from mailq.stores.sql.database import Row
-from mailq.stores.sql.server import CLEAR_PASSWORD, Trouble, locked_out, silence
+from mailq.stores.sql.script import inline
+from mailq.stores.sql.server import CLEAR_PASSWORD, Kind, Trouble, locked_out, silence
 
 try:
     import pymysql
@@ -36,6 +37,13 @@ _SSL_MODES = {
     **dict.fromkeys(("verify_identity", "verify_full", "strict", "true", "1"), "verify_identity"),
 }
 _LOST = (CR.CR_SERVER_GONE_ERROR, CR.CR_SERVER_LOST, ER.SERVER_SHUTDOWN, 1927, 4031)  # killed; idle for too long
+_KINDS: dict[int, Kind] = {
+    ER.LOCK_DEADLOCK: "deadlock",
+    ER.NO_SUCH_TABLE: "no table",
+    ER.TABLE_EXISTS_ERROR: "exists",
+    ER.DUP_KEYNAME: "exists",
+    1690: "miscount",  # a number is out of range
+}
 
 
 class _NotInClear(Exception):
@@ -103,6 +111,9 @@ def _tls(options: dict[str, str]) -> dict[str, Any]:
 
 
 class MysqlLink:
+    settings = ""
+    bind = staticmethod(inline)
+
     def __init__(self, arguments: dict[str, Any], seconds: int) -> None:
         self._seconds, self._pid, why = seconds, os.getpid(), ""
         try:
@@ -119,6 +130,9 @@ class MysqlLink:
         except Trouble:
             self.close()
             raise
+
+    def begin(self, durable: bool) -> str:
+        return self._begin
 
     def send(self, sql: str) -> tuple[list[Row], int]:
         try:
@@ -145,6 +159,13 @@ class MysqlLink:
         )[0][0][0]
         if [int(n) for n in re.findall(r"\d+", version)[:3]] < ([10, 6] if "MariaDB" in version else [8, 0, 17]):
             raise Trouble(f"the server is version {version}; mailq needs MySQL 8.0.17 or MariaDB 10.6, or later")
+        # So that a frozen or cut-off process lets go of its locks. MySQL has no limit for transactions alone.
+        self._begin, self.commit = "START TRANSACTION", "COMMIT"
+        if "MariaDB" in version:
+            self.send(f"SET idle_transaction_timeout = {self._seconds}")
+        else:
+            self._begin = f"SET wait_timeout = {self._seconds}; {self._begin}"
+            self.commit += "; SET wait_timeout = DEFAULT"
 
     def _sort(self, error: Exception) -> Trouble:
         code, message = error.args[:2] if len(error.args) > 1 else (0, str(error))
@@ -154,8 +175,4 @@ class MysqlLink:
             return Trouble(message, "lost")
         if code == ER.LOCK_WAIT_TIMEOUT:
             return locked_out()
-        if code in (ER.TABLE_EXISTS_ERROR, ER.DUP_KEYNAME):
-            return Trouble(message, "exists")
-        return Trouble(
-            message, "deadlock" if code == ER.LOCK_DEADLOCK else "no table" if code == ER.NO_SUCH_TABLE else "other"
-        )
+        return Trouble(message, _KINDS.get(code, "other"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 
@@ -14,14 +15,11 @@ from mailq.stores.sql.address import Address, parse_address
 from mailq.stores.sql.database import Names, Row
 from mailq.stores.sql.dialects import POSTGRES
 from mailq.stores.sql.postgres_link import Listener, PostgresLink, conninfo
-from mailq.stores.sql.script import Script, is_constant
+from mailq.stores.sql.script import Script, Statement, is_constant
 from mailq.stores.sql.server import Link, Server, log
 from mailq.stores.sql.store import SqlStore
 
-# Every statement is written for one index, but a queue's statistics are nearly always out of date. These leave the
-# planner no other way. They are set for each transaction, because behind a pooler the session is not mailq's.
-_WAYS = ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin", "material")
-_PLANNER = ["jit", *(f"enable_{way}" for way in _WAYS)]
+_ELEMENTS = "json_array_elements_text(?::text::json)"
 _SCHEMA_LOCK = int.from_bytes(b"mailq")
 
 
@@ -33,35 +31,48 @@ class PostgresScript(Script):
     text = "convert_from(decode('{}', 'hex'), 'UTF8')"
     binary = "decode('{}', 'hex')"
     inserting = "INSERT INTO {} VALUES {} ON CONFLICT DO NOTHING"
+    insisting = """WITH changed AS ({} RETURNING 1)
+        SELECT CAST(CASE count(*) WHEN ? THEN '0' ELSE 'mailq will try again' END AS integer) FROM changed"""
 
-    def updating(self, table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> str:
-        values, selection = self._batch(table, "FROM", keys, rows)
-        return f"UPDATE {table} SET {', '.join(map('{} = {}'.format, columns, values))} {selection}"
+    def updating(self, table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> Statement:
+        terms, selection, values = _batch(table, "FROM", keys, rows)
+        return f"UPDATE {table} SET {', '.join(map('{} = {}'.format, columns, terms))} {selection}", values
 
-    def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> str:
-        return f"DELETE FROM {table} {self._batch(table, 'USING', keys, rows)[1]}"
+    def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> Statement:
+        _, selection, values = _batch(table, "USING", keys, rows)
+        return f"DELETE FROM {table} {selection}", values
 
-    def _batch(self, table: str, joiner: str, keys: Names, rows: Sequence[Row]) -> tuple[list[str], str]:
-        """An expression for each column of the rows, and the clauses that pair them with the table's."""
-        arrays: list[str] = []  # only the columns that vary are sent for each row
-        values = []
-        for column in zip(*rows, strict=True):
-            if is_constant(column):
-                values.append(self.literal(column[0]))
-            else:
-                number = isinstance(next(value for value in column if value is not None), int)
-                values.append(f"v{len(arrays)}::bigint" if number else f"v{len(arrays)}")
-                arrays.append(f"json_array_elements_text({self.literal(msgspec.json.encode(column).decode())}::json)")
-        wanted = values[-len(keys) :]
-        if not arrays or (len(arrays) == 1 and "v0" in wanted):
-            wanted = [f"ANY (ARRAY(SELECT {arrays[0]}))" if value == "v0" else value for value in wanted]
-            return values, f"WHERE {_compare(keys, '=', wanted)}"
-        # A plain join may be planned as a scan of the table. This one can only look up each row and go to its place.
-        # The keys are compared again there, for a row that another transaction has changed meanwhile.
-        batch = f"ROWS FROM ({', '.join(arrays)}) AS batch ({', '.join([f'v{n}' for n in range(len(arrays))])})"
-        found = f"LATERAL (SELECT ctid AS place FROM {table} WHERE {_compare(keys, '=', wanted)} OFFSET 0) AS found"
-        again = _compare(keys, "IS NOT DISTINCT FROM", wanted)
-        return values, f"{joiner} {batch}, {found} WHERE {table}.ctid = place AND {again}"
+
+def _batch(table: str, joiner: str, keys: Names, rows: Sequence[Row]) -> tuple[list[str], str, list[Any]]:
+    """A term for each column of the rows, the clauses that pair them with the table's, and the values of both."""
+    terms: list[str] = []
+    constants: list[Any] = []
+    arrays: list[str] = []  # only the columns that vary are sent for each row
+    for column in zip(*rows, strict=True):
+        if is_constant(column):
+            terms.append("?")
+            constants.append(column[0])
+        else:
+            number = isinstance(next(value for value in column if value is not None), int)
+            terms.append(f"v{len(arrays)}::bigint" if number else f"v{len(arrays)}")
+            arrays.append(msgspec.json.encode(column).decode())
+    wanted = terms[-len(keys) :]
+    split = len(constants) - wanted.count("?")
+    changes, fixed = constants[:split], constants[split:]
+    if not arrays or (len(arrays) == 1 and "v0" in wanted):
+        fixed = [
+            arrays[0] if term == "v0" else value for term, value in zip(wanted, rows[0][-len(keys) :], strict=True)
+        ]
+        wanted = [f"ANY (ARRAY(SELECT {_ELEMENTS}))" if term == "v0" else term for term in wanted]
+        return terms, f"WHERE {_compare(keys, '=', wanted)}", [*changes, *fixed]
+    # A plain join may be planned as a scan of the table. This one can only look up each row and go to its place.
+    # The keys are compared again there, for a row that another transaction has changed meanwhile.
+    names = ", ".join([f"v{n}" for n in range(len(arrays))])
+    batch = f"ROWS FROM ({', '.join([_ELEMENTS] * len(arrays))}) AS batch ({names})"
+    found = f"LATERAL (SELECT ctid AS place FROM {table} WHERE {_compare(keys, '=', wanted)} OFFSET 0) AS found"
+    again = _compare(keys, "IS NOT DISTINCT FROM", wanted)
+    selection = f"{joiner} {batch}, {found} WHERE {table}.ctid = place AND {again}"
+    return terms, selection, [*changes, *arrays, *fixed, *fixed]
 
 
 def _compare(keys: Names, operator: str, values: Sequence[str]) -> str:
@@ -80,39 +91,23 @@ class Postgres(Server):
         options = dict(address.options)
         path = options.pop("schema", None) or options.pop("currentschema", None) or options.pop("search_path", None)
         self._conninfo = conninfo(address, options)
-        limit = address.read_timeout * 1000
-        settings = dict.fromkeys(_PLANNER, "off") | {
-            "lock_timeout": str(limit // 2),
-            # So that a frozen or cut-off process lets go of its locks.
-            "idle_in_transaction_session_timeout": str(limit),
-            "tcp_user_timeout": str(limit),
-        }
-        if path:
-            settings["search_path"] = ", ".join(
-                '"{}"'.format(one.strip().replace('"', '""')) for one in path.split(",")
-            )
-        self.settings = "".join([f"SET LOCAL {name} = {value}; " for name, value in settings.items()])
+        self._path = path
         self._listener = Listener(self.connect)
 
     def connect(self) -> PostgresLink:
-        return PostgresLink(self._conninfo, self.address.read_timeout)
-
-    def begin(self, durable: bool) -> str:
-        return f"BEGIN ISOLATION LEVEL READ COMMITTED; {self.settings}" + (
-            "" if durable else "SET LOCAL synchronous_commit = off"
-        )
+        return PostgresLink(self._conninfo, self.address.read_timeout, self._path)
 
     def version(self, link: Link) -> int | None:
         # Unlike to_regclass, this sees what was committed while the transaction waited for the lock.
         exists = (
             "SELECT 1 FROM pg_tables WHERE tablename = 'mailq_schema' AND schemaname = ANY (current_schemas(false))"
         )
-        if link.send(self.settings + exists)[0]:
-            return int(link.send(f"{self.settings}SELECT version FROM mailq_schema")[0][0][0])
+        if link.send(link.settings + exists)[0]:
+            return int(link.send(f"{link.settings}SELECT version FROM mailq_schema")[0][0][0])
         return None
 
     def make_tables(self, link: Link) -> None:
-        link.send(f"{self.begin(True)}SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
+        link.send(f"{link.begin(True)}; SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
         missing = self.version(link) is None
         link.send(";\n".join([*(schema.statements(POSTGRES) if missing else []), "COMMIT"]))
         if missing:

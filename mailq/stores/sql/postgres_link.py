@@ -6,13 +6,14 @@ import os
 import select
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mailq.errors import ConfigError
 from mailq.stores.sql.address import Address, unknown_option
 from mailq.stores.sql.database import Row
-from mailq.stores.sql.server import CLEAR_PASSWORD, Trouble, locked_out, silence
+from mailq.stores.sql.script import inline
+from mailq.stores.sql.server import CLEAR_PASSWORD, Kind, Trouble, locked_out, silence
 from mailq.stores.sql.watchdog import Watch
 
 try:
@@ -22,7 +23,13 @@ try:
 except ImportError:
     raise ConfigError("a PostgreSQL QUEUE_URL needs the postgres extra: pip install '.[postgres]'") from None
 
+# Every statement is written for one index, but a queue's statistics are nearly always out of date. These leave the
+# planner no other way.
+_WAYS = ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin", "material")
+_PLANNER = ["jit", *(f"enable_{way}" for way in _WAYS)]
+_PLANS_LAST = 1  # seconds; a plan that was made for an empty table may not suit a full one
 _NOT_IN_CLEAR = "!password"
+_KINDS: dict[bytes, Kind] = {b"42P01": "no table", b"22P02": "miscount"}
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 _SSL_WORDS = {"true": "require", "1": "require", "no-verify": "require", "false": "disable", "0": "disable"}
 
@@ -61,19 +68,59 @@ def _connect(conninfo: dict[str, str], why: str = "") -> psycopg.Connection[Row]
     return _connect(conninfo | {"require_auth": "", "sslmode": "require"}, f"{CLEAR_PASSWORD}: ")
 
 
+def _settings(seconds: int, path: str | None) -> dict[str, object]:
+    settings: dict[str, object] = {
+        **dict.fromkeys(_PLANNER, "off"),
+        "lock_timeout": seconds * 500,
+        # So that a frozen or cut-off process lets go of its locks.
+        "idle_in_transaction_session_timeout": seconds * 1000,
+        "tcp_user_timeout": seconds * 1000,
+    }
+    if path:
+        settings["search_path"] = ", ".join('"{}"'.format(one.strip().replace('"', '""')) for one in path.split(","))
+    return settings
+
+
 class PostgresLink:
-    def __init__(self, conninfo: dict[str, str], seconds: int) -> None:
+    """Behind a pooler the session is not mailq's: there each transaction has its settings, and nothing is prepared."""
+
+    commit = "COMMIT"
+
+    def __init__(self, conninfo: dict[str, str], seconds: int, path: str | None) -> None:
         self._connection = _connect(conninfo)
         self._connection.adapters.register_loader("varchar", _AsBytes)
         self.libpq = self._connection.pgconn
         self._loader = Transformer(self._connection)
         self._watch, self._seconds, self._pid = Watch(self.libpq.socket, seconds), seconds, os.getpid()
-        encoding = self._connection.info.parameter_status("server_encoding")
-        if encoding not in ("UTF8", "SQL_ASCII", None):
+        self._prepared: dict[str, str] = {}
+        self._unsent: list[str] = []
+        self._replan_at = 0.0
+        try:
+            self._set_up(_settings(seconds, path))
+        except Trouble:
             self.close()
-            raise Trouble(f"the database's encoding is {encoding}, which can't hold all text. Use one in UTF8")
+            raise
+
+    def begin(self, durable: bool) -> str:
+        if self._prepared and time.monotonic() > self._replan_at:
+            self._prepared, self._unsent = {}, ["DEALLOCATE ALL"]
+        flush = "" if durable else "SET LOCAL synchronous_commit = off"
+        return f"BEGIN ISOLATION LEVEL READ COMMITTED; {self.settings}{flush}"
+
+    def bind(self, sql: str, literals: Sequence[str]) -> str:
+        if self.pooled:
+            return inline(sql, literals)
+        if not (name := self._prepared.get(sql)):
+            if not self._prepared:
+                self._replan_at = time.monotonic() + _PLANS_LAST
+            name = self._prepared[sql] = f"mailq{len(self._prepared)}"
+            self._unsent.append(f"PREPARE {name} AS {inline(sql, [f'${n + 1}' for n in range(len(literals))])}")
+        return f"EXECUTE {name}({','.join(literals)})"
 
     def send(self, sql: str) -> tuple[list[Row], int]:
+        if self._unsent:  # apart, since a statement that fails would keep those after it from being prepared
+            unsent, self._unsent = self._unsent, []
+            self.send(";\n".join(unsent))
         # One blocking call. A cursor gives up the GIL many times for each statement, and beside a busy event loop
         # waits for it each time.
         try:
@@ -95,6 +142,17 @@ class PostgresLink:
         if self._pid == os.getpid():  # a child's goodbye would end its parent's session
             self._connection.close()
 
+    def _set_up(self, settings: dict[str, object]) -> None:
+        encoding = self._connection.info.parameter_status("server_encoding")
+        if encoding not in ("UTF8", "SQL_ASCII", None):
+            raise Trouble(f"the database's encoding is {encoding}, which can't hold all text. Use one in UTF8")
+        # A pooler gives out a process id of its own.
+        self.pooled: bool = self.send("SELECT pg_backend_pid()")[0][0][0] != self.libpq.backend_pid
+        self.settings = "".join([f"SET LOCAL {name} = {value}; " for name, value in settings.items() if self.pooled])
+        if not self.pooled:
+            settings["plan_cache_mode"] = "force_generic_plan"
+            self.send("; ".join([f"SET {name} = {value}" for name, value in settings.items()]))
+
     def _sort(self, message: str, code: bytes) -> Trouble:
         if self._watch.fired:
             return silence(self._seconds)
@@ -102,7 +160,7 @@ class PostgresLink:
             return Trouble(message, "lost")
         if code == b"55P03":
             return locked_out()
-        return Trouble(message, "deadlock" if code[:2] == b"40" else "no table" if code == b"42P01" else "other")
+        return Trouble(message, "deadlock" if code[:2] == b"40" else _KINDS.get(code, "other"))
 
 
 def _first_line(error: object) -> str:
@@ -157,8 +215,7 @@ class Listener:
 
     def _listen(self) -> None:
         self._link = link = self._connect()
-        # A pooler gives out a process id of its own. A LISTEN through it would stay on a session that others get.
-        if link.send("SELECT pg_backend_pid()")[0][0][0] == link.libpq.backend_pid:
+        if not link.pooled:  # or the LISTEN would stay on a session that others get
             link.send("LISTEN mailq")
         else:
             self._hang_up()

@@ -1,6 +1,6 @@
 """Statements for a server, with their values written in, so that several can share one round trip.
 
-That also needs no prepared statements, which poolers break, and none of the drivers' different placeholders.
+That also works behind poolers, which break prepared statements, and needs none of the drivers' different placeholders.
 """
 
 from __future__ import annotations
@@ -11,11 +11,18 @@ from typing import Any
 
 from mailq.stores.sql.database import Names, Row
 
+Statement = tuple[str, Sequence[Any]]  # with a `?` for each value
+
 PACKET = 1 << 20  # characters sent at once, unless a single row is larger
 
 # Only these ever stand between quotes. Anything else goes as hex digits, whose meaning no character set, SQL mode
 # or driver can change.
-_is_plain = re.compile(r'[A-Za-z0-9 _.,:@/<>=+"\[\]-]*').fullmatch
+_is_plain = re.compile(r'[A-Za-z0-9 _.,:@/<>=+"(){}\[\]-]*').fullmatch
+
+
+def inline(sql: str, literals: Sequence[str]) -> str:
+    first, *rest = sql.split("?")
+    return first + "".join([literal + after for literal, after in zip(literals, rest, strict=True)])
 
 
 class Script:
@@ -24,36 +31,46 @@ class Script:
     text: str
     binary: str
     inserting: str
+    insisting: str  # runs the write `{}`, and fails unless it changed `?` rows
     most_rows = 1000
 
-    def __init__(self, send: Callable[[str], tuple[list[Row], int]], *, hold: bool, preamble: str = "") -> None:
-        """Only with `hold` do statements wait for the next. `preamble` leads each round trip."""
-        self._send, self._hold, self._preamble = send, hold, preamble
+    def __init__(
+        self,
+        send: Callable[[str], tuple[list[Row], int]],
+        *,
+        hold: bool,
+        hopeful: bool = False,
+        preamble: str = "",
+        bind: Callable[[str, Sequence[str]], str] = inline,
+    ) -> None:
+        """Only with `hold` do statements wait for the next. `preamble` leads each round trip.
+
+        If `hopeful`, an update or a delete is taken to change all its rows, and a later `send` fails if it did not.
+        """
+        self._send, self._hold, self._hopeful, self._preamble, self._bind = send, hold, hopeful, preamble, bind
         self._held: list[str] = []
         self._size = 0
 
     def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        if values:
-            sql = sql.replace("?", "{}").format(*map(self.literal, values))
-        self.later(sql)
+        self.later(self._bound(sql, values))
         return self.flush()[0]
 
     def insert(self, table: str, rows: Sequence[Row], count: bool = False) -> int:
-        return self._write(lambda some: self.inserting.format(table, self.tuples(some)), rows, count)
+        return self._write(lambda some: (self.inserting.format(table, self.tuples(some)), ()), rows, count, False)
 
     def update(self, table: str, columns: Names, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
-        return self._write(lambda some: self.updating(table, columns, keys, some), rows, count)
+        return self._write(lambda some: self.updating(table, columns, keys, some), rows, count, self._hopeful)
 
     def assign(self, columns: Names, values: Row, ids: Sequence[str]) -> None:
         self.update("mailq_jobs", columns, ("id",), [(*values, id) for id in ids])
 
     def delete(self, table: str, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
-        return self._write(lambda some: self.deleting(table, keys, some), rows, count)
+        return self._write(lambda some: self.deleting(table, keys, some), rows, count, self._hopeful)
 
-    def updating(self, table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> str:
+    def updating(self, table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> Statement:
         raise NotImplementedError
 
-    def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> str:
+    def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> Statement:
         raise NotImplementedError
 
     def literal(self, value: Any) -> str:
@@ -81,15 +98,26 @@ class Script:
         held, self._held, self._size = self._held, [], 0
         return self._send(self._preamble + ";\n".join(held))
 
-    def _write(self, statement: Callable[[Sequence[Row]], str], rows: Sequence[Row], count: bool) -> int:
+    def _bound(self, sql: str, values: Sequence[Any]) -> str:
+        return self._bind(sql, list(map(self.literal, values))) if values else sql
+
+    def _write(
+        self, statement: Callable[[Sequence[Row]], Statement], rows: Sequence[Row], count: bool, hopeful: bool
+    ) -> int:
         changed, start, step = 0, 0, self.most_rows
+        trusting = count and hopeful
         while some := rows[start : start + step]:
-            sql = statement(some)
+            sql, values = statement(some)
+            if trusting:
+                sql, values = self.insisting.format(sql), (*values, len(some))
+            sql = self._bound(sql, values)
             if len(sql) > PACKET and len(some) > 1:
                 step = max(len(some) * PACKET // len(sql) * 3 // 4, 1)
                 continue
             self.later(sql)
-            if count or not self._hold:
+            if trusting:
+                changed += len(some)
+            elif count or not self._hold:
                 changed += self.flush()[1]
             start += len(some)
         return changed

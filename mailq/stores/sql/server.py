@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import Empty
 from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mailq.stores.sql.callers import Caller
 
 T = TypeVar("T")
+Kind = Literal["deadlock", "lost", "miscount", "no table", "exists", "other"]
 
 CONNECTIONS = 8  # most for one process
 CLOCK_EVERY = 5  # seconds between looks at the server's clock
@@ -35,7 +36,7 @@ log = logging.getLogger("mailq")
 class Trouble(Exception):
     """A driver's error, sorted by what helps."""
 
-    def __init__(self, message: str, kind: Literal["deadlock", "lost", "no table", "exists", "other"] = "other"):
+    def __init__(self, message: str, kind: Kind = "other"):
         super().__init__(message)
         self.kind = kind
 
@@ -51,6 +52,14 @@ def locked_out() -> Trouble:
 class Link(Protocol):
     """One connection."""
 
+    settings: str  # leads each round trip outside a transaction
+    commit: str
+
+    def begin(self, durable: bool) -> str: ...
+
+    def bind(self, sql: str, literals: Sequence[str]) -> str:
+        """A statement of a transaction, with its values. It need not be sent."""
+
     def send(self, sql: str) -> tuple[list[Row], int]:
         """Run statements in one round trip. Gives the last one's rows and count, or raises `Trouble`."""
 
@@ -64,8 +73,6 @@ class Server:
     script: type[Script]
     clock: str  # selects the time in milliseconds
     identity: str  # selects the database's name, and then what sets it apart from its namesakes
-    settings = ""  # leads each round trip outside a transaction
-    commit = "COMMIT"
 
     def __init__(self, address: Address) -> None:
         self.address = address
@@ -76,9 +83,6 @@ class Server:
         self._identity: Row = ()
 
     def connect(self) -> Link:
-        raise NotImplementedError
-
-    def begin(self, durable: bool) -> str:
         raise NotImplementedError
 
     def version(self, link: Link) -> int | None:
@@ -106,14 +110,14 @@ class Server:
         return time.time_ns() // 1_000_000 + self._offset
 
     def read(self, work: Callable[[Session], T]) -> T:
-        return self._run(lambda link: work(self.script(link.send, hold=True, preamble=self.settings)))
+        return self._run(lambda link: work(self.script(link.send, hold=True, preamble=link.settings)))
 
     def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
-        def transaction(link: Link) -> T:
-            db = self.script(link.send, hold=True)
-            db.later(self.begin(durable))
+        def transaction(link: Link, hopeful: bool) -> T:
+            db = self.script(link.send, hold=True, hopeful=hopeful, bind=link.bind)
+            db.later(link.begin(durable))
             result = work(db)
-            db.later(self.commit)
+            db.later(link.commit)
             try:
                 db.flush()
             except Trouble as trouble:
@@ -122,7 +126,16 @@ class Server:
                 raise
             return result
 
-        return self._run(transaction)
+        def attempts(link: Link) -> T:
+            try:
+                return transaction(link, hopeful=repeatable)
+            except Trouble as trouble:
+                if trouble.kind != "miscount":
+                    raise
+            link.send("ROLLBACK")
+            return transaction(link, hopeful=False)
+
+        return self._run(attempts)
 
     def join(self, caller: Caller) -> Session | None:
         caller.expect(self.vendor, self.where)
