@@ -33,4 +33,4 @@ def _only_refused(record: Record) -> bool:
     if not (record.lane and record.result):
         return False
     progress = load_progress(record.result)
-    return bool(progress.having(*BARRED)) and not progress.having(*OPEN)
+    return bool(progress.having(*BARRED)) and not (progress.rejected or progress.having(*OPEN))

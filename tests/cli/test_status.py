@@ -48,6 +48,15 @@ def test_check_fails_for_an_hour_after_a_failure_but_not_for_a_refused_recipient
     assert mailq("status", "--check", "--json")["problems"] == []
 
 
+@pytest.mark.parametrize(("verb", "status"), [("RCPT", 0), ("DOT", 1)])
+def test_check_tells_a_refused_message_from_a_refused_recipient(mailq, smtp, verb, status):
+    smtp.script = lambda visit, heard, argument: heard == verb and "550 5.7.1 against our policy"
+    Mail.to("ann@example.org").text("Hi").queue()
+    Queue.work_all()
+    assert Queue.failed_count() == 1
+    mailq("status", "--check", status=status)
+
+
 def test_check_fails_while_due_work_grows_old(mailq):
     Queue.push(sample.Tally, at=datetime.now(UTC) - timedelta(minutes=20))
     assert "has been due for 20 min; no worker is running" in mailq("status", "--check", status=1)
