@@ -9,6 +9,7 @@ from binascii import b2a_qp
 from collections.abc import Mapping
 from email.utils import formatdate
 from functools import lru_cache
+from hashlib import blake2s
 
 import pybase64
 
@@ -19,6 +20,7 @@ from mailq.message.model import BODY_TYPES, Attachment, Body, Message
 # A message in pieces, each of whole lines, so that a large attachment is shared and never copied.
 Chunks = list[bytes]
 
+_SECRET = os.urandom(32)
 _SEVEN_BIT = bytes([9, 10, *range(32, 127)])
 _VERBATIM_TYPE = re.compile(r"(message|multipart)/", re.IGNORECASE)
 
@@ -88,7 +90,8 @@ def _body_rank(body: Body) -> int:
 def _multipart(kind: str, parts: list[Chunks]) -> Chunks:
     if len(parts) == 1:
         return parts[0]
-    boundary = "=_" + os.urandom(12).hex()  # made after the content, so no content can hold it
+    # It can't be guessed, so no content holds it. os.urandom() here would hand the GIL to the store's thread.
+    boundary = "=_" + blake2s(f"{kind}{time.time_ns()}".encode(), key=_SECRET, digest_size=12).hexdigest()
     root = ' type="text/html";' if kind == "related" else ""
     chunks = [f'Content-Type: multipart/{kind};{root}\r\n boundary="{boundary}"\r\n\r\n'.encode()]
     opening = f"--{boundary}\r\n".encode()

@@ -51,7 +51,8 @@ class Link(asyncio.Protocol):
         block: list[bytes] = []
         size = 0
         for chunk in content:
-            if b"." in chunk:  # never in base64, which is most of a large mail
+            # Only up to the last dot: base64, which is most of a large mail, has none.
+            if chunk.startswith(b".") or chunk.find(b"\n.", 0, chunk.rfind(b".") + 1) >= 0:
                 chunk = (b"." if chunk.startswith(b".") else b"") + chunk.replace(b"\n.", b"\n..")
             for start in range(0, len(chunk), BLOCK):
                 if size >= BLOCK:
