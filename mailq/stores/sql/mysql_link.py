@@ -110,6 +110,18 @@ def _tls(options: dict[str, str]) -> dict[str, Any]:
     return {"ssl": context}
 
 
+class _Connection(pymysql.Connection):  # type: ignore[type-arg]
+    def _create_ssl_ctx(self, options: Any) -> Any:
+        # Given no options PyMySQL checks no certificate, yet would spend 25 ms a connection on loading the system's.
+        return super()._create_ssl_ctx(options or _unchecked())  # type: ignore[misc]
+
+
+def _unchecked() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
+
+
 class MysqlLink:
     settings = ""
     bind = staticmethod(inline)
@@ -118,11 +130,11 @@ class MysqlLink:
         self._seconds, self._pid, why = seconds, os.getpid(), ""
         try:
             try:
-                self._connection = pymysql.connect(**arguments)
+                self._connection = _Connection(**arguments)
             except _NotInClear:
                 why, arguments = f"{CLEAR_PASSWORD}: ", arguments | _tls({"ssl_mode": "required"})
                 del arguments["auth_plugin_map"]
-                self._connection = pymysql.connect(**arguments)
+                self._connection = _Connection(**arguments)
         except (pymysql.Error, OSError, RuntimeError, UnicodeError) as error:
             raise Trouble(f"{why}{self._sort(error)}") from None
         try:
