@@ -47,14 +47,15 @@ async def mean_seconds(call: Callable[[Mail], Awaitable[object]], mails: list[Ma
 def sending(port: int) -> Iterator[Row]:
     chance = random.Random(1)
     chinese = "\n".join("".join(chr(chance.randrange(0x4E00, 0x9FA5)) for _ in range(70)) for _ in range(300))
-    Path("large.bin").write_bytes(chance.randbytes(25 << 20))
+    for n in range(4):  # all different, or the store would keep only the first
+        Path(f"{n}.bin").write_bytes(chance.randbytes(25 << 20))
     crowd = [f"Reader {n} <reader{n}@domain{n % 90}.test>" for n in range(500)]
     cases = {
         "W1": lambda: inputs(400),
         "one line of text": lambda: inputs(400, subject="Code", text="123456\n", html="<p>123456</p>\n"),
         "120 KB of Chinese": lambda: inputs(60, subject=chinese[:40], text=chinese, html=f"<p>{chinese}</p>"),
         "500 recipients": lambda: inputs(20, to=crowd),
-        "a 25 MB attachment": lambda: inputs(4, attachment="large.bin"),
+        "a 25 MB attachment": lambda: [make_mail(n, f"{n}.bin") for n in range(4)],
     }
     with smtplib.SMTP(services.HOST, port, local_hostname=EHLO_NAME) as smtp:
         for name, mails in cases.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -21,7 +22,11 @@ class UnfitData(Exception):
 
 
 def dump_data(data: object, what: str = "data") -> bytes:
-    _check(data, what, 0, MAX_BYTES)
+    try:
+        if _check([(what, data)], True, 0, MAX_BYTES) < 0:
+            raise _too_large(what)
+    except _Misfit as misfit:
+        raise InvalidJob(f"{misfit.path[1:201]} {misfit}") from None
     try:
         return within_limit(msgspec.json.encode(data), what)
     except InvalidJob:
@@ -49,32 +54,52 @@ def _too_large(what: str) -> InvalidJob:
     return InvalidJob(f"{what} is over {MAX_BYTES >> 20} MB as JSON; store it elsewhere and pass a reference")
 
 
-def _check(value: Any, path: str, depth: int, room: int) -> int:
+class _Misfit(Exception):
+    """Its path is put together on the way out, so that data which fits pays for none."""
+
+    path = ""
+
+
+def _check(items: Iterable[tuple[Any, Any]], keyed: bool, depth: int, room: int) -> int:
     """Returns the room that is left, at most, so that data far too large is refused before it is all walked."""
-    if depth > MAX_DEPTH:
-        raise InvalidJob(f"{path[:60]}... is nested over {MAX_DEPTH} deep, or holds itself")
-    kind = type(value)
-    if kind is str:
-        room -= len(value)
-        if not value.isascii() and len(value.encode(errors="ignore").decode()) != len(value):
-            raise InvalidJob(f"{path} holds a lone surrogate, which is not text")
-    elif kind is float:
-        if not math.isfinite(value):
-            raise InvalidJob(f"{path} is {value}, which JSON can't hold")
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            if type(name) is not str:
-                raise InvalidJob(f"{path} has a key of type {type(name).__name__}; JSON keys are strings")
-            room = _check(name, path, depth, room - 2)
-            if type(item) not in _ALWAYS_FIT:
-                room = _check(item, f"{path}.{name}", depth + 1, room)
-    elif kind is list or kind is tuple:
-        room -= 2 * len(value)
-        if room >= 0 and not _ALWAYS_FIT.issuperset(map(type, value)):
-            for index, item in enumerate(value):
-                room = _check(item, f"{path}[{index}]", depth + 1, room)
-    elif kind not in _ALWAYS_FIT:
-        raise InvalidJob(f"{path} is a {kind.__name__}, which is not JSON; pass an id or a string instead")
-    if room < 0:
-        raise _too_large(path.partition(".")[0].partition("[")[0])
+    for name, value in items:
+        if keyed and (type(name) is not str or not (name.isascii() or _is_text(name))):
+            if type(name) is str:
+                raise _Misfit("holds a lone surrogate, which is not text")
+            raise _Misfit(f"has a key of type {type(name).__name__}; JSON keys are strings")
+        kind = type(value)
+        try:
+            if kind is str:
+                room -= len(value)
+                if not (value.isascii() or _is_text(value)):
+                    raise _Misfit("holds a lone surrogate, which is not text")
+            elif kind is float:
+                if not math.isfinite(value):
+                    raise _Misfit(f"is {value}, which JSON can't hold")
+            elif kind not in _ALWAYS_FIT:
+                room = _check_container(value, depth, room)
+        except _Misfit as misfit:
+            misfit.path = (f".{name}" if keyed else f"[{name}]") + misfit.path
+            raise
+        if room < 0:
+            break
     return room
+
+
+def _check_container(value: Any, depth: int, room: int) -> int:
+    if depth >= MAX_DEPTH:
+        raise _Misfit(f"is nested over {MAX_DEPTH} deep, or holds itself")
+    if isinstance(value, dict):
+        return _check(value.items(), True, depth + 1, room - 4 * len(value))
+    if type(value) not in (list, tuple):
+        raise _Misfit(f"is a {type(value).__name__}, which is not JSON; pass an id or a string instead")
+    room -= 2 * len(value)
+    return (
+        room
+        if room < 0 or _ALWAYS_FIT.issuperset(map(type, value))
+        else _check(enumerate(value), False, depth + 1, room)
+    )
+
+
+def _is_text(text: str) -> bool:
+    return len(text.encode(errors="ignore").decode()) == len(text)

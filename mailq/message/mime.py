@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import time
@@ -20,6 +21,7 @@ from mailq.message.model import BODY_TYPES, Attachment, Body, Message
 # A message in pieces, each of whole lines, so that a large attachment is shared and never copied.
 Chunks = list[bytes]
 
+_BLOCK = 57 * 1024  # 57 bytes make one line of base64
 _SECRET = os.urandom(32)
 _SEVEN_BIT = bytes([9, 10, *range(32, 127)])
 _VERBATIM_TYPE = re.compile(r"(message|multipart)/", re.IGNORECASE)
@@ -39,7 +41,13 @@ def encode_file(message: Message, file: Attachment, data: bytes) -> bytes:
     head = file_headers(content_type, "inline" if file.cid else "attachment", file.name)
     if file.cid:
         head += f"Content-ID: <{file.cid}>\r\n"
-    return f"{head}Content-Transfer-Encoding: {encoding}\r\n\r\n".encode() + (content or _base64(data) or b"\r\n")
+    part = io.BytesIO()  # filled a block at a time and then given away, so a large file is never copied whole
+    part.write(f"{head}Content-Transfer-Encoding: {encoding}\r\n\r\n".encode())
+    if content or not data:
+        part.write(content or b"\r\n")
+    else:
+        part.writelines(_base64(data[start : start + _BLOCK]) for start in range(0, len(data), _BLOCK))
+    return part.getvalue()
 
 
 def compose(message: Message, parts: Mapping[Attachment, bytes], *, utf8: bool = True) -> Chunks:

@@ -13,7 +13,7 @@ from mailq.message.model import Attachment, Message
 
 Loader = Callable[[str], Awaitable[bytes | None]]
 
-IN_USE = 48 << 20  # bytes of large files being sent at once; a mail that is larger goes alone
+IN_USE = 32 << 20  # bytes of large files being sent at once; a mail that is larger goes alone
 KEPT = 4 << 20  # bytes kept for the next mail
 SMALL = 1 << 20  # a mail with less than this never waits for room
 
