@@ -146,6 +146,8 @@ def test_mysql_gets_no_password_in_clear(site, monkeypatch):
 
 @only("postgres")
 def test_the_tables_may_live_in_a_schema_of_their_own(db, site):
+    with pytest.raises(StoreError, match="the schema does not exist"):
+        works(f"{db.url}?schema=Jobs", site)
     db.server.sql('CREATE SCHEMA "Jobs"', db.name)
     assert works(f"{db.url}?schema=Jobs", site)
     assert db.server.sql('SELECT count(*) FROM "Jobs".mailq_jobs', db.name) == [(1,)]

@@ -110,7 +110,7 @@ def _tls(options: dict[str, str]) -> dict[str, Any]:
     return {"ssl": context}
 
 
-class _Connection(pymysql.Connection):  # type: ignore[type-arg]
+class _Connection(pymysql.Connection):
     def _create_ssl_ctx(self, options: Any) -> Any:
         # Given no options PyMySQL checks no certificate, yet would spend 25 ms a connection on loading the system's.
         return super()._create_ssl_ctx(options or _unchecked())  # type: ignore[misc]

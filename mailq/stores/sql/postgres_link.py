@@ -160,6 +160,8 @@ class PostgresLink:
             return Trouble(message, "lost")
         if code == b"55P03":
             return locked_out()
+        if code == b"3F000":
+            return Trouble("the schema does not exist, or this user may not use it. CREATE SCHEMA comes first")
         return Trouble(message, "deadlock" if code[:2] == b"40" else _KINDS.get(code, "other"))
 
 
