@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple, Protocol
 
 from mailq.message.mime import Chunks
 
 
-class Kind(Enum):
+class Kind(IntEnum):  # hashed several times for each mail, which a plain Enum does slowly
     ACCEPTED = auto()
     DEFERRED = auto()  # not now
     REFUSED = auto()  # not ever

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from mailq.drivers.smtp.replies import LOST, Reply
 from mailq.message.mime import Chunks
@@ -26,6 +27,13 @@ def command_bytes(commands: Iterable[str]) -> bytes:
     return lines
 
 
+@lru_cache(maxsize=64)  # a server says the same few things all day
+def _parse(line: bytes) -> Reply | None:
+    if not (len(line) > 2 and line[:3].isdigit() and b"200" <= line[:3] < b"600" and line[3:4] in b" -\r"):
+        return None
+    return Reply(int(line[:3]), _CONTROL.sub(" ", line[4:].strip()[:MAX_TEXT].decode(errors="replace")))
+
+
 class Link(asyncio.Protocol):
     """Takes over a connection that is ready for mail."""
 
@@ -36,7 +44,7 @@ class Link(asyncio.Protocol):
         self._transport, self._on_close = transport, on_close
         self._loop = asyncio.get_running_loop()
         self._partial = b""
-        self._lines: list[bytes] = []
+        self._lines: list[str] = []
         self._unread = 0
         self._paused = False
         self._wanted = 0
@@ -54,14 +62,15 @@ class Link(asyncio.Protocol):
             # Only up to the last dot: base64, which is most of a large mail, has none.
             if chunk.startswith(b".") or chunk.find(b"\n.", 0, chunk.rfind(b".") + 1) >= 0:
                 chunk = (b"." if chunk.startswith(b".") else b"") + chunk.replace(b"\n.", b"\n..")
-            for start in range(0, len(chunk), BLOCK):
-                if size >= BLOCK:
-                    self.write(b"".join(block))
-                    block, size = [], 0
-                    if self._paused and not await self._sleep(timeout):
-                        self.abort(f"the server took no data for {timeout:g} s")
-                block.append(chunk[start : start + BLOCK])
-                size += len(block[-1])
+            start = 0
+            while size + len(chunk) - start > BLOCK:
+                end = start + BLOCK - size
+                self.write(b"".join([*block, chunk[start:end]]))
+                block, size, start = [], 0, end
+                if self._paused and not await self._sleep(timeout):
+                    self.abort(f"the server took no data for {timeout:g} s")
+            block.append(chunk[start:])
+            size += len(chunk) - start
         if not content[-1].endswith(b"\r\n"):  # or the server would not see the dot
             block.append(b"\r\n")
         return block
@@ -102,13 +111,15 @@ class Link(asyncio.Protocol):
             return self.abort("the server's reply is too long")
         *lines, self._partial = (self._partial + data).split(b"\n")
         for line in lines:
-            if not (line[:3].isdigit() and b"200" <= line[:3] < b"600" and line[3:4] in b" -\r" and len(line) > 2):
+            if not (reply := _parse(line[: 4 * MAX_TEXT])):
                 return self.abort(f"the server's reply is not SMTP: {line[:80]!r}")
-            self._lines.append(line[4:].strip())
-            if line[3:4] != b"-":
-                text = b" ".join(self._lines)[:MAX_TEXT].decode(errors="replace")
-                self.replies.append(Reply(int(line[:3]), text if text.isprintable() else _CONTROL.sub(" ", text)))
+            if line[3:4] == b"-":
+                self._lines.append(reply.text)
+                continue
+            if self._lines:
+                reply = Reply(reply.code, " ".join([*self._lines, reply.text])[:MAX_TEXT])
                 self._lines.clear()
+            self.replies.append(reply)
         if 0 < self._wanted <= len(self.replies):
             self._rouse()
 

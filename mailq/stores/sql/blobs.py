@@ -6,6 +6,7 @@ stored blob writes another copy of it, and one who can't lock an unused blob lea
 
 from __future__ import annotations
 
+import io
 from collections.abc import Mapping, Sequence
 
 from mailq.jobs.record import new_token
@@ -35,11 +36,10 @@ def keep(db: Session, dialect: Dialect, uses: Sequence[Row], blobs: Mapping[str,
 
 def read(db: Session, hash: str) -> bytes | None:
     while copies := select_in(db, _COPIES, [hash]):  # again if that copy is freed half-way through
-        parts: list[bytes] = []
-        while rows := db.rows(f"SELECT data {_ONE_PART}", (*copies[0], len(parts))):
-            parts.append(rows[0][0])
-            if len(parts[-1]) < PART:
-                return b"".join(parts)
+        data = io.BytesIO()  # gives its buffer away, where joining the parts would need twice the memory
+        while rows := db.rows(f"SELECT data {_ONE_PART}", (*copies[0], data.tell() // PART)):
+            if data.write(rows[0][0]) < PART:
+                return data.getvalue()
         if copies[0] in select_in(db, _COPIES, [hash]):
             break  # someone has deleted a part by hand
     return None

@@ -136,6 +136,9 @@ class Sqlite:
         def transaction(connection: _Connection) -> T:
             if connection.durable != durable and connection.wal:  # without WAL, only FULL is safe
                 connection.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
+                # A worker rewrites the same few pages, so rarer checkpoints save it much. A synced commit is
+                # quicker in a short log, which is overwritten rather than extended.
+                connection.execute(f"PRAGMA wal_autocheckpoint = {1000 if durable else 4000}")
                 connection.durable = durable
             changes = connection.total_changes
             connection.execute("BEGIN IMMEDIATE")
