@@ -17,7 +17,7 @@ from mailq.jobs.intake import enqueue
 from mailq.jobs.options import Options, place
 from mailq.message.address import AddressLike, parse_address, parse_addresses
 from mailq.message.attachment import Source, load_attachment
-from mailq.message.headers import check_header, check_subject
+from mailq.message.headers import check_date, check_header, check_subject
 from mailq.message.model import Body, Message
 from mailq.offload import off_loop
 from mailq.sealing import Sealed, seal
@@ -120,6 +120,8 @@ class Mail:
         lower = name.lower()
         if lower == "message-id":
             return self._with(message_id=header[1])
+        if lower == "date":
+            check_date(value)
         others = [other for other in self._message.headers if other[0].lower() != lower]
         if len(others) >= MAX_HEADERS:
             raise InvalidMail(f"the mail has over {MAX_HEADERS} headers")
@@ -193,12 +195,11 @@ class Mail:
 
     def as_bytes(self) -> bytes:
         """The message as it would be sent."""
-        from mailq.message.mime import encode_file
+        from mailq.message.mime import encode_files
 
         app = current()
         _, message, _, blobs = self._seal(app)
-        parts = {file: encode_file(message, file, blobs[file.hash]) for file in message.files()}
-        return b"".join(app.as_sent(message, parts))
+        return b"".join(app.as_sent(message, encode_files(message, blobs.__getitem__)))
 
     def _start_sending(self) -> Future[Receipt]:
         app = current()

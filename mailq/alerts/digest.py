@@ -12,6 +12,7 @@ from mailq.jobs.operations import edit_value
 from mailq.jobs.policy import history
 from mailq.jobs.record import Record, new_id
 from mailq.jobs.store import Store
+from mailq.words import counted
 
 QUIET_MS = 5 * 60_000  # after one alert, further failures gather for this long
 MOST_KINDS = 20
@@ -67,7 +68,7 @@ class Digest(Struct, omit_defaults=True):
         if others := self.count - sum(kind.count for kind in self.kinds):
             lines.append(f"- {others:,} others")
         lines.append("See `mailq failed` and `mailq show ID`; `mailq retry` runs them again.")
-        title = "1 job failed" if self.count == 1 else f"{self.count:,} jobs failed"
+        title = f"{counted(self.count, 'job')} failed"
         self.outgoing.append(Alert(new_id(), title, "\n".join(lines)))
         self.count, self.kinds, self.since, self.told_at = 0, [], 0, now
 

@@ -9,6 +9,7 @@ from mailq.delivery.progress import BARRED, OPEN, load_progress
 from mailq.jobs.operations import pages
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query, Store
+from mailq.words import counted
 
 HOUR_MS = 3_600_000
 
@@ -20,7 +21,7 @@ def problems(store: Store, report: dict[str, Any], max_age: float) -> list[str]:
     ]
     recent = Query(states=["failed"], ended_after=store.now() - HOUR_MS)
     if failed := sum(not _only_refused(record) for page in pages(store, recent) for record in page):
-        found.append(f"{failed:,} {'job' if failed == 1 else 'jobs'} failed in the last hour; see `mailq failed`")
+        found.append(f"{counted(failed, 'job')} failed in the last hour; see `mailq failed`")
     for name, queue in report["queues"].items():
         if (age := queue["oldest_due_seconds"] or 0) > max_age:
             why = "the queue is paused" if queue["paused"] else "" if report["workers"] else "no worker is running"

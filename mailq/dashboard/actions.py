@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from mailq.dashboard.formats import counted
 from mailq.dashboard.visit import Visit
 from mailq.delivery.suppression import lift, suppress
 from mailq.errors import InvalidJob, InvalidMail
@@ -17,6 +16,7 @@ from mailq.jobs.operations import delete, edit
 from mailq.jobs.record import PENDING, STATES, id_at
 from mailq.jobs.store import Query, Store
 from mailq.message.address import split_addresses
+from mailq.words import counted
 
 
 def _chosen(visit: Visit) -> Query:

@@ -9,6 +9,8 @@ from typing import Any
 
 from markupsafe import Markup
 
+from mailq.words import counted
+
 _SPANS = ((2 * 86_400_000, 86_400_000, "days"), (2 * 3_600_000, 3_600_000, "h"), (60_000, 60_000, "min"))
 _URL = re.compile(r"""(https?://[^\s<>"]*[^\s<>"'.,;:!?)\]])""")
 _LAST_DATE = 253_402_300_799_000  # the end of the year 9999
@@ -31,10 +33,6 @@ def size(count: int) -> str:
     if count < 1024:
         return counted(count, "byte")
     return f"{count / 1024:.0f} KB" if count < 1 << 20 else f"{count / (1 << 20):.1f} MB"
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def linked(text: str) -> Markup:

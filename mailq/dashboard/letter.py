@@ -11,8 +11,8 @@ from functools import partial
 from typing import NamedTuple
 
 from mailq.errors import InvalidMail
-from mailq.message.mime import compose, encode_file
-from mailq.message.model import Attachment, Message
+from mailq.message.mime import compose, encode_files
+from mailq.message.model import Message
 
 _SHOWN = ("From", "To", "Cc", "Bcc", "Reply-To")
 _UNNAMED = {"text/calendar": "invite.ics", "message/rfc822": "mail.eml"}
@@ -39,18 +39,20 @@ class Letter:
 def stored_letter(message: Message, blob: Callable[[str], bytes | None]) -> Letter:
     """Its attachments are read only when they are asked for."""
 
-    def read(file: Attachment) -> bytes:
-        if (data := blob(file.hash)) is None:
+    def read(hash: str) -> bytes:
+        if (data := blob(hash)) is None:
             raise InvalidMail("this attachment is no longer kept")
         return data
 
     def source() -> bytes:
-        return b"".join(compose(message, {file: encode_file(message, file, read(file)) for file in message.files()}))
+        return b"".join(compose(message, encode_files(message, read)))
 
     if message.entity:
         letter = parsed_letter(source())
     else:
-        files = [File(one.name, one.content_type, one.size, one.cid, partial(read, one)) for one in message.attachments]
+        files = [
+            File(one.name, one.content_type, one.size, one.cid, partial(read, one.hash)) for one in message.attachments
+        ]
         if invitation := (message.body("text/calendar") or "").encode():
             files.append(File("invite.ics", "text/calendar", len(invitation), "", lambda: invitation))
         letter = Letter(source, message.subject, {}, message.body("text/html"), message.body("text/plain"), files)

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mailq.delivery.draft import JOB_NAME, recipient_tag
+from mailq.delivery.draft import JOB_NAME, tagged_recipients
 from mailq.delivery.progress import Recipient, load_progress
 from mailq.jobs.record import Record
-
-_RECIPIENT = recipient_tag("")
 
 
 class Line(NamedTuple):
@@ -23,14 +21,10 @@ def line(record: Record) -> Line:
     if record.state == "done" and not remark:  # done does not say that everyone has it
         missed = [f"{address}: {one.status}" for address, one in fates(record).items() if one.status != "accepted"]
         remark = "; ".join(missed[:5]) if record.result else ""
-    return Line(title, recipients(record), remark[:200])
-
-
-def recipients(record: Record) -> list[str]:
-    return [tag.removeprefix(_RECIPIENT) for tag in record.tags if tag.startswith(_RECIPIENT)]
+    return Line(title, tagged_recipients(record), remark[:200])
 
 
 def fates(record: Record) -> dict[str, Recipient]:
     if record.name == JOB_NAME and record.result:
         return load_progress(record.result).recipients
-    return dict.fromkeys(recipients(record), Recipient("waiting", ""))
+    return dict.fromkeys(tagged_recipients(record), Recipient("waiting", ""))

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mailq.dashboard.extra import require
 from mailq.dashboard.network import bind, url_of
-from mailq.dashboard.tally import Tally, oldest_waits
+from mailq.dashboard.tally import Tally
 from mailq.delivery.trouble import troubles
 from mailq.errors import ConfigError, StoreError
+from mailq.jobs.operations import oldest_waits
 from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import STATES
 from mailq.jobs.roster import workers

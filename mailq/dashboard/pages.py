@@ -15,14 +15,14 @@ from mailq.app import current
 from mailq.dashboard import monitor
 from mailq.dashboard.actions import act, notice
 from mailq.dashboard.letter import Letter, stored_letter
-from mailq.dashboard.lines import fates, line, recipients
+from mailq.dashboard.lines import fates, line
 from mailq.dashboard.overview import survey
 from mailq.dashboard.reader import MAX_SHOWN, letter_pages, reading
 from mailq.dashboard.search import PAGE, RECENT, browse, newest, search
 from mailq.dashboard.site import Door, Page, site
 from mailq.dashboard.tally import Tally, total
 from mailq.dashboard.visit import Visit
-from mailq.delivery.draft import JOB_NAME
+from mailq.delivery.draft import JOB_NAME, tagged_recipients
 from mailq.delivery.progress import load_progress
 from mailq.delivery.suppression import look_up, suppressed
 from mailq.errors import InvalidMail
@@ -99,7 +99,7 @@ def _job(visit: Visit) -> Response:
         job=record,
         is_mail=is_mail,
         fates=fates(record),
-        listed=look_up(store, recipients(record)),
+        listed=look_up(store, tagged_recipients(record)),
         message_id=is_mail and record.result and load_progress(record.result).message_id,
         content=content,
         problem=problem,

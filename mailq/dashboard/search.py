@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mailq.dashboard.lines import recipients
-from mailq.delivery.draft import message_id_tag, recipient_tag, subject_tag
+from mailq.delivery.draft import message_id_tag, recipient_tag, subject_tag, tagged_recipients
 from mailq.errors import InvalidMail
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query, Store
@@ -66,7 +65,7 @@ def newest(store: Store, query: Query) -> list[Record]:
 
 
 def _text_of(record: Record) -> str:
-    return "\n".join([record.label, record.name, record.error or "", *recipients(record)]).lower()
+    return "\n".join([record.label, record.name, record.error or "", *tagged_recipients(record)]).lower()
 
 
 def _in_order(records: Iterable[Record]) -> list[Record]:

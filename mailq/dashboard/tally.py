@@ -113,9 +113,3 @@ class Tally:
 
 def total(counts: Counts, states: Iterable[State], queue: str | None = None) -> int:
     return sum(n for (name, state), n in counts.items() if state in states and queue in (None, name))
-
-
-def oldest_waits(store: Store) -> dict[str, int]:
-    """For each queue with a job that is due, the milliseconds for which the longest due has waited."""
-    heads, now = store.lanes(), store.now()
-    return {head.queue: now - head.due for head in sorted(heads, key=lambda head: -head.due) if head.due <= now}

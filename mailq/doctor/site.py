@@ -13,7 +13,7 @@ from mailq.doctor.finding import Finding
 from mailq.errors import ConfigError, MailqError, TemplateError
 from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import new_token
-from mailq.jobs.roster import is_attended, workers
+from mailq.jobs.roster import is_attended, served_queues, workers
 from mailq.jobs.store import Store, Swap
 from mailq.rendering.folders import BUILT_IN, KINDS
 from mailq.settings.named import off_chain
@@ -63,7 +63,7 @@ def check_store(app: App) -> Iterator[Finding]:
 def _check_workers(store: Store) -> Iterator[Finding]:
     if live := workers(store):
         yield Finding("worker", "ok", f"{len(live)} running")
-        served, now = {queue for one in live for queue in one.queues or (ALL,)}, store.now()
+        served, now = served_queues(store), store.now()
         for queue in sorted({head.queue for head in store.lanes() if head.due <= now and ALL not in served} - served):
             yield Finding("worker", "warn", f"none takes the jobs that are due in {queue}; add --queue {queue} to one")
     elif is_attended(store):

@@ -59,3 +59,9 @@ def edit_value(store: Store, name: str, change: Callable[[str | None], str | Non
 def payload_of(store: Store, record: Record) -> bytes | None:
     """The payload of a record that was read with it, wherever it is kept."""
     return store.blob(record.blobs[0]) if record.payload == b"" and record.blobs else record.payload
+
+
+def oldest_waits(store: Store) -> dict[str, int]:
+    """For each queue with a job that is due, the milliseconds for which the longest due has waited."""
+    heads, now = store.lanes(), store.now()
+    return {head.queue: now - head.due for head in sorted(heads, key=lambda head: -head.due) if head.due <= now}

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mailq.jobs.operations import edit_value
+from mailq.jobs.pauses import ALL
 from mailq.jobs.record import new_token
 from mailq.jobs.store import Store, Swap
 
@@ -35,6 +36,11 @@ def workers(store: Store) -> list[WorkerInfo]:
     listed = [_load(value) for value in store.scan(_PREFIX).values()]
     oldest = store.now() - SILENCE_MS
     return sorted((one for one in listed if one.seen > oldest), key=lambda one: one.started)
+
+
+def served_queues(store: Store) -> set[str]:
+    """Those that a live worker takes. `ALL` stands for every queue."""
+    return {queue for one in workers(store) for queue in one.queues or (ALL,)}
 
 
 def is_attended(store: Store) -> bool:

@@ -11,6 +11,7 @@ from mailq.jobs.record import STATES, Record, State
 
 LOWEST_PRIORITY = -1_000_000
 HIGHEST_PRIORITY = 1_000_000
+LAST = "\U0010ffff"  # sorts after any text, so it ends the range of a prefix
 
 
 class Query(Struct, frozen=True):

@@ -68,6 +68,16 @@ def check_header(name: str, value: str) -> tuple[str, str]:
     return name, value
 
 
+def check_date(value: str) -> None:
+    """Relays refuse a mail whose date they can't read, or take it for spam."""
+    from email.utils import parsedate_to_datetime
+
+    try:
+        parsedate_to_datetime(value)
+    except (ValueError, OverflowError):
+        raise InvalidMail(f"{value!r:.100} is not a mail's date; write it with email.utils.format_datetime()") from None
+
+
 def text_header(name: str, value: str) -> str:
     """A header of free text, which reads back as exactly `value`."""
     looks_encoded = "=?" in value and not _LITERAL.fullmatch(name.lower())

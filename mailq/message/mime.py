@@ -7,7 +7,7 @@ import os
 import re
 import time
 from binascii import b2a_qp
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from email.utils import formatdate
 from functools import lru_cache
 from hashlib import blake2s
@@ -48,6 +48,11 @@ def encode_file(message: Message, file: Attachment, data: bytes) -> bytes:
     else:
         part.writelines(_base64(data[start : start + _BLOCK]) for start in range(0, len(data), _BLOCK))
     return part.getvalue()
+
+
+def encode_files(message: Message, read: Callable[[str], bytes]) -> dict[Attachment, bytes]:
+    """`read` gives a file's bytes for its hash."""
+    return {file: encode_file(message, file, read(file.hash)) for file in message.files()}
 
 
 def compose(message: Message, parts: Mapping[Attachment, bytes], *, utf8: bool = True) -> Chunks:

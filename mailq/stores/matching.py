@@ -9,9 +9,7 @@ from msgspec.structs import replace
 
 from mailq.errors import InvalidMailOption
 from mailq.jobs.record import Record
-from mailq.jobs.store import Query
-
-LAST = "\U0010ffff"  # sorts after any text
+from mailq.jobs.store import LAST, Query
 
 
 def refuse_connection(connection: object, place: str) -> None:

@@ -15,7 +15,7 @@ from mailq.drivers.parcel import Fate, Kind, Parcel
 from mailq.jobs.info import describe
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
-from mailq.message.mime import compose, encode_file
+from mailq.message.mime import compose, encode_files
 from mailq.message.model import load_message
 from mailq.settings.model import KEYS
 from mailq.stores import open_store
@@ -76,7 +76,7 @@ class CatchingStore:
             self.pushed.append(CaughtJob(record.name, msgspec.json.decode(payload), describe(record)))
             return
         message = load_message(payload)
-        parts = {file: encode_file(message, file, blobs[file.hash]) for file in message.files()}
+        parts = encode_files(message, blobs.__getitem__)
         self.queued.append(CaughtMail(b"".join(compose(message, parts)), message.recipients(), describe(record)))
 
 

@@ -18,6 +18,7 @@ from mailq.merge.run import BadRows, Merge
 from mailq.merge.table import Table
 from mailq.message.model import Message
 from mailq.rendering.templates import read_values
+from mailq.words import counted
 
 
 @click.command(cls=Command)
@@ -68,7 +69,7 @@ def merge(
     except BadRows:
         advice = " Correct them, or pass --skip-invalid" if run.good else ""
         raise InvalidMail(
-            f"nothing was queued: {_count(run.bad, 'bad row')} of {run.bad + run.good:,}.{advice}"
+            f"nothing was queued: {counted(run.bad, 'bad row')} of {run.bad + run.good:,}.{advice}"
         ) from None
     finally:
         for remark in run.remarks():
@@ -76,13 +77,13 @@ def merge(
     if not run.first:
         raise InvalidMail(f"{file} has no rows, so nothing was queued")
     new = run.good - run.repeats
-    rest = f" Left out {_count(run.repeats, 'repeat')}." if run.repeats else ""
-    rest += f" Skipped {_count(run.bad, 'bad row')}." if run.bad else ""
+    rest = f" Left out {counted(run.repeats, 'repeat')}." if run.repeats else ""
+    rest += f" Skipped {counted(run.bad, 'bad row')}." if run.bad else ""
     if dry_run:
         _show(run.first)
-        click.echo(f"Dry run: {_count(new, 'mail')} ready, nothing queued.{rest}")
+        click.echo(f"Dry run: {counted(new, 'mail')} ready, nothing queued.{rest}")
         return
-    click.echo(f"Queued {_count(new, 'mail')}.{rest}")
+    click.echo(f"Queued {counted(new, 'mail')}.{rest}")
     if new:
         warn_if_no_worker(current().store)
 
@@ -105,7 +106,3 @@ def _show(message: Message) -> None:
     lines += [f"Subject: {message.subject}", *(f"Attachment: {file.name}" for file in message.attachments)]
     lines += ["", *(message.body("text/plain") or "").splitlines(), ""]
     click.echo("\n".join(map(plain, lines)))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -10,6 +10,7 @@ from mailq.cli.output import local, plain, print_json, print_table, span
 from mailq.cli.values import duration
 from mailq.delivery.trouble import troubles
 from mailq.jobs.info import moment
+from mailq.jobs.operations import oldest_waits
 from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import STATES
 from mailq.jobs.roster import workers
@@ -39,8 +40,8 @@ def status(check: bool, max_age: float, as_json: bool) -> None:
 
 
 def _report(store: Store) -> dict[str, Any]:
-    counts, paused, heads, now = store.counts(), paused_queues(store), store.lanes(), store.now()
-    ages = {head.queue: (now - head.due) / 1000 for head in sorted(heads, key=lambda h: -h.due) if head.due <= now}
+    counts, paused = store.counts(), paused_queues(store)
+    ages = {queue: wait / 1000 for queue, wait in oldest_waits(store).items()}
     queues: dict[str, dict[str, Any]] = {
         name: {state: counts.get((name, state), 0) for state in STATES}
         | {"oldest_due_seconds": ages.get(name), "paused": name in paused or ALL in paused}

@@ -15,11 +15,11 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Struct
 
-from mailq.delivery.relays.aside import aside
 from mailq.delivery.relays.refresh import RefreshToken
 from mailq.delivery.relays.storage import Storage
 from mailq.drivers.smtp.connect import Tokens, Unreachable
 from mailq.settings.relay import RelaySettings
+from mailq.worker.thread import apart
 
 EARLY = 60  # seconds before its end at which a token is renewed
 MAX_ANSWER = 1 << 20
@@ -42,7 +42,7 @@ class _Callback:
     async def get(self) -> str:
         try:
             async with asyncio.timeout(self._timeout):
-                token = await aside(self._function)
+                token = await apart(self._function)
                 token = await token if inspect.isawaitable(token) else token
         except Exception as error:  # its text could hold a secret
             raise Unreachable(f"mail_oauth_callback raised {type(error).__name__}") from None
@@ -75,7 +75,7 @@ class _Endpoint:
         async with self._turn:
             self._reused = time.time() < self._good_until
             if not self._reused:
-                asked_at, answer = time.time(), await aside(self._ask)
+                asked_at, answer = time.time(), await apart(self._ask)
                 life = 600 if answer.expires_in is None else answer.expires_in
                 self._token, self._good_until = answer.access_token or "", asked_at + life - min(EARLY, life / 2)
             return self._token

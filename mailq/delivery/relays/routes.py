@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from mailq.delivery.health import Health
-from mailq.delivery.relays.aside import aside
 from mailq.delivery.relays.relay import Relay, build_relay
 from mailq.delivery.relays.storage import Storage
 from mailq.drivers.parcel import Driver, Fate, Kind, Parcel
 from mailq.errors import ConfigError
 from mailq.settings import Settings
 from mailq.settings.named import DEFAULT, NamedRelay, UnknownRelay, chain, find
+from mailq.worker.thread import apart
 
 FRESH = 60.0  # seconds for which a named relay's settings are trusted, and an unused one is kept
 FRESH_IN_TROUBLE = 1.0  # its owner may be correcting the password
@@ -97,7 +97,7 @@ class Relays:
         old = self._named.get(via)
         source: NamedRelay | None
         try:
-            source = await aside(partial(find, self._settings, via))
+            source = await apart(partial(find, self._settings, via))
             if old and source == old.source:
                 relay = old.relay
             else:

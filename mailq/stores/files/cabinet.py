@@ -16,11 +16,11 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from mailq.jobs.record import SPENT, STATES, Record
+from mailq.jobs.store import LAST
 from mailq.stores.files import documents
 from mailq.stores.files.documents import Value, id_in, job_file, value_file
 from mailq.stores.files.folder import Folder
 from mailq.stores.files.index import BrokenIndex, Index
-from mailq.stores.matching import LAST
 
 T = TypeVar("T")
 

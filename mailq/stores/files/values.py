@@ -8,12 +8,11 @@ from itertools import islice
 
 import msgspec
 
-from mailq.jobs.store import Swap
+from mailq.jobs.store import LAST, Swap
 from mailq.stores.files.cabinet import Cabinet
 from mailq.stores.files.documents import Value, value_file
 from mailq.stores.files.folder import Folder
 from mailq.stores.files.search import STEP, Search
-from mailq.stores.matching import LAST
 
 
 class Values:

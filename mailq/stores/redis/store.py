@@ -10,8 +10,8 @@ from msgspec.structs import astuple
 
 from mailq.errors import StoreError
 from mailq.jobs.record import SPENT, STATES, Record, State, new_token
-from mailq.jobs.store import HIGHEST_PRIORITY, LOWEST_PRIORITY, Head, Query, Swap
-from mailq.stores.matching import LAST, id_range, pick, refuse_connection, tag_range
+from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query, Swap
+from mailq.stores.matching import id_range, pick, refuse_connection, tag_range
 from mailq.stores.redis.server import Server
 
 PAGE = 500  # jobs read by one call, during which the server does nothing else

@@ -12,8 +12,6 @@ T = TypeVar("T")
 Row = tuple[Any, ...]
 Names = tuple[str, ...]
 
-LAST = "\U0010ffff"  # sorts after any text
-
 
 class Session(Protocol):
     """Runs statements. Among values, `bytes` is text in UTF-8 and `memoryview` is binary.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from mailq.jobs.record import STATES, State
-from mailq.jobs.store import Query
-from mailq.stores.sql.database import LAST, Row, groups
+from mailq.jobs.store import LAST, Query
+from mailq.stores.sql.database import Row, groups
 from mailq.stores.sql.dialects import Dialect
 from mailq.stores.sql.rows import columns
 

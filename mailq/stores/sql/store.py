@@ -10,9 +10,9 @@ from msgspec.structs import astuple
 
 from mailq.errors import StoreError
 from mailq.jobs.record import SPENT, STATES, Record, State, new_token
-from mailq.jobs.store import HIGHEST_PRIORITY, LOWEST_PRIORITY, Head, Query, Swap
+from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query, Swap
 from mailq.stores.sql import blobs as blob_table
-from mailq.stores.sql.database import LAST, Database, Row, Session, select_in
+from mailq.stores.sql.database import Database, Row, Session, select_in
 from mailq.stores.sql.dialects import Dialect
 from mailq.stores.sql.rows import CHANGING, columns, head_of, record_of, row_of, track_of
 from mailq.stores.sql.search import in_states, selects

@@ -1,0 +1,5 @@
+"""Numbers in words, for the commands, the pages and alerts."""
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
