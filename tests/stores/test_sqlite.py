@@ -3,13 +3,15 @@
 import json
 import logging
 import os
+import shutil
 import sqlite3
 import stat
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
 from mailq import ConfigError, Mail, Queue, StoreError
+from tests.support.waiting import wait_until
 
 MAIL = Mail.to("ann@example.org").subject("Hello").text("Hello")
 
@@ -76,6 +78,38 @@ def test_threads_write_while_the_process_forks(site, path):
     """
     site.python(site.write("script.py", script))
     assert Queue.pending_count() == 450
+    assert sql(path, "PRAGMA integrity_check") == [("ok",)]
+
+
+def test_a_bulk_call_is_copied_from_the_log_after_it_returns(site, path):
+    Mail.queue_many([MAIL] * 100)
+
+    def copied():
+        shutil.copy(path, "alone")
+        with suppress(sqlite3.DatabaseError):
+            return sql("alone", "SELECT COUNT(*) FROM mailq_jobs") == [(100,)]
+
+    wait_until(copied)
+
+
+def test_a_fork_or_an_exit_straight_after_a_bulk_call_loses_nothing(site, path):
+    script = """
+        import atexit, os
+        from mailq import Mail
+
+        def produce():
+            Mail.queue_many([Mail.to("ann@example.org").text("Hello" * 1000)] * 300)
+
+        atexit.register(produce)
+        for _ in range(5):
+            produce()
+            if not (child := os.fork()):
+                produce()
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+    """
+    site.python(site.write("script.py", script))
+    assert Queue.pending_count() == 11 * 300
     assert sql(path, "PRAGMA integrity_check") == [("ok",)]
 
 

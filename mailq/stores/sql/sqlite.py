@@ -7,19 +7,20 @@ import os
 import random
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote
 
 from mailq.errors import ConfigError, StoreError
 from mailq.stores.doorbell import Doorbell
 from mailq.stores.sql import schema
-from mailq.stores.sql.database import Names, Row, Session, equal, groups
+from mailq.stores.sql.database import Session
 from mailq.stores.sql.dialects import SQLITE
 from mailq.stores.sql.pool import Pool
+from mailq.stores.sql.sqlite_checkpoint import Checkpointer
+from mailq.stores.sql.sqlite_session import HAS_TABLES, Connection, Guest
 from mailq.stores.sql.store import SqlStore
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 PATIENCE = 30  # seconds to wait for another process's lock
-_HAS_TABLES = "SELECT 1 FROM sqlite_master WHERE name = 'mailq_schema'"
+BULK = 200  # rows changed by one transaction
 
 log = logging.getLogger("mailq")
 
@@ -47,78 +48,13 @@ def _same_file(one: str, other: str) -> bool:
         return False
 
 
-@cache
-def _insert(table: str, width: int) -> str:
-    marks = "?, CAST(? AS TEXT)" if table == "mailq_payloads" else ", ".join("?" * width)
-    return f"INSERT INTO {table} VALUES ({marks}) ON CONFLICT DO NOTHING"
-
-
-@cache
-def _update(table: str, columns: Names, keys: Names) -> str:
-    return f"UPDATE {table} SET {equal(columns, ', ')} WHERE {equal(keys)}"
-
-
-class _Session:
-    """Writes many rows by running one prepared statement for each."""
-
-    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        raise NotImplementedError
-
-    def many(self, sql: str, rows: Sequence[Row]) -> int:
-        raise NotImplementedError
-
-    def insert(self, table: str, rows: Sequence[Row], count: bool = False) -> int:
-        return self.many(_insert(table, len(rows[0])), rows) if rows else 0
-
-    def update(self, table: str, columns: Names, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
-        return self.many(_update(table, columns, keys), rows) if rows else 0
-
-    def assign(self, columns: Names, values: Row, ids: Sequence[str]) -> None:
-        for marks, some in groups(ids):
-            self.rows(f"UPDATE mailq_jobs SET {equal(columns, ', ')} WHERE id IN ({marks})", (*values, *some))
-
-    def delete(self, table: str, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
-        if len(keys) > 1:
-            return self.many(f"DELETE FROM {table} WHERE {equal(keys)}", rows)
-        lists = groups([value for (value,) in rows])
-        return sum(self.many(f"DELETE FROM {table} WHERE {keys[0]} IN ({marks})", [(*some,)]) for marks, some in lists)
-
-    def make_tables(self) -> None:
-        """Call it with the write lock held."""
-        if not self.rows(_HAS_TABLES):
-            for statement in schema.statements(SQLITE):
-                self.rows(statement)
-
-
-class _Guest(_Session):
-    def __init__(self, caller: Caller) -> None:
-        self._caller = caller
-
-    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        return self._caller.execute(sql, values)[0]
-
-    def many(self, sql: str, rows: Sequence[Row]) -> int:
-        return self._caller.execute(sql, rows, True)[1]
-
-
-class _Connection(_Session, sqlite3.Connection):
-    file: os.stat_result
-    wal = False
-    durable = True
-
-    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        return self.execute(sql, values).fetchall()
-
-    def many(self, sql: str, rows: Sequence[Row]) -> int:
-        return self.executemany(sql, rows).rowcount
-
-
 class Sqlite:
     def __init__(self, path: Path, file_mode: int) -> None:
         self._path, self._mode = str(path), file_mode
         self._writer = Pool(self._connect, 1)
         self._readers = Pool(self._connect, 4)
         self._unsynced = False
+        self._checkpointer = Checkpointer(self._readers)
         self._bell = Doorbell(Path(f"{path}-wake"), file_mode)
         self.ring, self.wait, self.wake = self._bell.ring, self._bell.wait, self._bell.wake
 
@@ -133,19 +69,24 @@ class Sqlite:
         return self._run(self._readers, work)
 
     def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
-        def transaction(connection: _Connection) -> T:
+        def transaction(connection: Connection) -> T:
             if connection.durable != durable and connection.wal:  # without WAL, only FULL is safe
                 connection.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
-                # A worker rewrites the same few pages, so rarer checkpoints save it much. A synced commit is
-                # quicker in a short log, which is overwritten rather than extended.
-                connection.execute(f"PRAGMA wal_autocheckpoint = {1000 if durable else 4000}")
                 connection.durable = durable
             changes = connection.total_changes
             connection.execute("BEGIN IMMEDIATE")
             result = work(connection)
+            changes = connection.total_changes - changes
+            # Rarer checkpoints save a worker or a bulk call much. One small synced commit is quicker in a short log,
+            # which is overwritten rather than extended.
+            if connection.log_pages != (pages := 1000 if durable and changes < BULK else 4000):
+                connection.execute(f"PRAGMA wal_autocheckpoint = {pages}")
+                connection.log_pages = pages
             connection.execute("COMMIT")
-            if connection.total_changes != changes:
+            if changes:
                 self._unsynced = not connection.durable
+            if durable and changes >= BULK and connection.wal:
+                self._checkpointer.start()
             return result
 
         return self._run(self._writer, transaction)
@@ -153,7 +94,7 @@ class Sqlite:
     def join(self, caller: Caller) -> Session | None:
         # All on the caller's connection: it may hold the write lock, for which one of mailq's would wait in vain.
         caller.expect("sqlite", self.where)
-        db = _Guest(caller)
+        db = Guest(caller)
         path = db.rows("PRAGMA database_list")[0][2]
         if not _same_file(path, self._path):
             raise caller.elsewhere(f"the SQLite file {path or ':memory:'}", self.where)
@@ -176,11 +117,12 @@ class Sqlite:
             self.write(lambda db: db.rows("UPDATE mailq_schema SET synced_at = ?", (self.now(),)), durable=True)
 
     def close(self) -> None:
+        self._checkpointer.finish()
         self._readers.close()
         self._writer.close()
         self._bell.close()
 
-    def _run(self, pool: Pool[_Connection], work: Callable[[_Connection], T]) -> T:
+    def _run(self, pool: Pool[Connection], work: Callable[[Connection], T]) -> T:
         # SQLite's own waiting sleeps up to 100 ms at a time, which starves a worker beside busy producers.
         started = time.monotonic()
         while True:
@@ -194,7 +136,7 @@ class Sqlite:
                     raise self._explain(error, code) from error
                 time.sleep(random.uniform(0.0001, 0.001 + min(waited / 50, 0.05)))
 
-    def _once(self, pool: Pool[_Connection], work: Callable[[_Connection], T]) -> T:
+    def _once(self, pool: Pool[Connection], work: Callable[[Connection], T]) -> T:
         connection = pool.take()
         while not self._is_current(connection):
             log.warning("%s was deleted or replaced; opening it anew", self._path)
@@ -210,20 +152,20 @@ class Sqlite:
             finally:
                 pool.give(connection)
 
-    def _is_current(self, connection: _Connection) -> bool:
+    def _is_current(self, connection: Connection) -> bool:
         try:
             return os.path.samestat(connection.file, os.stat(self._path))
         except OSError:
             return False
 
-    def _connect(self) -> _Connection:
+    def _connect(self) -> Connection:
         self._create_file()
         connection = sqlite3.connect(
             self._path,
             timeout=0,
             isolation_level=None,
             check_same_thread=False,
-            factory=_Connection,
+            factory=Connection,
             cached_statements=512,
         )
         try:
@@ -255,8 +197,8 @@ class Sqlite:
             os.chmod(self._path, self._mode)  # whatever the umask
             log.info("created the store %s", self._path)
 
-    def _prepare(self, connection: _Connection) -> None:
-        if not connection.rows(_HAS_TABLES):
+    def _prepare(self, connection: Connection) -> None:
+        if not connection.rows(HAS_TABLES):
             # The journal mode is stored in the file, so an app's own database keeps the one it has.
             if not connection.rows("SELECT 1 FROM sqlite_master LIMIT 1"):
                 connection.execute("PRAGMA journal_mode = WAL")
