@@ -21,14 +21,15 @@ MODES = {
 }
 
 
+@pytest.mark.parametrize("repeats", [1, 1000], ids=["small payloads", "large payloads"])
 @pytest.mark.parametrize("route", ["direct", "the app's connection"])
 @pytest.mark.parametrize("kind", ["postgres", "pgbouncer", "mysql"])
-def test_any_text_comes_back_from_any_field(request, kind, route):
+def test_any_text_comes_back_from_any_field(request, kind, route, repeats):
     vendor = "mysql" if kind == "mysql" else "postgres"
     server, url = (request.getfixturevalue(f"{vendor}_{what}") for what in ("server", "url"))
     database = url.rpartition("/")[2]
     records = [
-        job(name=text, lane=text, key=text or None, label=text, tags=(f"t{text}",), payload=text.encode())
+        job(name=text, lane=text, key=text or None, label=text, tags=(f"t{text}",), payload=text.encode() * repeats)
         for text in TEXTS
     ]
     with ExitStack() as stack:

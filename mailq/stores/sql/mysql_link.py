@@ -10,7 +10,7 @@ from typing import Any
 from mailq.errors import ConfigError
 from mailq.stores.sql.address import Address, unknown_option
 from mailq.stores.sql.database import Row
-from mailq.stores.sql.script import inline
+from mailq.stores.sql.script import Loader, inline
 from mailq.stores.sql.server import CLEAR_PASSWORD, Kind, Trouble, locked_out, silence
 
 try:
@@ -125,6 +125,7 @@ def _unchecked() -> ssl.SSLContext:
 class MysqlLink:
     settings = ""
     bind = staticmethod(inline)
+    load: Loader | None = None  # PyMySQL can send values only as text
 
     def __init__(self, arguments: dict[str, Any], seconds: int) -> None:
         self._seconds, self._pid, why = seconds, os.getpid(), ""

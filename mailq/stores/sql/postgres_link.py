@@ -12,14 +12,13 @@ from typing import Any
 from mailq.errors import ConfigError
 from mailq.stores.sql.address import Address, unknown_option
 from mailq.stores.sql.database import Row
-from mailq.stores.sql.script import inline
+from mailq.stores.sql.script import Loader, inline
 from mailq.stores.sql.server import CLEAR_PASSWORD, Kind, Trouble, locked_out, silence
 from mailq.stores.sql.watchdog import Watch
 
 try:
     import psycopg
-    from psycopg import pq
-    from psycopg.adapt import Loader, Transformer
+    from psycopg import adapt, pq
 except ImportError:
     raise ConfigError("a PostgreSQL QUEUE_URL needs the postgres extra: pip install '.[postgres]'") from None
 
@@ -54,7 +53,7 @@ def conninfo(address: Address, options: dict[str, str]) -> dict[str, str]:
     return defaults | given | {"connect_timeout": str(address.connect_timeout), "client_encoding": "UTF8"}
 
 
-class _AsBytes(Loader):
+class _AsBytes(adapt.Loader):
     def load(self, data: Any) -> bytes:
         return bytes(data)
 
@@ -90,7 +89,7 @@ class PostgresLink:
         self._connection = _connect(conninfo)
         self._connection.adapters.register_loader("varchar", _AsBytes)
         self.libpq = self._connection.pgconn
-        self._loader = Transformer(self._connection)
+        self._loader = adapt.Transformer(self._connection)
         self._watch, self._seconds, self._pid = Watch(self.libpq.socket, seconds), seconds, os.getpid()
         self._prepared: dict[str, str] = {}
         self._unsent: list[str] = []
@@ -100,6 +99,10 @@ class PostgresLink:
         except Trouble:
             self.close()
             raise
+
+    @property
+    def load(self) -> Loader:
+        return self.send
 
     def begin(self, durable: bool) -> str:
         if self._prepared and time.monotonic() > self._replan_at:
@@ -117,7 +120,7 @@ class PostgresLink:
             self._unsent.append(f"PREPARE {name} AS {inline(sql, [f'${n + 1}' for n in range(len(literals))])}")
         return f"EXECUTE {name}({','.join(literals)})"
 
-    def send(self, sql: str) -> tuple[list[Row], int]:
+    def send(self, sql: str, values: Sequence[bytes] = ()) -> tuple[list[Row], int]:
         if self._unsent:  # apart, since a statement that fails would keep those after it from being prepared
             unsent, self._unsent = self._unsent, []
             self.send(";\n".join(unsent))
@@ -125,7 +128,10 @@ class PostgresLink:
         # waits for it each time.
         try:
             with self._watch:
-                result = self.libpq.exec_(sql.encode())
+                if values:
+                    result = self.libpq.exec_params(sql.encode(), values, None, [pq.Format.BINARY] * len(values))
+                else:
+                    result = self.libpq.exec_(sql.encode())
         except psycopg.Error as error:
             raise self._sort(_first_line(error), b"") from None
         if result.status == pq.ExecStatus.TUPLES_OK:

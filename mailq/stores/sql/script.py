@@ -13,6 +13,9 @@ from mailq.stores.sql.database import Names, Row
 
 Statement = tuple[str, Sequence[Any]]  # with a `?` for each value
 
+Loader = Callable[[str, Sequence[bytes]], tuple[list[Row], int]]  # runs one statement, with `$1`... for these
+
+LARGE = 64 << 10
 PACKET = 1 << 20  # characters sent at once, unless a single row is larger
 
 # Only these ever stand between quotes. Anything else goes as hex digits, whose meaning no character set, SQL mode
@@ -42,12 +45,15 @@ class Script:
         hopeful: bool = False,
         preamble: str = "",
         bind: Callable[[str, Sequence[str]], str] = inline,
+        load: Loader | None = None,
     ) -> None:
         """Only with `hold` do statements wait for the next. `preamble` leads each round trip.
 
         If `hopeful`, an update or a delete is taken to change all its rows, and a later `send` fails if it did not.
+        With `load`, an insert sends large values as they are, which costs a round trip and saves their hex.
         """
         self._send, self._hold, self._hopeful, self._preamble, self._bind = send, hold, hopeful, preamble, bind
+        self._load = load
         self._held: list[str] = []
         self._size = 0
 
@@ -56,6 +62,11 @@ class Script:
         return self.flush()[0]
 
     def insert(self, table: str, rows: Sequence[Row], count: bool = False) -> int:
+        if self._load and len(rows) <= self.most_rows and _bulk(rows) > LARGE:
+            if self._held:
+                self.flush()
+            values = [f"({','.join(map(self.literal, row[:-1]))},${n})" for n, row in enumerate(rows, 1)]
+            return self._load(self.inserting.format(table, ",".join(values)), [row[-1] for row in rows])[1]
         return self._write(lambda some: (self.inserting.format(table, self.tuples(some)), ()), rows, count, False)
 
     def update(self, table: str, columns: Names, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
@@ -121,6 +132,11 @@ class Script:
                 changed += self.flush()[1]
             start += len(some)
         return changed
+
+
+def _bulk(rows: Sequence[Row]) -> int:
+    """The bytes in the last column, which is where the tables have their payloads and blobs."""
+    return sum([len(row[-1]) for row in rows]) if rows and isinstance(rows[0][-1], (bytes, memoryview)) else 0
 
 
 def is_constant(values: Sequence[Any]) -> bool:

@@ -15,7 +15,7 @@ from mailq.stores.sql import schema
 from mailq.stores.sql.address import Address
 from mailq.stores.sql.database import Row, Session
 from mailq.stores.sql.pool import Pool
-from mailq.stores.sql.script import Script
+from mailq.stores.sql.script import Loader, Script
 
 if TYPE_CHECKING:
     from mailq.stores.sql.callers import Caller
@@ -54,6 +54,9 @@ class Link(Protocol):
 
     settings: str  # leads each round trip outside a transaction
     commit: str
+
+    @property
+    def load(self) -> Loader | None: ...
 
     def begin(self, durable: bool) -> str: ...
 
@@ -114,7 +117,7 @@ class Server:
 
     def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
         def transaction(link: Link, hopeful: bool) -> T:
-            db = self.script(link.send, hold=True, hopeful=hopeful, bind=link.bind)
+            db = self.script(link.send, hold=True, hopeful=hopeful, bind=link.bind, load=link.load)
             db.later(link.begin(durable))
             result = work(db)
             db.later(link.commit)
