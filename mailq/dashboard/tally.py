@@ -100,10 +100,10 @@ class Tally:
         return _Count(lambda: self.store.counts(("done", "failed"), (start, start + HOUR)), SETTLED if over else 0)
 
     def _read(self, count: _Count, small: bool, until: float) -> Counts:
-        """A count that is not small is waited for only if it should be in by `until`."""
+        """A count that is not small is waited for only if it should be in by `until`, or has no old value to show."""
         if count.at >= self._acted and monotonic() < count.at + count.rest:
             return count.counts
-        if small or monotonic() + count.cost < until:
+        if small or count.at == -math.inf or monotonic() + count.cost < until:
             count.take()
         elif not count.ordered:
             count.ordered = True

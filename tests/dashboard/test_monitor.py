@@ -73,18 +73,29 @@ def test_a_large_count_is_taken_in_the_background(monkeypatch):
     add(store, 4)
     allowed.set()
     assert tally.counts() == {("default", "done"): 4}
+    tally.hours()
 
     allowed.clear()
     add(store, 1, ended=store.now() - 2 * HOUR)
     add(store, 1, "failed")
     clock[0] += 3600
     assert tally.counts() == {("default", "done"): 4, ("default", "failed"): 1}  # the small one is current
-    assert not any(hour.done for hour in tally.hours())
+    assert [hour.done for hour in tally.hours() if hour.done] == [4]
     assert tally.outdated()
     allowed.set()
     wait_until(lambda: not tally.outdated())
     assert tally.counts()["default", "done"] == 5
     assert [hour.done for hour in tally.hours() if hour.done] == [1, 4]
+
+
+def test_an_hour_that_was_never_counted_is_not_shown_as_empty(client, monkeypatch):
+    monkeypatch.setattr(tally_module, "LARGE", 3)
+    store = current().store
+    add(store, 5, "failed")
+    clock = store.now
+    for later in (0, HOUR):  # after a start, and when the hour turns
+        monkeypatch.setattr(store, "now", lambda later=later: clock() + later)
+        assert texts(client.get("/"), ".legend") == ["0 done 5 failed"]
 
 
 def test_an_action_shows_at_once_however_large_the_count(client, monkeypatch):
@@ -113,6 +124,7 @@ def test_neither_a_button_nor_a_scrape_waits_for_a_slow_count(client, url, monke
     monkeypatch.setattr(store, "counts", held)
     allowed.set()
     assert samples(url)["mailq_jobs", "default", "done"] == 5
+    client.get("/")
     allowed.clear()
     add(store, 1)
     try:
