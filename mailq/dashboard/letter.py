@@ -72,7 +72,11 @@ def parsed_letter(source: bytes) -> Letter:
 
 def _fill(letter: Letter, message: EmailMessage) -> None:
     letter.subject = str(message.get("Subject", ""))
-    letter.headers = {name: str(message[name]) for name in _SHOWN if name in message}
+    # Read as plain text, like a subject: the parser of addresses drops a bad one, or raises.
+    raw = {name.title(): value for name, value in message.raw_items()}
+    letter.headers = {
+        name: str(message.policy.header_fetch_parse("Subject", raw[name])) for name in _SHOWN if name in raw
+    }
     html, text = message.get_body(("html",)), message.get_body(("plain",))
     for part in _leaves(message):
         if part is not html and part is not text:
@@ -98,4 +102,8 @@ def _bytes_of(part: MIMEPart) -> bytes:
 
 
 def _text_of(part: MIMEPart) -> str:
-    return _bytes_of(part).decode(part.get_content_charset("utf-8"), "replace")
+    data = _bytes_of(part)
+    try:
+        return data.decode(part.get_content_charset("utf-8"), "replace")
+    except LookupError:  # a charset that Python does not know, such as unknown-8bit
+        return data.decode(errors="replace")

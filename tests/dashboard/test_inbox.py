@@ -123,3 +123,24 @@ def test_a_part_without_a_name_gets_one_that_opens(mailbox):
     message.set_content("Hi")
     message.add_attachment(b"x", "image", "png")
     assert [file.name for file in mailbox.add("", [], message.as_bytes()).letter.files] == ["unnamed.png"]
+
+
+def test_long_lines_and_bare_line_feeds_are_taken(site, inbox):
+    bodies = [b"word " * 20_000 + b"\r\n", b"line\n.dot\n" * 500 + b"end\r\n"]
+    for body in bodies:
+        with smtplib.SMTP("127.0.0.1", int(site.settings["MAIL_PORT"])) as client:
+            client.sendmail("a@b.test", "c@d.test", b"Subject: Hi\r\n\r\n" + body)
+        assert texts(httpx.get(inbox, trust_env=False), "pre")[0].split() == body.decode().split()
+
+
+@pytest.mark.parametrize(
+    ("header", "shown"),
+    [
+        ("To: ann@", {"To": "ann@"}),
+        ('FROM: "\r\nCc: =?utf-8?q?Zo=C3=AB?=\r\n <zoë@b.test>', {"From": '"', "Cc": "Zoë <zoë@b.test>"}),
+        ("Content-Type: text/plain; charset=unknown-8bit", {}),
+    ],
+)
+def test_one_bad_header_does_not_hide_the_content(header, shown, mailbox):
+    letter = mailbox.add("", [], f"{header}\r\n\r\nHello".encode()).letter
+    assert (letter.headers, letter.text) == (shown, "Hello")

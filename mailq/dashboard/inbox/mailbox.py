@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import re
 import socket
 import threading
 import time
@@ -20,6 +21,8 @@ MAX_MAILS = 1000
 MAX_BYTES = 256 << 20
 MAX_SIZE = 100 << 20  # of one mail; above the default MAIL_MAX_SIZE, once encoded
 
+_STUFFED = re.compile(rb"\n(?<!\r\n)\.\.")  # senders double a dot after a bare LF too, which aiosmtpd leaves so
+
 
 class Arrival(NamedTuple):
     id: str
@@ -28,6 +31,10 @@ class Arrival(NamedTuple):
     recipients: list[str]
     size: int
     letter: Letter
+
+
+class _Connection(SMTP):
+    line_length_limit = MAX_SIZE  # relays take HTML on one line, and mail whose lines end in a bare LF
 
 
 class Mailbox:
@@ -55,7 +62,7 @@ class Mailbox:
 
         def connection() -> SMTP:
             # Any login will do, so that an app's settings need not be taken out.
-            return SMTP(
+            return _Connection(
                 self,
                 hostname="localhost",
                 ident="mailq inbox",
@@ -68,7 +75,7 @@ class Mailbox:
         self._server = await asyncio.get_running_loop().create_server(connection, sock=listener)
 
     async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
-        source = envelope.original_content or b""
+        source = _STUFFED.sub(b"\n.", envelope.original_content or b"")
         arrival = await asyncio.to_thread(self.add, envelope.mail_from or "", envelope.rcpt_tos, source)
         log.info("a mail arrived: %s", arrival.id)
         return f"250 2.0.0 Kept in the inbox as {arrival.id}"
