@@ -18,7 +18,7 @@ from mailq.dashboard.letter import Letter, stored_letter
 from mailq.dashboard.lines import fates, line
 from mailq.dashboard.overview import survey
 from mailq.dashboard.reader import MAX_SHOWN, letter_pages, reading
-from mailq.dashboard.search import PAGE, RECENT, browse, newest, search
+from mailq.dashboard.search import PAGE, RECENT, as_stored, browse, newest, search
 from mailq.dashboard.site import Door, Page, site
 from mailq.dashboard.tally import Tally, total
 from mailq.dashboard.visit import Visit
@@ -119,7 +119,7 @@ def _letter(visit: Visit) -> Letter:
 
 
 def _suppressed(visit: Visit) -> Response:
-    entries = suppressed(current().store, visit["start"], visit["after"], PAGE + 1)
+    entries = suppressed(current().store, as_stored(visit["start"]), visit["after"], PAGE + 1)
     return _render(visit, "suppressed", entries=entries[:PAGE], more=len(entries) > PAGE)
 
 

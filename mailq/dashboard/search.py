@@ -34,10 +34,7 @@ def browse(store: Store, query: Query) -> Found:
 
 
 def search(store: Store, words: str, before: str | None) -> Found:
-    lower, address = words.lower(), words
-    with suppress(InvalidMail):
-        address = parse_address(words.removeprefix("mailto:")).email
-    tags = [recipient_tag(address), subject_tag(words)]
+    lower, tags = words.lower(), [recipient_tag(as_stored(words)), subject_tag(words)]
     found = [record for record in newest(store, Query(limit=RECENT)) if lower in _text_of(record)]
     partial = False
     for tag in tags:
@@ -52,6 +49,13 @@ def search(store: Store, words: str, before: str | None) -> Found:
         found += store.find(Query(tag=message_id_tag(f"<{words.strip('<>')}>"), before=before, limit=PAGE + 1))
     found += store.find(Query(key=words))
     return _page((record for record in found if not before or record.id < before), partial)
+
+
+def as_stored(words: str) -> str:
+    """A whole address loses its name, and its domain becomes ASCII. Other words stay as they are."""
+    with suppress(InvalidMail):
+        return parse_address(words.removeprefix("mailto:")).email
+    return words
 
 
 def newest(store: Store, query: Query) -> list[Record]:

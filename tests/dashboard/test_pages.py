@@ -188,6 +188,12 @@ def test_the_suppression_list(client):
     assert texts(client.get("/suppressed?start=Z"), ".entries a") == ["z@b.test"]
 
 
+def test_a_suppressed_address_is_found_as_it_was_typed(client):
+    for typed in ("zoe@münchen.example", "Zoë <zoe@münchen.example>"):
+        client.post("/do/suppress", data={"address": typed})
+        assert texts(client.get("/suppressed", params={"start": typed}), ".entries a") == ["zoe@xn--mnchen-3ya.example"]
+
+
 def test_wrong_addresses_get_a_page_and_no_crash(client):
     job = hello().queue()
     for path in ("/jobs/none", "/jobs/%00", f"/jobs/{job}/files/0", "/static/..%2Fsite.py", "/do/delete", "/x/y"):
