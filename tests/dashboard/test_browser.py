@@ -206,3 +206,13 @@ def test_the_inbox_shows_arrivals_and_edits_by_itself(page, site, inbox):
     expect(page.frame_locator("iframe").get_by_text("Goodbye Ann")).to_be_visible()
     site.write("templates/note.html", "<p>Goodbye {{ nmae }}!</p>")
     expect(page.get_by_role("alert")).to_contain_text("nmae")
+
+
+def test_a_subject_copied_from_a_page_is_found(page, url):
+    job = Mail.to("ann@example.com").subject("Order  has shipped").text("x").queue()
+    for path, subject in (("/jobs", ".rows strong"), (f"/jobs/{job}", "h1 bdi")):
+        page.goto(url + path)
+        page.get_by_role("searchbox").fill(page.inner_text(subject))
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+        assert page.locator(".rows strong").count() == 1
