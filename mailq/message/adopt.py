@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from mailq.errors import InvalidMail
 from mailq.message.address import Address, AddressLike, parse_address, parse_addresses
-from mailq.message.entity import decoded, unfolded, write_entity
+from mailq.message.entity import decoded, headers_of, unfolded, write_entity
 from mailq.message.headers import address_header, check_header, check_subject
 from mailq.message.model import Attachment, Message
 
@@ -81,7 +81,7 @@ def _read_headers(message: email.message.Message) -> tuple[Message, dict[str, tu
     named: dict[str, tuple[Address, ...]] = {}
     headers = []
     subject = message_id = ""
-    for name, value in message.raw_items():
+    for name, value in headers_of(message):
         lower = name.lower()
         if lower in _FIELDS or SHOWN_ADDRESSES.fullmatch(lower):
             addresses = read_addresses(name, value)

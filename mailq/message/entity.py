@@ -42,11 +42,16 @@ _UNLIMITED = email.policy.SMTP.clone(max_line_length=None)
 
 def write_entity(message: Message, max_size: int) -> bytes:
     """The message's Content-* headers, a blank line and its content."""
-    headers = [header for header in message.raw_items() if header[0].lower().startswith("content-")]
+    headers = [header for header in headers_of(message) if header[0].lower().startswith("content-")]
     data = _Writer(max_size).part(message, headers, 0, signed=False)
     if len(data) > max_size:
         raise too_large()
     return data if data.endswith(CRLF) else data + CRLF
+
+
+def headers_of(message: Message) -> Headers:
+    """The legacy API takes None for a value, as in `message["Cc"] = cc`, and reads it as no header."""
+    return [(name, value) for name, value in message.raw_items() if value is not None]
 
 
 def unfolded(name: str, value: Any, one_line: bool = True) -> str:
@@ -83,7 +88,7 @@ class _Writer:
             raise InvalidMail(f"a {part.get_content_type()} part holds something that is neither text nor parts")
         kind = part.get_content_type()
         within = signed or kind == "multipart/signed"
-        children = [self.part(child, list(child.raw_items()), depth + 1, within) for child in payload]
+        children = [self.part(child, headers_of(child), depth + 1, within) for child in payload]
         if not signed:
             headers = _without(headers, _ENCODING)  # all that is inside is 7-bit now
         if kind.startswith("message/"):  # one message, or the blocks of a delivery report

@@ -279,3 +279,13 @@ def test_any_text_and_file_come_back(text, data, encoding):
     got_text, got_file = sent(message).iter_parts()
     assert got_text.get_payload(decode=True).splitlines() == text.encode().splitlines()
     assert got_file.get_content() == data
+
+
+def test_a_header_set_to_none_is_left_out(smtp):
+    message, part = MIMEMultipart(), MIMEText("Hi")
+    message.attach(part)
+    message["To"] = "ann@example.com"
+    message["Cc"] = message["Subject"] = message["Content-Language"] = part["Content-ID"] = None
+    Mail.from_message(message).send()
+    assert smtp.recipients == ["ann@example.com"]
+    assert b": None" not in smtp.arrivals[0].data
