@@ -10,6 +10,7 @@ from mailq.delivery.bounces.findings import act_on
 from mailq.delivery.bounces.reports import read_report
 from mailq.delivery.forget.forgetting import forget
 from tests.providers.mails import fates, mail
+from tests.support.seeded import SCALE
 
 ANN, BOB = "ann@example.org", "bob@example.org"
 
@@ -213,7 +214,7 @@ def test_mangled_reports_raise_no_error_but_our_own(smtp):
         b"@",
     ]
     chance, kinds = random.Random(7), set()
-    for _ in range(1500):
+    for _ in range(1500 * SCALE):
         data = bytearray(chance.choice(seeds))
         for _ in range(chance.randint(1, 6)):
             at, start = chance.randrange(len(data) + 1), chance.randrange(300)

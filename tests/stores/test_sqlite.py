@@ -92,6 +92,12 @@ def test_a_bulk_call_is_copied_from_the_log_after_it_returns(site, path):
     wait_until(copied)
 
 
+def test_the_last_process_to_exit_leaves_all_in_one_file(site, path):
+    site.python(site.write("script.py", "import mailq; mailq.Mail.to('ann@example.org').text('Hello').queue()"))
+    shutil.copy(path, "alone")
+    assert sql("alone", "SELECT COUNT(*) FROM mailq_jobs") == [(1,)]
+
+
 def test_a_fork_or_an_exit_straight_after_a_bulk_call_loses_nothing(site, path):
     script = """
         import atexit, os

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import threading
 import weakref
@@ -94,6 +95,14 @@ def _after_fork(in_child: bool) -> None:
 def _after_fork_in_child() -> None:
     if _forking.locked():
         _after_fork(in_child=True)
+
+
+@atexit.register
+def _close_all() -> None:
+    # Python would not close them, and SQLite moves its log into its file only when the last one is closed.
+    for pool in list(_pools):
+        if pool._pid == os.getpid():
+            pool.close()
 
 
 if hasattr(os, "register_at_fork"):
