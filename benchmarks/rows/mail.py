@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchmarks.catalog import BULLMQ, CELERY, DJANGO_MAILER, HUEY, MAILQ, PGQUEUER, POST_OFFICE, RAW, Peer
-from benchmarks.measures import drain, idle, single
+from benchmarks.measures import drain, idle, measure, single
+from benchmarks.replay import bare_commit_seconds
 from benchmarks.row import Row
 
 FAR = "--rtt-ms=20"
@@ -34,6 +35,11 @@ def rows() -> Iterator[Row]:
     for peer, must in ((DJANGO_MAILER, 2), (HUEY, None)):
         one, theirs = single(MAILQ)["median_us"], single(peer)["median_us"]
         yield Row("Build and `queue()` one W1", "µs", one, peer.name, theirs, must, lower_is_better=True)
+
+    floor = measure(lambda: {"us": bare_commit_seconds() * 1e6})()["us"]
+    yield Row(
+        "Build and `queue()` one W1", "µs", one, "floor: its rows, with sqlite3 alone", floor, lower_is_better=True
+    )
 
     waiting = idle(MAILQ)
     yield Row(
