@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 import os
 import re
 from collections.abc import Callable
@@ -10,7 +11,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
 
-from mailq.loopback import is_loopback
 from mailq.settings.types import Domain, Paths, Rate, Seconds, Selectors, Word, is_blank
 
 IMPLICIT_TLS_PORTS = (465, 2465)
@@ -72,7 +72,7 @@ class RelaySettings(BaseModel):
             raise ValueError("MAIL_HOST must be a bare host name, like smtp.example.com; the port goes in MAIL_PORT")
         if self.mail_password and not self.mail_username:
             raise ValueError("MAIL_PASSWORD is set, so MAIL_USERNAME must be too")
-        if self.mail_username and self.encryption == "none" and not is_loopback(self.host):
+        if self.mail_username and self.encryption == "none" and not _is_loopback(self.host):
             secret = "the OAuth token" if self.uses_oauth else "MAIL_PASSWORD"
             raise ValueError(f"MAIL_ENCRYPTION=none would send {secret} in clear; set starttls or ssl")
         if self.mail_ca_file:
@@ -91,7 +91,7 @@ class RelaySettings(BaseModel):
         if self.mail_oauth_callback:
             return
         url = _URL.fullmatch(self.mail_oauth_token_url or "")
-        if not url or (url[1].lower() == "http" and not is_loopback(url[2].strip("[]"))):
+        if not url or (url[1].lower() == "http" and not _is_loopback(url[2].strip("[]"))):
             raise ValueError("MAIL_OAUTH_TOKEN_URL must be an https:// URL")
         if not self.mail_oauth_client_id:
             raise ValueError("OAuth needs MAIL_OAUTH_CLIENT_ID")
@@ -119,7 +119,7 @@ class RelaySettings(BaseModel):
             return self.mail_encryption
         if self.mail_port in IMPLICIT_TLS_PORTS:
             return "ssl"
-        return "none" if self.mail_encryption is None and is_loopback(self.host) else "starttls"
+        return "none" if self.mail_encryption is None and _is_loopback(self.host) else "starttls"
 
     @property
     def sendmail_path(self) -> str | None:
@@ -144,3 +144,10 @@ def _check_authority(path: Path) -> None:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
     except OSError:
         raise ValueError(f"MAIL_CA_FILE: {path} can't be read as PEM certificates") from None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().rstrip(".") == "localhost"

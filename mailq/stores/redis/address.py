@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from mailq.errors import ConfigError
-from mailq.loopback import is_loopback
 
 TIMEOUT = 5.0
 _FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
@@ -51,7 +51,7 @@ def parse(url: str) -> Address:
         raise ConfigError(
             "the ssl_ files in QUEUE_URL need absolute paths: app and worker may start in different folders"
         )
-    if parts.password and not (tls or is_loopback(host) or options.get("allow_cleartext_password") == "true"):
+    if parts.password and not (tls or _is_loopback(host) or options.get("allow_cleartext_password") == "true"):
         raise ConfigError(
             "QUEUE_URL would send Redis's password over the network in clear. Use rediss:// or, on a private"
             " network that you trust, add ?allow_cleartext_password=true"
@@ -70,3 +70,10 @@ def parse(url: str) -> Address:
         **files,
     }
     return Address(where if prefix == "mailq" else f"{where}?prefix={prefix}", f"{{{prefix}}}:", client)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from mailq.errors import ConfigError
-from mailq.loopback import is_loopback
 
 _HOST = r"(?:\[[^\]]*\]|[^\s:/?@,\[]*)(?::\d{0,5})?"
 # urlsplit would cut a password at an unescaped / ? or #, and then show the rest in an error.
@@ -36,7 +35,7 @@ class Address(NamedTuple):
     @property
     def is_local(self) -> bool:
         hosts = self.options["host"].split(",") if "host" in self.options else [host for host, _ in self.hosts]
-        return all(is_loopback(host) or host.startswith("/") for host in hosts)
+        return all(host in ("localhost", "127.0.0.1", "::1") or host.startswith("/") for host in hosts)
 
 
 def parse_address(url: str) -> Address:
