@@ -63,7 +63,7 @@ def check_store(app: App) -> Iterator[Finding]:
 def _check_workers(store: Store) -> Iterator[Finding]:
     if live := workers(store):
         yield Finding("worker", "ok", f"{len(live)} running")
-        served, now = served_queues(store), store.now()
+        served, now = served_queues(live), store.now()
         for queue in sorted({head.queue for head in store.lanes() if head.due <= now and ALL not in served} - served):
             yield Finding("worker", "warn", f"none takes the jobs that are due in {queue}; add --queue {queue} to one")
     elif is_attended(store):

@@ -38,9 +38,9 @@ def workers(store: Store) -> list[WorkerInfo]:
     return sorted((one for one in listed if one.seen > oldest), key=lambda one: one.started)
 
 
-def served_queues(store: Store) -> set[str]:
-    """Those that a live worker takes. `ALL` stands for every queue."""
-    return {queue for one in workers(store) for queue in one.queues or (ALL,)}
+def served_queues(live: Iterable[WorkerInfo]) -> set[str]:
+    """Those that any of these workers takes. `ALL` stands for every queue."""
+    return {queue for one in live for queue in one.queues or (ALL,)}
 
 
 def is_attended(store: Store) -> bool:

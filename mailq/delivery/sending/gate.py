@@ -15,7 +15,7 @@ from mailq.jobs.handler import Allowance
 from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.policy import is_expired
 from mailq.jobs.record import Record
-from mailq.jobs.roster import served_queues
+from mailq.jobs.roster import served_queues, workers
 from mailq.jobs.store import LOWEST_PRIORITY, Store
 from mailq.settings.named import UnknownRelay
 
@@ -93,6 +93,6 @@ def _most_urgent(store: Store, lanes: set[str]) -> int:
     heads = [head for head in store.lanes() if head.lane in lanes and head.due <= now]
     if len({(head.queue, head.lane) for head in heads}) < 2 or len({head.priority for head in heads}) < 2:
         return LOWEST_PRIORITY
-    paused, served = paused_queues(store), served_queues(store)
+    paused, served = paused_queues(store), served_queues(workers(store))
     moving = [head for head in heads if head.queue not in paused and served & {head.queue, ALL}]
     return max((head.priority for head in moving), default=LOWEST_PRIORITY)

@@ -73,19 +73,20 @@ class Sqlite:
             if connection.durable != durable and connection.wal:  # without WAL, only FULL is safe
                 connection.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
                 connection.durable = durable
-            changes = connection.total_changes
+            before = connection.total_changes
             connection.execute("BEGIN IMMEDIATE")
             result = work(connection)
-            changes = connection.total_changes - changes
+            changes = connection.total_changes - before
+            bulk = changes >= BULK
             # Rarer checkpoints save a worker or a bulk call much. One small synced commit is quicker in a short log,
             # which is overwritten rather than extended.
-            if connection.log_pages != (pages := 1000 if durable and changes < BULK else 4000):
+            if connection.log_pages != (pages := 1000 if durable and not bulk else 4000):
                 connection.execute(f"PRAGMA wal_autocheckpoint = {pages}")
                 connection.log_pages = pages
             connection.execute("COMMIT")
             if changes:
                 self._unsynced = not connection.durable
-            if durable and changes >= BULK and connection.wal:
+            if durable and bulk and connection.wal:
                 self._checkpointer.start()
             return result
 
