@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import statistics
 import subprocess
 import sys
@@ -51,3 +52,13 @@ def median_seconds(call: Callable[[T], object], inputs: Iterable[T]) -> float:
 
 def python(*arguments: str) -> None:
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True, stdin=subprocess.DEVNULL)
+
+
+@contextlib.contextmanager
+def serving(*arguments: str) -> Iterator[str]:
+    """Runs a mailq command that serves pages, and gives the address that it prints."""
+    with subprocess.Popen([sys.executable, "-m", "mailq", *arguments], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield next(match[0] for line in server.stdout or () if (match := re.search(r"http://\S+", line)))
+        finally:
+            server.terminate()

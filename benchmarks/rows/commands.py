@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import statistics
+import time
 from collections.abc import Iterator
 
+import httpx
+
 from benchmarks.row import Row
-from benchmarks.scratch import home, median_seconds, python
+from benchmarks.scratch import home, median_seconds, python, serving
 from mailq import Mail
 
 FLOOR = "importing pydantic-settings and click"
 
 
 def milliseconds(*arguments: str) -> float:
-    return median_seconds(lambda _: python(*arguments), range(11)) * 1e3
+    return median_seconds(lambda n: python(*(word.format(n=n) for word in arguments)), range(11)) * 1e3
+
+
+def first_answer(*arguments: str) -> float:
+    with httpx.Client(trust_env=False) as client:
+        start = time.perf_counter()
+        with serving(*arguments) as link:
+            client.get(link, follow_redirects=True).raise_for_status()
+            return time.perf_counter() - start
 
 
 def rows() -> Iterator[Row]:
@@ -21,6 +33,7 @@ def rows() -> Iterator[Row]:
         (folder / "people.csv").write_text("email\nann@example.org\n")
         (folder / "templates").mkdir()
         (folder / "templates/note.txt").write_text("{% block subject %}Hello{% endblock %}Hello\n")
+        (folder / "reply.eml").write_text("Auto-Submitted: auto-replied\n\nAway\n")
         floor = milliseconds("-c", "import pydantic_settings, click")
         for command in (
             "status",
@@ -33,7 +46,20 @@ def rows() -> Iterator[Row]:
             "send --to ann@example.org --text Hello",
             "preview receipt",
             "merge people.csv --template note",
+            "failed",
+            "cancel --all --queue other",
+            "delete --all --state failed",
+            "pause other",
+            "resume",
+            "migrate",
+            "doctor",
+            "dkim keygen --type ed25519 --selector s{n}",
+            "bounce reply.eml",
+            "forget bo@example.org",
         ):
             name = command.partition(" ")[0]
             ours = milliseconds("-m", "mailq", *command.split())
             yield Row(f"`mailq {name}`", "ms", ours, FLOOR, floor, 1 / 1.7 if name == "status" else None, True)
+        for command in ("dashboard --port 0", "inbox --port 0 --smtp-port 0"):
+            ours = statistics.median(first_answer(*command.split()) for _ in range(5)) * 1e3
+            yield Row(f"`mailq {command.partition(' ')[0]}`, to its first answer", "ms", ours, FLOOR, floor, None, True)

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
-import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import httpx
 
 from benchmarks.row import SCALE, Row
-from benchmarks.scratch import home, median_seconds
+from benchmarks.scratch import home, median_seconds, serving
 from mailq import Mail
 from mailq.app import current
 from mailq.delivery.draft import JOB_NAME, LANE, recipient_tag, subject_tag
@@ -82,15 +79,12 @@ def fill(count: int) -> dict[str, str]:
 
 @contextmanager
 def signed_in() -> Iterator[httpx.Client]:
-    command = [sys.executable, "-m", "mailq", "dashboard", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            link = next(match for line in server.stdout or () if (match := re.search(r"(http://\S+/)\?\S+", line)))
-            with httpx.Client(base_url=link[1], trust_env=False, timeout=60) as client:
-                client.get(link[0])
-                yield client
-        finally:
-            server.terminate()
+    with (
+        serving("dashboard", "--port", "0") as link,
+        httpx.Client(base_url=link.partition("?")[0], trust_env=False, timeout=60) as client,
+    ):
+        client.get(link)
+        yield client
 
 
 def view_times(count: int) -> dict[str, float]:
