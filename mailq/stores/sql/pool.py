@@ -5,10 +5,11 @@ from __future__ import annotations
 import atexit
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, Protocol, TypeVar
 
 
@@ -36,7 +37,7 @@ class Pool(Generic[C]):
         if self._pid != os.getpid():  # forked by a server that runs no fork hooks
             self.close()
             self._reset()
-        self._permits.get(True, seconds)
+        self._await_permit(seconds)
         try:
             return self._idle.pop()
         except IndexError:
@@ -63,8 +64,19 @@ class Pool(Generic[C]):
                 with suppress(Exception):
                     connection.close()
 
+    def _await_permit(self, seconds: float | None = None) -> None:
+        # Without the door, a thread that asks again at once would take back its permit before a waiting one woke.
+        started = time.monotonic()
+        if not self._door.acquire(timeout=-1 if seconds is None else seconds):
+            raise Empty
+        try:
+            self._permits.get(True, seconds and max(started + seconds - time.monotonic(), 0))
+        finally:
+            self._door.release()
+
     def _reset(self) -> None:
         self._pid = os.getpid()
+        self._door = threading.Lock()
         self._permits: SimpleQueue[None] = SimpleQueue()
         for _ in range(self._size):
             self._permits.put(None)
@@ -76,7 +88,7 @@ def _before_fork() -> None:
     for pool in list(_pools):
         if pool._pid == os.getpid():
             for _ in range(pool._size):
-                pool._permits.get()
+                pool._await_permit()
             pool.close()
             _emptied.append(pool)
 
