@@ -4,6 +4,7 @@ import hashlib
 import os
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
@@ -160,6 +161,26 @@ def test_racing_claims_share_no_job(store, store_url, site):
     with ThreadPoolExecutor(6) as threads:
         taken = [id for batch in threads.map(drain, range(6)) for id in batch]
     assert sorted(taken) == sorted(ids(records))
+
+
+def test_a_job_that_is_added_during_a_claim_comes_whole(store):
+    def produce():
+        for _ in range(40):
+            add(store, *(job() for _ in range(20)))
+
+    def consume():
+        taken, deadline = [], time.monotonic() + 60
+        while not all(producer.done() for producer in producers):
+            assert time.monotonic() < deadline, "claims that follow each other without a pause keep the adds out"
+            taken += claim(store, 1000)
+        return taken
+
+    with ThreadPoolExecutor(6) as threads:
+        producers = [threads.submit(produce) for _ in range(4)]
+        consumers = [threads.submit(consume) for _ in range(2)]
+    assert [producer.exception() for producer in producers] == [None] * 4
+    taken = [record for consumer in consumers for record in consumer.result()] + claim(store, 3200)
+    assert Counter(record.payload for record in taken) == {b"{}": 3200}
 
 
 def test_only_the_current_token_may_write_or_delete(store):

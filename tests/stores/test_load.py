@@ -54,6 +54,7 @@ def test_eight_workers_deliver_each_mail_once_while_producers_write(site, smtp, 
     for worker in workers:
         worker.terminate()
     assert [worker.wait(40) for worker in workers] == [0] * 8
+    assert [job.error for job in Queue.jobs("failed")] == []
     assert Counter(Counter(smtp.recipients).values()) == {1: 2000}
     assert not any("waiting for the store" in worker.log for worker in workers)
 

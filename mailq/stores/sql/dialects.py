@@ -27,6 +27,7 @@ class Dialect(NamedTuple):
     payload: str  # reads the payload as bytes
     for_update: str  # empty where a writer locks the whole database
     for_share: str
+    as_locked: str  # makes a subquery see every commit that the locking read around it sees
     heads: Callable[[Session, str, str], Iterable[Row]]  # in a range of tracks: each with its first due time
     by_state: Walk
     by_queue: Walk
@@ -93,6 +94,7 @@ SQLITE = Dialect(
     payload="CAST(payload AS BLOB)",
     for_update="",
     for_share="",
+    as_locked="",
     heads=_hop_in_one_query("INDEXED BY mailq_jobs_waiting"),
     by_state=Walk("mailq_jobs_queue", "state = '{state}' AND queue IN (" + _QUEUES + ")", "id DESC"),
     by_queue=Walk("mailq_jobs_queue", "state = '{state}' AND queue = ?", "id DESC"),
@@ -119,6 +121,7 @@ POSTGRES = Dialect(
     for_update="FOR UPDATE SKIP LOCKED",
     # At a stricter level, locking a row that has gone since the snapshot would fail the caller's transaction.
     for_share="AND current_setting('transaction_isolation') = 'read committed' FOR KEY SHARE SKIP LOCKED",
+    as_locked="",
     heads=_hop_in_one_query(""),
     # With `=`, the primary key would give the same order, and be chosen for a state that most jobs once had.
     by_state=Walk("", "state = ANY (ARRAY['{state}'])", "state DESC, id DESC"),
@@ -144,6 +147,8 @@ MYSQL = Dialect(
     payload="CAST(payload AS BINARY)",
     for_update="FOR UPDATE SKIP LOCKED",
     for_share="/*M! LOCK IN SHARE MODE */ /*!80001 FOR SHARE */ SKIP LOCKED",
+    # InnoDB locks the newest rows, but gives a plain subquery a snapshot, which may be older than their commit.
+    as_locked="LOCK IN SHARE MODE",
     heads=_hop_by_queries,
     by_state=Walk("mailq_jobs_state", "state IN ('{state}', '')", "state DESC, id DESC"),
     by_queue=Walk("mailq_jobs_queue", "state IN ('{state}', '') AND queue = ?", "state DESC, queue DESC, id DESC"),

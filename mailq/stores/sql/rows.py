@@ -15,9 +15,10 @@ _CHANGING = "state, due_at, lease_until, attempts, lost_leases, revived, ended_a
 CHANGING = tuple(_CHANGING.split(", "))
 
 
-def columns(dialect: Dialect, payload: bool) -> str:
+def columns(dialect: Dialect, payload: bool, locking: bool = False) -> str:
     """What to select for `record_of`."""
-    last = f"(SELECT {dialect.payload} FROM mailq_payloads WHERE job_id = id)" if payload else "NULL"
+    lock = dialect.as_locked if locking else ""
+    last = f"(SELECT {dialect.payload} FROM mailq_payloads WHERE job_id = id {lock})" if payload else "NULL"
     return f"{_FIXED}, {_CHANGING}, {last}"
 
 

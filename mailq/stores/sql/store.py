@@ -25,7 +25,8 @@ class SqlStore:
         self._db, self._dialect = database, dialect
         self.now, self.wait, self.wake, self.close = database.now, database.wait, database.wake, database.close
         self._due = f"""
-            SELECT {columns(dialect, payload=True)} FROM mailq_jobs {dialect.using.format("mailq_jobs_waiting")}
+            SELECT {columns(dialect, payload=True, locking=True)}
+            FROM mailq_jobs {dialect.using.format("mailq_jobs_waiting")}
             WHERE state = 'waiting' AND track = ? AND due_at <= ? ORDER BY due_at, id LIMIT ? {dialect.for_update}
         """
         self._sweep_at, self._swept_to = 0.0, ""
