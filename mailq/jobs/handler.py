@@ -42,7 +42,8 @@ class Handler(Protocol):
     @property
     def backoff(self) -> Sequence[float]: ...
 
-    def slots(self, lane: str) -> int: ...
+    def slots(self, lane: str) -> int:
+        """With some to spare, since they are refilled only when a sixth of them are free."""
 
     async def gate(self, lane: str, wanted: int) -> Allowance: ...
 

@@ -35,6 +35,7 @@ class Lane:
         self.asked_at = 0.0
         self.queue, self._name = key
         self._slots, self._handler = slots, handler
+        self._step = max(slots // 6, 1) if handler else 1  # a claim costs much the same for one job as for several
         self._ledger, self._runner, self._on_idle = ledger, runner, on_idle
         self._turns = ledger.turns.setdefault(self._name, Turns()) if handler else Turns()
         self._ready: deque[Claim] = deque()
@@ -108,7 +109,7 @@ class Lane:
     def _fill(self) -> None:
         if self._more and not self._claiming and not self._stopped:
             ahead = self._ahead()
-            if len(self.running) < self._slots or len(self._ready) < ahead // 2:
+            if len(self.running) + self._step <= self._slots or len(self._ready) < ahead // 2:
                 self._claiming = asyncio.create_task(self._claim())
         if self.idle:
             self._on_idle()
