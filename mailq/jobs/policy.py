@@ -15,6 +15,7 @@ from mailq.jobs.record import Record, storable
 
 SUSPECT = 2  # after this many lost leases in a row, a job runs apart from the others that lost them
 KILLER = 4  # and after this many, it fails
+RESPITE = 10  # leases before its last try, so that a spell of crashes with another cause can pass
 HISTORY = 25
 MAX_NOTE = 300
 JITTER = 0.1
@@ -61,9 +62,10 @@ def is_expired(record: Record, now: int) -> bool:
     return record.expires is not None and now > record.expires
 
 
-def reclaimed(record: Record) -> Record:
+def reclaimed(record: Record, lease: int, now: int) -> Record:
     """Its lease ran out. A suspect's losses are counted by the worker that starts it, not here."""
-    return replace(record, state="waiting", lease=0, lost=record.lost + (record.lost < SUSPECT))
+    due = now + RESPITE * lease if record.lost == KILLER - 1 else record.due
+    return replace(record, state="waiting", lease=0, due=due, lost=record.lost + (record.lost < SUSPECT))
 
 
 def revived(record: Record, now: int) -> Record | None:

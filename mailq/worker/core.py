@@ -211,8 +211,11 @@ class Worker:
             now = self._store.now()
             if ledger.trouble or now < ledger.calm_from:
                 return []
-            query = Query(states=["running"], lease_before=now)
-            return edit(self._store, query, lambda record, _: None if record.id in ledger.held else reclaimed(record))
+            return edit(
+                self._store,
+                Query(states=["running"], lease_before=now),
+                lambda record, _: None if record.id in ledger.held else reclaimed(record, ledger.lease, now),
+            )
 
         if ids := await ledger.call(work):
             log.warning("%d jobs are due again: their worker's lease ran out", len(ids))

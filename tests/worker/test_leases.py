@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import time
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
@@ -113,6 +114,26 @@ def test_a_job_that_kills_its_worker_fails_and_its_neighbours_do_not(site):
     assert "its worker died or froze" in Queue.job(killer).error
     assert len(marks("killings")) <= 4
     assert [Queue.job(job_id).state for job_id in (before, *after)] == ["done"] * 3
+
+
+def test_a_job_outlasts_a_spell_of_crashes_that_are_not_its_fault(site):
+    site.set(QUEUE_LEASE=1)
+    job_id = Queue.push(sample.AsyncHold)
+    for kills in (1, 2, 3):
+        worker = site.worker()
+        await_marks("held", kills)
+        worker.kill()
+
+    doomed = site.worker()
+    doomed.wait_for("lease ran out")
+    doomed.kill()
+
+    job = Queue.job(job_id)
+    assert job.state == "waiting"
+    assert job.due_at > datetime.now(UTC) + timedelta(seconds=5)
+    Path("go").touch()
+    site.worker()
+    await_state(job_id, "done")
 
 
 def test_after_the_grace_period_jobs_go_back_with_no_attempt_used(site):
