@@ -11,6 +11,7 @@ from mailq.content import templates_of
 from mailq.delivery.trouble import troubles
 from mailq.doctor.finding import Finding
 from mailq.errors import ConfigError, MailqError, TemplateError
+from mailq.jobs.operations import oldest_waits
 from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import new_token
 from mailq.jobs.roster import is_attended, served_queues, workers
@@ -63,8 +64,8 @@ def check_store(app: App) -> Iterator[Finding]:
 def _check_workers(store: Store) -> Iterator[Finding]:
     if live := workers(store):
         yield Finding("worker", "ok", f"{len(live)} running")
-        served, now = served_queues(live), store.now()
-        for queue in sorted({head.queue for head in store.lanes() if head.due <= now and ALL not in served} - served):
+        served = served_queues(live)
+        for queue in () if ALL in served else sorted(oldest_waits(store).keys() - served):
             yield Finding("worker", "warn", f"none takes the jobs that are due in {queue}; add --queue {queue} to one")
     elif is_attended(store):
         yield Finding("worker", "ok", "none is running, but one ran lately")
