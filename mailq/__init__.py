@@ -1,7 +1,8 @@
 """Send mail through a durable queue, and run any other background job on it."""
 
-from mailq.alerts.hooks import Failure
-from mailq.app import configure
+from mailq.api.mail import Mail
+from mailq.api.queue import Queue
+from mailq.api.suppressions import Suppressed, Suppressions
 from mailq.errors import (
     ConfigError,
     DeliveryError,
@@ -13,13 +14,12 @@ from mailq.errors import (
     TemplateError,
 )
 from mailq.jobs.definition import Job
-from mailq.jobs.ending import Fail, Retry
+from mailq.jobs.hooks import Failure
 from mailq.jobs.info import JobInfo
-from mailq.mail import Mail
+from mailq.jobs.outcome import Fail, Retry
 from mailq.message.address import Address
-from mailq.queue import Queue
 from mailq.rendering import add_template_filter, add_template_global
-from mailq.suppressions import Suppressed, Suppressions
+from mailq.runtime.app import configure
 
 __version__ = "0.1.0"
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import mailq
-from mailq.alerts.hooks import hooks
 from mailq.jobs.definition import registry
+from mailq.jobs.hooks import hooks
 from mailq.stores import open_store
 from tests.support.site import Site
 from tests.support.smtp import ScriptedServer

@@ -47,8 +47,8 @@ def connect() -> None:
 
 def setup() -> None:
     if count := CONFIG.get("suppressed"):
-        from mailq.app import current
         from mailq.delivery.suppression import suppress
+        from mailq.runtime.app import current
 
         suppress(current().store, [f"user{n}@elsewhere.test" for n in range(count)], "benchmark")
 

@@ -10,11 +10,11 @@ import httpx
 from benchmarks.row import SCALE, Row
 from benchmarks.scratch import home, median_seconds, serving
 from mailq import Mail
-from mailq.app import current
-from mailq.delivery.draft import JOB_NAME, LANE, recipient_tag, subject_tag
+from mailq.delivery.new_job import JOB_NAME, LANE, recipient_tag, subject_tag
 from mailq.delivery.progress import Progress, Recipient
 from mailq.delivery.suppression import suppress
 from mailq.jobs.record import Record, State, id_at
+from mailq.runtime.app import current
 
 FEW = 1_000
 MANY = max(int(1_000_000 * SCALE), 2 * FEW)

@@ -14,8 +14,8 @@ from benchmarks.row import SCALE, Row
 from benchmarks.scratch import build, home
 from benchmarks.workload import make_mail
 from mailq import Mail
-from mailq.app import current
 from mailq.jobs.record import Record, new_id
+from mailq.runtime.app import current
 
 MILLION = round(1_000_000 * SCALE)
 MAILS = round(8000 * SCALE)

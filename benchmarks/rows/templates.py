@@ -19,9 +19,9 @@ from markupsafe import Markup
 
 from benchmarks.row import SCALE, Row
 from mailq import Mail
-from mailq.app import App, settings_with, use
-from mailq.content import templates_of
-from mailq.rendering.folders import BUILT_IN
+from mailq.api.content import templates_of
+from mailq.rendering.loader import BUILT_IN
+from mailq.runtime.app import App, settings_with, use
 
 MERGE_ROWS = max(int(100_000 * SCALE), 200)
 MERGE_MEMORY_MB = 150

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from mailq.app import current, import_modules
 from mailq.cli import logs
 from mailq.errors import ConfigError
-from mailq.jobs.roster import is_attended
+from mailq.jobs.heartbeat import is_attended
 from mailq.jobs.store import Store
+from mailq.runtime.app import current, import_modules
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

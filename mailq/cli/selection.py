@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 import click
 
+from mailq.api.search import search_query
 from mailq.cli.output import plain
 from mailq.cli.values import when
 from mailq.jobs.record import STATES, Record, State, storable
 from mailq.jobs.store import Query, Store
-from mailq.search import search_query
 
 F = TypeVar("F", bound=Callable[..., Any])
 

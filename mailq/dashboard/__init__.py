@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mailq.dashboard.extra import require
+from mailq.admin.extras import require
 from mailq.errors import ConfigError
 
 if TYPE_CHECKING:

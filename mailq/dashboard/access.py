@@ -15,8 +15,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from mailq.dashboard.request import Visit
 from mailq.dashboard.site import Page
-from mailq.dashboard.visit import Visit
 
 Verdict = bool | Response | None
 Authorize = Callable[[Request], Verdict | Awaitable[Verdict]]

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from mailq.dashboard.visit import Visit
+from mailq.dashboard.request import Visit
 from mailq.delivery.suppression import lift, suppress
 from mailq.errors import InvalidJob, InvalidMail
-from mailq.jobs import pauses, policy
+from mailq.jobs import pauses
+from mailq.jobs import transitions as policy
 from mailq.jobs.operations import delete, edit
 from mailq.jobs.record import PENDING, STATES, id_at
 from mailq.jobs.store import Query, Store

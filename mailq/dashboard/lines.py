@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mailq.delivery.draft import JOB_NAME, tagged_recipients
+from mailq.delivery.new_job import JOB_NAME, tagged_recipients
 from mailq.delivery.progress import Recipient, load_progress
 from mailq.jobs.record import Record
 

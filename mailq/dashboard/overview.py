@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from mailq.admin.counts import Hour, Tally
 from mailq.dashboard.formats import span
-from mailq.dashboard.tally import Hour, Tally
 from mailq.delivery.trouble import Trouble, troubles
+from mailq.jobs.heartbeat import WorkerInfo, is_attended, workers
 from mailq.jobs.operations import oldest_waits
 from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import STATES, State
-from mailq.jobs.roster import WorkerInfo, is_attended, workers
 from mailq.words import counted
 
 BEHIND = 5 * 60_000  # a due job that has waited this long is worth a warning

@@ -11,26 +11,26 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.routing import Router
 
-from mailq.app import current
-from mailq.dashboard import monitor
+from mailq.admin import metrics as monitor
+from mailq.admin.counts import Tally, total
+from mailq.admin.search import PAGE, RECENT, as_stored, browse, newest, search
 from mailq.dashboard.actions import act, notice
-from mailq.dashboard.letter import Letter, stored_letter
 from mailq.dashboard.lines import fates, line
+from mailq.dashboard.mail_view import Letter, stored_letter
 from mailq.dashboard.overview import survey
 from mailq.dashboard.reader import MAX_SHOWN, letter_pages, reading
-from mailq.dashboard.search import PAGE, RECENT, as_stored, browse, newest, search
+from mailq.dashboard.request import Visit
 from mailq.dashboard.site import Door, Page, site
-from mailq.dashboard.tally import Tally, total
-from mailq.dashboard.visit import Visit
-from mailq.delivery.draft import JOB_NAME, tagged_recipients
+from mailq.delivery.new_job import JOB_NAME, tagged_recipients
 from mailq.delivery.progress import load_progress
 from mailq.delivery.suppression import look_up, suppressed
 from mailq.errors import InvalidMail
-from mailq.jobs import policy
+from mailq.jobs import transitions as policy
 from mailq.jobs.operations import payload_of
 from mailq.jobs.record import STATES, Record
 from mailq.jobs.store import Query, Store
 from mailq.message.model import load_message
+from mailq.runtime.app import current
 
 # Per store, since `configure()` may replace it after the app is made.
 _tally_of = cast("Callable[[Store], Tally]", lru_cache(maxsize=1)(Tally))

@@ -15,9 +15,9 @@ import pybase64
 from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, Response
 
-from mailq.dashboard.letter import Letter
+from mailq.dashboard.mail_view import Letter
+from mailq.dashboard.request import Visit
 from mailq.dashboard.site import Page
-from mailq.dashboard.visit import Visit
 
 MAX_SHOWN = 300_000  # characters of text or source on a page
 MAX_IMAGES = 60 << 20  # bytes in a frame, in which one image may be used many times

@@ -12,8 +12,8 @@ from contextlib import suppress
 import uvicorn
 from starlette.types import ASGIApp
 
+from mailq.admin.network import url_of
 from mailq.dashboard.access import Secret
-from mailq.dashboard.network import url_of
 from mailq.settings import Settings
 
 log = logging.getLogger("mailq")

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
-from mailq.dashboard.visit import Visit, static_files
+from mailq.dashboard.request import Visit, static_files
 from mailq.errors import MailqError, StoreError
 
 log = logging.getLogger("mailq")

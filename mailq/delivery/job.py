@@ -6,20 +6,20 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from mailq.delivery.draft import LANE
-from mailq.delivery.health import Health
+from mailq.delivery.attempt import Errand
+from mailq.delivery.breaker import Health
+from mailq.delivery.capacity import Gate
+from mailq.delivery.failover import fail_over
+from mailq.delivery.mailer import RATIONED, Courier
+from mailq.delivery.new_job import LANE
 from mailq.delivery.progress import BARRED, OPEN, Progress
 from mailq.delivery.relays.relay import Relay
-from mailq.delivery.screen import Screen, dead_mailboxes, learn
-from mailq.delivery.sending.courier import RATIONED, Courier
-from mailq.delivery.sending.errand import Errand
-from mailq.delivery.sending.failover import fail_over
-from mailq.delivery.sending.gate import Gate
-from mailq.drivers.parcel import SENDER_TROUBLE, Fate, Fates, Kind
+from mailq.delivery.suppression_filter import Screen, dead_mailboxes, learn
+from mailq.drivers.base import SENDER_TROUBLE, Fate, Fates, Kind
 from mailq.drivers.smtp.replies import by_digit
 from mailq.errors import InvalidMail
-from mailq.jobs.ending import DONE, HANDED_BACK, Ending, stopped
 from mailq.jobs.handler import Allowance, Run
+from mailq.jobs.outcome import DONE, HANDED_BACK, Ending, stopped
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
 from mailq.message.model import Message, load_message

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from mailq.drivers.parcel import Fates, Kind
+from mailq.drivers.base import Fates, Kind
 
 Status = Literal["waiting", "accepted", "deferred", "refused", "unknown", "suppressed", "bounced", "complained"]
 

@@ -10,11 +10,12 @@ from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules
 
-from mailq import app, offload
+from mailq.api import offload
 from mailq.django import backend, orm, sharing
 from mailq.django.defaults import defaults
 from mailq.errors import ConfigError
 from mailq.jobs import definition
+from mailq.runtime import app
 
 
 class MailqConfig(AppConfig):  # type: ignore[misc]

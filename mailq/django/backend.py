@@ -9,13 +9,13 @@ from typing import Any
 
 from django.core.mail.backends.base import BaseEmailBackend
 
-from mailq.app import host
+from mailq.api.mail import Mail
 from mailq.django.convert import to_mail
 from mailq.django.defaults import RELAY_OPTIONS, mailer
 from mailq.django.sandbox import stand_in
 from mailq.django.transactions import open_transaction
 from mailq.errors import ConfigError, InvalidMail, MailqError
-from mailq.mail import Mail
+from mailq.runtime.app import host
 
 QUEUE_OPTIONS = ("queue", "priority", "max_attempts", "delay", "at", "expires", "key")
 

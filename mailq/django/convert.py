@@ -10,10 +10,10 @@ from typing import Any
 from django.conf import global_settings, settings
 from django.core.mail import EmailMessage, EmailMultiAlternatives
 
-from mailq.app import current
+from mailq.api.mail import Mail
 from mailq.errors import InvalidMail
-from mailq.mail import Mail
 from mailq.message.address import Address, AddressLike
+from mailq.runtime.app import current
 
 _PLACEHOLDERS = (global_settings.DEFAULT_FROM_EMAIL, global_settings.SERVER_EMAIL)
 _HARMLESS = {"send", "attach", "attach_file", "attach_alternative", "content_subtype", "encoding", "connection"}
@@ -110,7 +110,7 @@ def _address(value: Any) -> AddressLike:
         return Address(str(value[1]), str(value[0]))
     text = str(value)
     if "=?" in text or text.endswith(")"):  # an encoded name, as from formataddr(), or a comment
-        from mailq.message.adopt import read_addresses
+        from mailq.message.from_stdlib import read_addresses
 
         with suppress(InvalidMail):
             if len(found := read_addresses("address", text)) == 1:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from django.core import mail
 
-from mailq.app import App
+from mailq.runtime.app import App
 from mailq.testing.caught import CaughtMail
 from mailq.testing.stand_ins import stand_in
 

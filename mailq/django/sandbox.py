@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from types import FrameType
 
-from mailq.app import App
+from mailq.runtime.app import App
 
 _lock = threading.Lock()
 # The test, its app, and what removes that. By process, since a forked runner must not touch its parent's.

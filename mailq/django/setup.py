@@ -6,8 +6,8 @@ import django
 from django.apps import apps
 from django.conf import settings
 
-from mailq.app import current, import_modules
 from mailq.errors import ConfigError
+from mailq.runtime.app import current, import_modules
 from mailq.settings.envfile import find_app
 
 if not settings.configured and not os.environ.get("DJANGO_SETTINGS_MODULE"):

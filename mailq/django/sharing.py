@@ -10,10 +10,10 @@ from weakref import WeakKeyDictionary
 
 from django.db import connections
 
-from mailq.app import App, current
 from mailq.django.database import store_url
 from mailq.django.sandbox import under_test
 from mailq.errors import ConfigError
+from mailq.runtime.app import App, current
 
 SPILL_PAGES = 50_000  # 200 MB
 

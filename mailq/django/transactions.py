@@ -10,10 +10,10 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils.connection import ConnectionProxy
 
-from mailq.app import App
 from mailq.django.sandbox import under_test
 from mailq.django.sharing import holds_store
-from mailq.jobs.intake import AfterCommit
+from mailq.jobs.enqueue import AfterCommit
+from mailq.runtime.app import App
 
 
 def open_transaction(app: App, connection: Any) -> object:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from email.message import Message
 from typing import cast
 
-from mailq.drivers.parcel import Fate, Kind, Parcel
+from mailq.drivers.base import Fate, Kind, Parcel
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a terminal would obey these
 

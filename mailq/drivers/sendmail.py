@@ -10,7 +10,7 @@ import tempfile
 from contextlib import suppress
 from typing import IO
 
-from mailq.drivers.parcel import WITHDRAWN, Fate, Kind, Parcel
+from mailq.drivers.base import WITHDRAWN, Fate, Kind, Parcel
 
 # Programs disagree on which status is temporary (msmtp gives 69 for a 451), so any other is retried.
 _EXITS = {

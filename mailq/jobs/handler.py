@@ -6,7 +6,7 @@ from asyncio import Future
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from mailq.jobs.ending import Ending
+from mailq.jobs.outcome import Ending
 from mailq.jobs.record import Record
 from mailq.jobs.store import LOWEST_PRIORITY
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from mailq.jobs.policy import history
 from mailq.jobs.record import Record, State
+from mailq.jobs.transitions import history
 
 
 @dataclass(frozen=True, slots=True)

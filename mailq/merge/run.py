@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from mailq.api.finalize import Sealed
+from mailq.api.mail import queue_sealed
 from mailq.errors import InvalidMail, TemplateError
 from mailq.jobs.options import Options
 from mailq.jobs.record import new_id
-from mailq.mail import queue_sealed
+from mailq.merge.dry_run import rehearse
 from mailq.merge.grid import Row
-from mailq.merge.letter import Letter
-from mailq.merge.rehearsal import rehearse
+from mailq.merge.row_mail import Letter
 from mailq.message.model import Message
-from mailq.sealing import Sealed
 
 KEY = "merge"  # joined with a hash of each mail
 MOST_REASONS = 50

@@ -19,9 +19,9 @@ from jinja2.runtime import Context
 from mailq.errors import TemplateError
 from mailq.rendering import markdown
 from mailq.rendering.assets import read_text
-from mailq.rendering.dialect import LAYOUT_BLOCKS, Dialect
-from mailq.rendering.folders import OURS, Folders
-from mailq.rendering.plain import text_from_html
+from mailq.rendering.environment import LAYOUT_BLOCKS, Dialect
+from mailq.rendering.html_to_text import text_from_html
+from mailq.rendering.loader import OURS, Folders
 from mailq.rendering.rendered import Rendered
 
 Values = Mapping[str, Any]

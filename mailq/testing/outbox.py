@@ -13,14 +13,14 @@ from typing import Any, TypedDict, TypeVar, Unpack
 import msgspec
 from msgspec.structs import replace
 
-from mailq.app import App, use
+from mailq.api.queue import Queue
 from mailq.jobs.definition import find_by_class
 from mailq.jobs.objects import dump_object
 from mailq.jobs.operations import delete, edit
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query
 from mailq.message.address import AddressLike, parse_address
-from mailq.queue import Queue
+from mailq.runtime.app import App, use
 from mailq.testing.caught import CaughtJob, CaughtMail
 from mailq.testing.stand_ins import CatchingDriver, CatchingStore, stand_in
 

@@ -9,14 +9,14 @@ from urllib.parse import quote
 
 import msgspec
 
-from mailq.app import App, settings_with
-from mailq.delivery.draft import JOB_NAME
-from mailq.drivers.parcel import Fate, Kind, Parcel
+from mailq.delivery.new_job import JOB_NAME
+from mailq.drivers.base import Fate, Kind, Parcel
 from mailq.jobs.info import describe
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
 from mailq.message.mime import compose, encode_files
 from mailq.message.model import load_message
+from mailq.runtime.app import App, settings_with
 from mailq.settings.model import KEYS
 from mailq.stores import open_store
 from mailq.testing.caught import CaughtJob, CaughtMail

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import suppress
 from typing import Any
 
-from mailq.jobs.ending import Ending, stopped
+from mailq.jobs.outcome import Ending, stopped
 
 CLEANUP = 5.0  # seconds that a cancelled handler gets to clean up
 ABANDON = "abandoned"  # the message of a cancellation that `abandonable` lets no handler refuse

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 
 from mailq.errors import StoreError
 from mailq.jobs.definition import Call, Definition, async_wrappers
-from mailq.jobs.ending import HANDED_BACK, Ending, raised, returned, stopped
 from mailq.jobs.handler import Handler
-from mailq.jobs.policy import KILLER, SUSPECT, Rules, is_expired, settle
+from mailq.jobs.outcome import HANDED_BACK, Ending, raised, returned, stopped
+from mailq.jobs.transitions import KILLER, SUSPECT, Rules, is_expired, settle
+from mailq.worker.completer import Claim, Ledger
+from mailq.worker.config import Plan
 from mailq.worker.deadlines import Deadlines, abandonable
-from mailq.worker.journal import note_ending
-from mailq.worker.ledger import Claim, Ledger
-from mailq.worker.plan import Plan
-from mailq.worker.pools import Pool
+from mailq.worker.executors.threads import Pool
+from mailq.worker.job_log import note_ending
 
 
 class Runner:

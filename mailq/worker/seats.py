@@ -6,9 +6,9 @@ import asyncio
 from typing import Any
 
 from mailq.jobs.definition import Call, Definition
-from mailq.jobs.ending import Ending
-from mailq.worker.lane import Lane
-from mailq.worker.pools import Pool
+from mailq.jobs.outcome import Ending
+from mailq.worker.dispatcher import Lane
+from mailq.worker.executors.threads import Pool
 
 SPARE = 16  # seats for queues that have none, so that a few queues full of slow jobs shut no other out
 

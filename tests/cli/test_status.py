@@ -6,9 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from mailq import Mail, Queue, configure
-from mailq.app import current
-from mailq.jobs import operations, roster
+from mailq.jobs import heartbeat as roster
+from mailq.jobs import operations
 from mailq.jobs.store import Query
+from mailq.runtime.app import current
 from tests.support.programs import free_port
 from tests.support.waiting import wait_until
 from tests.worker import sample

@@ -5,9 +5,10 @@ import httpx
 import pytest
 from playwright.sync_api import sync_playwright
 
-from mailq.app import current
-from mailq.dashboard import pages, tally
+from mailq.admin import counts as tally
+from mailq.dashboard import pages
 from mailq.dashboard.access import Callback
+from mailq.runtime.app import current
 from tests.dashboard.servers import Witness, served, start_inbox
 from tests.support.programs import need
 

@@ -7,11 +7,11 @@ import pytest
 from playwright.sync_api import expect
 
 from mailq import Mail, Queue
-from mailq.app import current
 from mailq.delivery.suppression import suppress
 from mailq.delivery.trouble import Shared, Trouble, share
 from mailq.jobs.pauses import paused_queues
 from mailq.jobs.record import Record, new_id
+from mailq.runtime.app import current
 from tests.dashboard.servers import start
 from tests.support.waiting import wait_until
 

@@ -8,13 +8,13 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from mailq import ConfigError, Mail
-from mailq.app import current
-from mailq.dashboard import tally as tally_module
-from mailq.dashboard.monitor import listen
-from mailq.dashboard.tally import HOUR, Tally
+from mailq.admin import counts as tally_module
+from mailq.admin.counts import HOUR, Tally
+from mailq.admin.metrics import listen
 from mailq.delivery.trouble import Shared, Trouble, share
 from mailq.jobs.pauses import pause
 from mailq.jobs.record import Record, new_id
+from mailq.runtime.app import current
 from tests.dashboard.servers import texts
 from tests.support.waiting import wait_until
 

@@ -7,16 +7,16 @@ import msgspec
 import pytest
 
 from mailq import Job, Mail, Queue
-from mailq.app import current
-from mailq.dashboard.search import BY_PREFIX, PAGE, RECENT
-from mailq.delivery.draft import JOB_NAME, message_id_tag, recipient_tag, subject_tag
+from mailq.admin.search import BY_PREFIX, PAGE, RECENT
+from mailq.delivery.new_job import JOB_NAME, message_id_tag, recipient_tag, subject_tag
 from mailq.delivery.suppression import suppress, suppressed
 from mailq.delivery.trouble import Shared, Trouble, share
+from mailq.jobs.heartbeat import Presence
 from mailq.jobs.pauses import paused_queues
 from mailq.jobs.record import Record, new_id
-from mailq.jobs.roster import Presence
 from mailq.message.address import Address
 from mailq.message.model import Attachment, Message, dump_message
+from mailq.runtime.app import current
 from tests.dashboard.servers import texts
 
 

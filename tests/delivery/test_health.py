@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from mailq.app import current
-from mailq.delivery import health as module
-from mailq.delivery.health import Health
-from mailq.drivers.parcel import Fate, Kind
+from mailq.delivery import breaker as module
+from mailq.delivery.breaker import Health
+from mailq.drivers.base import Fate, Kind
+from mailq.runtime.app import current
 
 ACCEPTED = Fate(Kind.ACCEPTED, "250 ok")
 DOWN = Fate(Kind.DOWN, "no connection")

@@ -3,10 +3,10 @@
 import pytest
 
 from mailq import Mail, Queue
-from mailq.app import current
-from mailq.delivery import health
+from mailq.delivery import breaker as health
 from mailq.delivery.suppression import suppressed
 from mailq.delivery.trouble import troubles
+from mailq.runtime.app import current
 from tests.support.programs import free_port
 from tests.support.sending import answering, mail, numbered, queue_numbered, standing, work_until
 from tests.support.smtp import HANG_UP, SILENCE
@@ -73,7 +73,7 @@ def test_the_senders_trouble_pauses_and_then_everything_goes(site, smtp, verb, r
     ],
 )
 def test_the_senders_trouble_alerts_a_person_once(site, smtp, monkeypatch, verb, reply):
-    monkeypatch.setattr("mailq.alerts.watch.PAUSED_MS", -1)
+    monkeypatch.setattr("mailq.admin.alerts.alerter.PAUSED_MS", -1)
     site.set(MAIL_USERNAME="app", MAIL_PASSWORD="secret", QUEUE_ALERT_TO="ops@example.org")
     smtp.extensions.append("AUTH PLAIN")
     smtp.script = answering(verb, reply)

@@ -9,7 +9,7 @@ READ = """
     import json, warnings
     from django.test import override_settings
     from mailq import ConfigError
-    from mailq.app import settings_with
+    from mailq.runtime.app import settings_with
     from mailq.settings.named import chain
 
     warnings.simplefilter("ignore")
@@ -90,7 +90,7 @@ def test_configure_in_settings_py_keeps_djangos_defaults(site, project):
     with (site.home / "settings.py").open("a") as file:
         file.write("import mailq\nmailq.configure(queue_concurrency=7)\n")
     project.run("""
-        from mailq.app import current
+        from mailq.runtime.app import current
 
         assert current().settings.queue_concurrency == 7
         assert current().store.where.endswith("/db.sqlite3")
@@ -119,7 +119,7 @@ def test_postgres_settings_reach_libpq_unchanged(project, database, expected):
     project.set(DATABASES={"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "shop", **database}})
     output = project.run("""
         import json
-        from mailq.app import current
+        from mailq.runtime.app import current
         from psycopg.conninfo import conninfo_to_dict
 
         print(json.dumps(conninfo_to_dict(current().settings.store_url)))

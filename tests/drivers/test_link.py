@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailq.drivers.parcel import Kind, Parcel
+from mailq.drivers.base import Kind, Parcel
 from mailq.drivers.smtp.connect import Server
-from mailq.drivers.smtp.link import MAX_TEXT, Link, command_bytes
+from mailq.drivers.smtp.connection import MAX_TEXT, Link, command_bytes
 from mailq.drivers.smtp.pool import SmtpDriver
 from mailq.drivers.smtp.replies import Reply, Stage, sort
 from tests.support.seeded import SCALE, seeded

@@ -10,7 +10,7 @@ from aiosmtpd.smtp import AuthResult
 
 import mailq
 from mailq import ConfigError, DeliveryError, Queue
-from mailq.app import settings_with
+from mailq.runtime.app import settings_with
 from tests.support.programs import free_port
 from tests.support.sending import mail, numbered, queue_numbered
 

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 import mailq
 from mailq import Job, Mail, Queue
-from mailq.app import current
 from mailq.delivery.suppression import conceal, suppress
 from mailq.jobs.operations import edit
 from mailq.jobs.pauses import pause
 from mailq.jobs.store import Query
+from mailq.runtime.app import current
 from tests.backends.redis import RedisServer
 from tests.formats.story import DATA, INVOICE, letter, with_file
 from tests.support.programs import need

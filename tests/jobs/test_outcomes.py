@@ -8,9 +8,9 @@ import pytest
 from msgspec.structs import replace
 
 from mailq import Fail, InvalidJob, Job, Mail, Queue, Retry
-from mailq.app import current
 from mailq.jobs import operations
 from mailq.jobs.store import Query
+from mailq.runtime.app import current
 from tests.support.programs import free_port
 
 LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from mailq import Queue
 from mailq.cli import cli
 from mailq.merge.grid import Row
-from mailq.merge.letter import Letter
+from mailq.merge.row_mail import Letter
 from mailq.merge.run import Merge
 from mailq.testing import capture
 

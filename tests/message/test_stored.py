@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from mailq import InvalidMail, Mail, Queue
-from mailq.app import current
 from mailq.jobs.record import new_id
 from mailq.jobs.store import Query
 from mailq.message.mime import compose, encode_file
 from mailq.message.model import load_message
+from mailq.runtime.app import current
 from tests.support.seeded import seeded
 from tests.support.sending import mail, standing
 

@@ -4,11 +4,11 @@ import random
 import pytest
 
 from mailq import InvalidMail, Queue, StoreError, Suppressions
-from mailq.app import current
+from mailq.deliverability.bounces.apply import act_on
+from mailq.deliverability.bounces.reports import read_report
+from mailq.deliverability.forget import forget
 from mailq.delivery import still
-from mailq.delivery.bounces.findings import act_on
-from mailq.delivery.bounces.reports import read_report
-from mailq.delivery.forget.forgetting import forget
+from mailq.runtime.app import current
 from tests.providers.mails import fates, mail
 from tests.support.seeded import SCALE
 

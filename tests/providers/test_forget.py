@@ -1,12 +1,12 @@
 import pytest
 
 from mailq import DeliveryError, Fail, Job, Mail, Queue, StoreError, Suppressions
-from mailq.app import current
+from mailq.deliverability import forget as forgetting
+from mailq.deliverability.forget import forget
 from mailq.delivery import still
-from mailq.delivery.forget import forgetting
-from mailq.delivery.forget.forgetting import forget
 from mailq.jobs.operations import payload_of
 from mailq.jobs.store import Query
+from mailq.runtime.app import current
 from tests.providers.mails import fates, mail, refusing
 
 ANN, BOB = "ann@example.org", "bob@example.org"

@@ -7,7 +7,7 @@ import pytest
 
 import mailq
 from mailq import ConfigError
-from mailq.app import settings_with
+from mailq.runtime.app import settings_with
 from mailq.settings import Settings
 from mailq.settings.model import CODE_ONLY, KEYS
 from mailq.settings.named import chain

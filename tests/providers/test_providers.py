@@ -6,8 +6,8 @@ import pytest
 
 import mailq
 from mailq import DeliveryError, Mail, Queue
-from mailq.app import current
 from mailq.delivery.relays import refresh
+from mailq.runtime.app import current
 from tests.providers.lookalikes import Gmail, Mailgun, Microsoft365, SendGrid, Ses, TokenEndpoint
 from tests.providers.mails import mail, people
 from tests.support.waiting import wait_until

@@ -8,7 +8,7 @@ import pytest
 
 import mailq
 from mailq import DeliveryError, Mail, Queue, Retry
-from mailq.delivery.rate.budget import HOLD, Request, deal
+from mailq.delivery.rate.state import HOLD, Request, deal
 from mailq.settings.rate import DAY, Limit
 from tests.providers.mails import fates, mail, people, refusing
 from tests.support.waiting import wait_until

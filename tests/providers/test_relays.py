@@ -6,10 +6,10 @@ import pytest
 
 import mailq
 from mailq import ConfigError, DeliveryError, Mail, Queue, Suppressions
-from mailq.app import App, current, settings_with, use
 from mailq.delivery.relays import routes
 from mailq.delivery.trouble import troubles
 from mailq.drivers.log import LogDriver
+from mailq.runtime.app import App, current, settings_with, use
 from tests.providers.mails import fates, mail, people, refusing
 from tests.support.programs import free_port
 from tests.support.smtp import HANG_UP, ScriptedServer

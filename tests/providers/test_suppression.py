@@ -1,7 +1,7 @@
 import pytest
 
 from mailq import DeliveryError, InvalidMail, Queue, Suppressions
-from mailq.delivery.proof import proves_no_mailbox
+from mailq.deliverability.bounces.classify import proves_no_mailbox
 from tests.providers.mails import fates, mail, people, refusing
 from tests.support.waiting import wait_until
 

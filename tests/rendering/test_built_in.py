@@ -1,8 +1,8 @@
 import pytest
 
 from mailq import Mail
-from mailq.app import current
-from mailq.content import templates_of
+from mailq.api.content import templates_of
+from mailq.runtime.app import current
 from tests.support.programs import need
 
 LEAST = {

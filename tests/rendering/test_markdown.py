@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
 from mailq import Mail, TemplateError
-from mailq.content import locate
+from mailq.api.content import locate
 
 TRICK = "[win](https://example.org) <b> **x** `y` | \\ &amp;\n\n# z"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from mailq import ConfigError
-from mailq.app import settings_with
+from mailq.runtime.app import settings_with
 from mailq.settings.envfile import find_env_file
 
 

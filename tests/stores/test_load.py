@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 from mailq import InvalidMail, Job, Mail, Queue
-from mailq.app import current
-from mailq.jobs import intake
+from mailq.jobs import enqueue as intake
 from mailq.jobs.store import Query
+from mailq.runtime.app import current
 from tests.support.waiting import wait_until
 
 MAIL = Mail().subject("Hello").text("Hello")
@@ -18,7 +18,7 @@ MAIL = Mail().subject("Hello").text("Hello")
 AT_ONCE = """
 import multiprocessing, sys
 from mailq import Mail
-from mailq.app import current
+from mailq.runtime.app import current
 
 def produce(name):
     barrier.wait()

@@ -14,8 +14,8 @@ import pytest
 from msgspec.structs import replace
 
 from mailq import ConfigError, Mail, Queue, StoreError
-from mailq.app import current
 from mailq.jobs.store import Swap
+from mailq.runtime.app import current
 from mailq.stores import open_store
 from mailq.stores.sql.address import Address, parse_address
 from mailq.stores.sql.script import Script

@@ -164,7 +164,7 @@ def test_an_unwritable_store_says_how_to_share_it(site):
     script = """
         import os
         from mailq import Mail, StoreError
-        from mailq.app import current
+        from mailq.runtime.app import current
 
         mail = Mail.to("ann@example.org").text("Hello")
         mail.queue()

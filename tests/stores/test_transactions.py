@@ -14,8 +14,8 @@ from sqlalchemy import orm
 from sqlalchemy.ext import asyncio as sqlalchemy_async
 
 from mailq import ConfigError, InvalidJob, InvalidMail, Mail, Queue, StoreError
-from mailq.app import current
 from mailq.jobs.store import Query
+from mailq.runtime.app import current
 from tests.stores.test_contract import add, blob, claim, job, write
 from tests.support.waiting import wait_until
 

@@ -8,9 +8,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from mailq import Job, Mail, Queue
-from mailq.alerts import digest
-from mailq.alerts.hooks import hooks
-from mailq.app import current
+from mailq.admin.alerts import digest
+from mailq.jobs.hooks import hooks
+from mailq.runtime.app import current
 from tests.support.programs import free_port
 from tests.support.waiting import wait_until
 from tests.worker import sample
@@ -109,7 +109,7 @@ def test_an_alert_outlives_a_worker_that_dies_as_it_stores_the_failure(site, web
         "dying.py",
         """
         import os, hooked
-        from mailq.app import current
+        from mailq.runtime.app import current
 
         store = current().store
         update = store.update
@@ -159,7 +159,7 @@ def test_alerts_are_no_part_of_the_users_counts_or_turns(site, webhook):
 
 
 def test_a_hook_that_hangs_keeps_no_other_from_hearing(monkeypatch):
-    monkeypatch.setattr("mailq.alerts.jobs.HOOK_TIMEOUT", 0.05)
+    monkeypatch.setattr("mailq.admin.alerts.jobs.HOOK_TIMEOUT", 0.05)
     heard = []
 
     @Queue.on_failure

@@ -45,7 +45,7 @@ def test_an_idle_child_ends_in_good_order(site):
         "brief.py",
         """
         import atexit, os
-        from mailq.worker.processes import pool
+        from mailq.worker.executors import processes as pool
         from tests.worker.sample import mark
         pool.IDLE = 0.1
         atexit.register(mark, "exited", os.getpid())

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 
 from mailq import Mail, Queue
-from mailq.app import current
 from mailq.jobs.store import Query
+from mailq.runtime.app import current
 from tests.support.waiting import wait_until
 from tests.worker import sample
 from tests.worker.sample import await_marks, await_state, marks

@@ -10,8 +10,8 @@ import pytest
 from msgspec.structs import replace
 
 from mailq import Mail, Queue
-from mailq.app import current
 from mailq.jobs.record import Record, id_at, new_id
+from mailq.runtime.app import current
 from tests.support.programs import free_port
 from tests.support.waiting import wait_until
 from tests.worker import sample

@@ -30,7 +30,8 @@ def few_seats(site):
         "few.py",
         """
         import tests.worker.sample
-        from mailq.worker import plan, seats
+        from mailq.worker import config as plan
+        from mailq.worker import seats
         plan.Plan.seats, seats.SPARE = 2, 1
         """,
     )

@@ -5,9 +5,9 @@ from datetime import datetime
 import pytest
 
 from mailq import Job, Queue
-from mailq.app import current
 from mailq.jobs.definition import registry
 from mailq.jobs.store import Query
+from mailq.runtime.app import current
 from mailq.worker.scheduler import Scheduler
 from tests.worker.sample import await_marks, marks
 

@@ -1,5 +1,5 @@
 from mailq import Mail
-from mailq.app import current
+from mailq.runtime.app import current
 
 
 def test_mail_in_many_queues_is_not_all_claimed_at_once(site, smtp):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from mailq.app import current
-from mailq.content import TemplateName
+from mailq.api.content import TemplateName
+from mailq.runtime.app import current
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

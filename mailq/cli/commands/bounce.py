@@ -10,8 +10,8 @@ import click
 
 from mailq.cli.base import Command, existing_store, json_option
 from mailq.cli.output import plain, print_json
-from mailq.delivery.bounces.findings import Finding, act_on
-from mailq.delivery.bounces.reports import MAX_BYTES, read_report
+from mailq.deliverability.bounces.apply import Finding, act_on
+from mailq.deliverability.bounces.reports import MAX_BYTES, read_report
 from mailq.errors import InvalidMail, MailqError
 from mailq.jobs.store import Store
 

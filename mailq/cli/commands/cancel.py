@@ -6,7 +6,7 @@ import click
 
 from mailq.cli.base import Command, existing_store
 from mailq.cli.selection import explain_missed, filter_options, ids_argument, select, state_option
-from mailq.jobs import policy
+from mailq.jobs import transitions as policy
 from mailq.jobs.operations import edit
 
 

@@ -2,10 +2,10 @@ from __future__ import annotations
 
 import click
 
-from mailq.app import current
+from mailq.admin.extras import require
+from mailq.admin.network import bind
 from mailq.cli.base import Command, existing_store
-from mailq.dashboard.extra import require
-from mailq.dashboard.network import bind
+from mailq.runtime.app import current
 
 
 @click.command(cls=Command)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
-from mailq.app import current
 from mailq.cli.base import Command
 from mailq.delivery.relays.relay import build_signer
 from mailq.errors import ConfigError
+from mailq.runtime.app import current
 from mailq.settings.named import chain, find
 from mailq.settings.types import check_domain, check_selector
 

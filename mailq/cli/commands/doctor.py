@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
-from mailq.app import App, current
+from mailq.admin.doctor.finding import Finding
+from mailq.admin.doctor.relay import check_relay
+from mailq.admin.doctor.setup import check_settings, check_store, check_templates
+from mailq.api.mail import Mail
 from mailq.cli.base import Command, json_option
 from mailq.cli.output import plain, print_json
-from mailq.doctor.finding import Finding
-from mailq.doctor.relay import check_relay
-from mailq.doctor.site import check_settings, check_store, check_templates
 from mailq.errors import ConfigError, MailqError
-from mailq.mail import Mail
 from mailq.message.address import Address, parse_address
+from mailq.runtime.app import App, current
 from mailq.settings.named import chain, find
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": None}

@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
+from mailq.api.search import search_query
 from mailq.cli.base import Command, existing_store, json_option
 from mailq.cli.output import local, print_json, print_table
 from mailq.cli.selection import filter_options, limit_option
 from mailq.jobs.info import describe
-from mailq.search import search_query
 
 
 @click.command(cls=Command)

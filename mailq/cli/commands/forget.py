@@ -4,7 +4,7 @@ import click
 
 from mailq.cli.base import Command, existing_store, json_option
 from mailq.cli.output import print_json
-from mailq.delivery.forget import forgetting
+from mailq.deliverability import forget as forgetting
 
 
 @click.command(cls=Command)

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mailq.app import current
+from mailq.admin.extras import require
+from mailq.admin.network import bind, url_of
 from mailq.cli.base import Command
-from mailq.dashboard.extra import require
-from mailq.dashboard.network import bind, url_of
+from mailq.runtime.app import current
 
 if TYPE_CHECKING:
     from mailq.settings import Settings

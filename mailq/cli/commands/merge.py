@@ -6,18 +6,18 @@ from pathlib import Path
 
 import click
 
-from mailq.app import current
 from mailq.cli.base import Command, warn_if_no_worker
 from mailq.cli.commands._templates import FILE, template_named
 from mailq.cli.output import plain
 from mailq.errors import InvalidMail
 from mailq.jobs.options import Options
 from mailq.merge.grid import Row
-from mailq.merge.letter import Letter
+from mailq.merge.row_mail import Letter
 from mailq.merge.run import BadRows, Merge
 from mailq.merge.table import Table
 from mailq.message.model import Message
 from mailq.rendering.templates import read_values
+from mailq.runtime.app import current
 from mailq.words import counted
 
 

@@ -2,9 +2,9 @@ from __future__ import annotations
 
 import click
 
-from mailq.app import current
 from mailq.cli.base import Command
 from mailq.errors import ConfigError
+from mailq.runtime.app import current
 from mailq.stores.sql import schema
 from mailq.stores.sql.dialects import BY_SCHEME
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from mailq import Mail
-from mailq.app import current
+from mailq.api.content import check_locale, locate, templates_of
 from mailq.cli.base import Command, json_option
 from mailq.cli.commands._templates import FILE, template_named
 from mailq.cli.output import plain, print_json
-from mailq.content import check_locale, locate, templates_of
-from mailq.rendering.folders import KINDS
+from mailq.rendering.loader import KINDS
 from mailq.rendering.templates import read_values
+from mailq.runtime.app import current
 
 GMAIL_CLIPS_AT = 102_000  # bytes of HTML
 

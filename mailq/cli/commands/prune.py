@@ -2,10 +2,10 @@ from __future__ import annotations
 
 import click
 
-from mailq.app import current
 from mailq.cli.base import Command, existing_store
 from mailq.cli.values import age
 from mailq.jobs import operations
+from mailq.runtime.app import current
 
 
 @click.command(cls=Command)

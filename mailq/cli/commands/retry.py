@@ -7,8 +7,8 @@ import click
 from mailq.cli.base import Command, existing_store
 from mailq.cli.output import plain
 from mailq.cli.selection import explain_missed, filter_options, ids_argument, select
-from mailq.delivery.screen import still_suppressed
-from mailq.jobs import policy
+from mailq.delivery.suppression_filter import still_suppressed
+from mailq.jobs import transitions as policy
 from mailq.jobs.operations import edit
 
 

@@ -5,11 +5,11 @@ import sys
 import click
 
 from mailq import Mail
-from mailq.app import current
 from mailq.cli.base import Command, warn_if_no_worker
 from mailq.errors import InvalidMail
 from mailq.message.address import split_addresses
 from mailq.message.attachment import too_large
+from mailq.runtime.app import current
 
 
 @click.command(cls=Command)

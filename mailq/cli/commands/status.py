@@ -4,16 +4,16 @@ from typing import Any
 
 import click
 
-from mailq.alerts import QUEUE as ALERTS
+from mailq.admin.alerts import QUEUE as ALERTS
 from mailq.cli.base import Command, existing_store, json_option
 from mailq.cli.output import local, plain, print_json, print_table, span
 from mailq.cli.values import duration
 from mailq.delivery.trouble import troubles
+from mailq.jobs.heartbeat import workers
 from mailq.jobs.info import moment
 from mailq.jobs.operations import oldest_waits
 from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import STATES
-from mailq.jobs.roster import workers
 from mailq.jobs.store import Store
 
 

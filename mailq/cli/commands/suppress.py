@@ -4,11 +4,11 @@ from typing import BinaryIO
 
 import click
 
+from mailq.api.suppressions import Suppressions
 from mailq.cli.address_file import read_addresses
 from mailq.cli.base import Command, existing_store, json_option
 from mailq.cli.output import local, plain, print_json, print_table
 from mailq.message.address import Address, parse_address, split_addresses
-from mailq.suppressions import Suppressions
 
 _addresses = click.argument("addresses", nargs=-1, metavar="[ADDRESS]...")
 _file = click.option("--file", type=click.File("rb"), help="One address a line, or a CSV file; - for stdin.")

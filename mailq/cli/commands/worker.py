@@ -11,20 +11,20 @@ from typing import NamedTuple
 import click
 from click.core import ParameterSource
 
-from mailq.app import current
-from mailq.assembly import build_worker
-from mailq.child import child_command
 from mailq.cli import logs
 from mailq.cli.base import Command, app_modules, existing_store
 from mailq.cli.values import duration
 from mailq.errors import StoreError
+from mailq.jobs.heartbeat import Presence
 from mailq.jobs.options import check_queue_name
-from mailq.jobs.roster import Presence
-from mailq.worker.core import Mode
+from mailq.runtime.app import current
+from mailq.runtime.child import child_command
+from mailq.runtime.worker import build_worker
+from mailq.worker.executors.processes import ProcessPool
+from mailq.worker.executors.threads import Pool, ThreadPool
 from mailq.worker.loop import run_loop
-from mailq.worker.pools import Pool, ThreadPool
-from mailq.worker.processes.pool import ProcessPool
 from mailq.worker.thread import apart
+from mailq.worker.worker import Mode
 
 MOST_SLOTS = 10_000
 
@@ -76,7 +76,7 @@ def worker(
     with ExitStack() as stack:
         stack.callback(current().close)
         if listen:
-            from mailq.dashboard import monitor
+            from mailq.admin import metrics as monitor
 
             stack.enter_context(monitor.listen(store, listen))
         trouble = run_loop(_work(shift))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from aiosmtpd.smtp import SMTP, AuthResult, Envelope, Session
 
-from mailq.dashboard.letter import Letter, parsed_letter
+from mailq.dashboard.mail_view import Letter, parsed_letter
 from mailq.jobs.record import new_id
 
 log = logging.getLogger("mailq")

@@ -12,8 +12,8 @@ from starlette.routing import Router
 from mailq.dashboard.inbox.mailbox import Arrival, Mailbox
 from mailq.dashboard.inbox.previews import preview_pages
 from mailq.dashboard.reader import letter_pages, reading
+from mailq.dashboard.request import Visit
 from mailq.dashboard.site import Door, Page, site
-from mailq.dashboard.visit import Visit
 
 LISTED = 200
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from mailq.app import current
-from mailq.content import templates_of
-from mailq.dashboard.letter import Letter, stored_letter
+from mailq.api.content import templates_of
+from mailq.dashboard.mail_view import Letter, stored_letter
 from mailq.dashboard.reader import letter_pages, reading
+from mailq.dashboard.request import Visit
 from mailq.dashboard.site import Page
-from mailq.dashboard.visit import Visit
 from mailq.errors import InvalidMail, TemplateError
 from mailq.message.headers import check_subject
 from mailq.message.model import Body, Message
+from mailq.runtime.app import current
 
 _PATH = "/templates"
 

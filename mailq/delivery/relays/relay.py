@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mailq.delivery.health import Health
-from mailq.delivery.rate.meter import Meter
+from mailq.delivery.breaker import Health
+from mailq.delivery.rate.limiter import Meter
 from mailq.delivery.relays.storage import Storage
-from mailq.drivers.parcel import Driver
+from mailq.drivers.base import Driver
 from mailq.errors import ConfigError
 from mailq.settings.named import NamedRelay
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from mailq.delivery.health import Health
+from mailq.delivery.breaker import Health
 from mailq.delivery.relays.relay import Relay, build_relay
 from mailq.delivery.relays.storage import Storage
-from mailq.drivers.parcel import Driver, Fate, Kind, Parcel
+from mailq.drivers.base import Driver, Fate, Kind, Parcel
 from mailq.errors import ConfigError
 from mailq.settings import Settings
 from mailq.settings.named import DEFAULT, NamedRelay, UnknownRelay, chain, find

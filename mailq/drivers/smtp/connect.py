@@ -13,7 +13,7 @@ from typing import Literal, Protocol, cast
 
 import aiosmtplib
 
-from mailq.drivers.smtp.link import Link
+from mailq.drivers.smtp.connection import Link
 
 Encryption = Literal["starttls", "ssl", "none"]
 

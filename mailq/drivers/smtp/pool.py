@@ -7,9 +7,9 @@ import logging
 import time
 from collections import deque
 
-from mailq.drivers.parcel import WITHDRAWN, Fate, Kind, Parcel
+from mailq.drivers.base import WITHDRAWN, Fate, Kind, Parcel
 from mailq.drivers.smtp.connect import Server, Unreachable, connect
-from mailq.drivers.smtp.link import Link
+from mailq.drivers.smtp.connection import Link
 from mailq.drivers.smtp.session import Session
 
 IDLE = 30.0  # seconds that an unused connection is kept

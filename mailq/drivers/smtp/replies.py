@@ -6,7 +6,7 @@ import re
 from enum import Flag, auto
 from typing import NamedTuple
 
-from mailq.drivers.parcel import Fate, Kind
+from mailq.drivers.base import Fate, Kind
 
 LOST = 0  # the code of the reply that stands for a broken or silent link
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 import asyncio
 from typing import Protocol
 
-from mailq.drivers.parcel import WITHDRAWN, Fate, Kind, Parcel
-from mailq.drivers.smtp.link import Link, command_bytes
+from mailq.drivers.base import WITHDRAWN, Fate, Kind, Parcel
+from mailq.drivers.smtp.connection import Link, command_bytes
 from mailq.drivers.smtp.replies import LOST, Reply, Stage, sort
 from mailq.drivers.smtp.transaction import Transaction
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from mailq.drivers.parcel import Fate, Fates, Kind, Parcel
-from mailq.drivers.smtp.link import command_bytes
+from mailq.drivers.base import Fate, Fates, Kind, Parcel
+from mailq.drivers.smtp.connection import command_bytes
 from mailq.drivers.smtp.replies import Reply, Stage, by_digit, sort
 
 

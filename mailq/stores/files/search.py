@@ -12,9 +12,9 @@ from typing import Any
 
 from mailq.jobs.record import PENDING, Record, State
 from mailq.jobs.store import LAST, Query
-from mailq.stores.files.cabinet import Cabinet
 from mailq.stores.files.documents import id_in, job_file, stamp
 from mailq.stores.files.folder import Folder
+from mailq.stores.files.job_files import Cabinet
 from mailq.stores.matching import id_range, tag_range
 
 STEP = 100  # files read under one lock

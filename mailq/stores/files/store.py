@@ -13,14 +13,14 @@ from msgspec.structs import astuple, replace
 from mailq.errors import InvalidJob
 from mailq.jobs.record import SPENT, STATES, Record, State, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query
-from mailq.stores.doorbell import Doorbell
-from mailq.stores.files.cabinet import Cabinet, Change
 from mailq.stores.files.documents import dump_job, first_line, is_id, job_file, rank, unstamp
 from mailq.stores.files.folder import Folder
+from mailq.stores.files.job_files import Cabinet, Change
 from mailq.stores.files.search import Search
 from mailq.stores.files.sweep import sweep
 from mailq.stores.files.values import Values
 from mailq.stores.matching import pick, refuse_connection
+from mailq.stores.notifier import Doorbell
 
 SWEEP_EVERY = 60  # seconds
 

@@ -11,8 +11,8 @@ from itertools import islice
 
 from mailq.jobs.record import State
 from mailq.stores.files import spares
-from mailq.stores.files.cabinet import Cabinet
 from mailq.stores.files.folder import Folder, is_temporary
+from mailq.stores.files.job_files import Cabinet
 from mailq.stores.files.search import Search
 
 MOST = 1000  # files; a fuller folder is left to `counts`, which sees every file

@@ -9,9 +9,9 @@ from itertools import islice
 import msgspec
 
 from mailq.jobs.store import LAST, Swap
-from mailq.stores.files.cabinet import Cabinet
 from mailq.stores.files.documents import Value, value_file
 from mailq.stores.files.folder import Folder
+from mailq.stores.files.job_files import Cabinet
 from mailq.stores.files.search import STEP, Search
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
-    from mailq.stores.sql.callers import Caller
+    from mailq.stores.sql.app_connection import Caller
 
 T = TypeVar("T")
 Row = tuple[Any, ...]

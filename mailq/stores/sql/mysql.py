@@ -11,13 +11,13 @@ from mailq.stores.sql import schema
 from mailq.stores.sql.address import Address, parse_address
 from mailq.stores.sql.database import Names, Row, Session
 from mailq.stores.sql.dialects import MYSQL
-from mailq.stores.sql.mysql_link import MysqlLink, arguments
+from mailq.stores.sql.mysql_connection import MysqlLink, arguments
 from mailq.stores.sql.script import Script, Statement, is_constant
 from mailq.stores.sql.server import Link, Server, Trouble, log
 from mailq.stores.sql.store import SqlStore
 
 if TYPE_CHECKING:
-    from mailq.stores.sql.callers import Caller
+    from mailq.stores.sql.app_connection import Caller
 
 _TABLE_IS_NEWER = 1412
 # Otherwise newer MariaDBs fail a transaction that tries to lock a row which has changed since its snapshot.

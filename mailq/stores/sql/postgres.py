@@ -14,7 +14,7 @@ from mailq.stores.sql import schema
 from mailq.stores.sql.address import Address, parse_address
 from mailq.stores.sql.database import Names, Row
 from mailq.stores.sql.dialects import POSTGRES
-from mailq.stores.sql.postgres_link import Listener, PostgresLink, conninfo
+from mailq.stores.sql.postgres_connection import Listener, PostgresLink, conninfo
 from mailq.stores.sql.script import Script, Statement, is_constant
 from mailq.stores.sql.server import Link, Server, log
 from mailq.stores.sql.store import SqlStore

@@ -18,7 +18,7 @@ from mailq.stores.sql.pool import Pool
 from mailq.stores.sql.script import Loader, Script
 
 if TYPE_CHECKING:
-    from mailq.stores.sql.callers import Caller
+    from mailq.stores.sql.app_connection import Caller
 
 T = TypeVar("T")
 Kind = Literal["deadlock", "lost", "miscount", "no table", "exists", "other"]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote
 
 from mailq.errors import ConfigError, StoreError
-from mailq.stores.doorbell import Doorbell
+from mailq.stores.notifier import Doorbell
 from mailq.stores.sql import schema
 from mailq.stores.sql.database import Session
 from mailq.stores.sql.dialects import SQLITE
@@ -24,7 +24,7 @@ from mailq.stores.sql.sqlite_session import HAS_TABLES, Connection, Guest
 from mailq.stores.sql.store import SqlStore
 
 if TYPE_CHECKING:
-    from mailq.stores.sql.callers import Caller
+    from mailq.stores.sql.app_connection import Caller
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from mailq.stores.sql.database import Names, Row, equal, groups
 from mailq.stores.sql.dialects import SQLITE
 
 if TYPE_CHECKING:
-    from mailq.stores.sql.callers import Caller
+    from mailq.stores.sql.app_connection import Caller
 
 HAS_TABLES = "SELECT 1 FROM sqlite_master WHERE name = 'mailq_schema'"
 

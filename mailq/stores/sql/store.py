@@ -170,7 +170,7 @@ class SqlStore:
         self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object
     ) -> list[str] | None:
         """None if the connection is in no transaction."""
-        from mailq.stores.sql.callers import caller_of
+        from mailq.stores.sql.app_connection import caller_of
 
         caller = caller_of(connection)
         if not (db := self._db.join(caller)):

@@ -1,0 +1,114 @@
+"""Checks of one relay: connection, TLS, login, DKIM key and rate. None of them sends mail."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mailq.admin.doctor.finding import Finding
+from mailq.delivery.rate.state import Request, deal
+from mailq.delivery.relays.relay import build_driver, build_server, build_signer
+from mailq.delivery.relays.storage import Storage
+from mailq.drivers.smtp.connect import Server, Unreachable, connect
+from mailq.errors import ConfigError, MailqError
+from mailq.jobs.record import new_token
+from mailq.settings.named import NamedRelay
+
+BRIEF = 60_000  # ms; that a window this short is full is no news
+
+
+def check_relay(named: NamedRelay, storage: Storage, sender: str) -> Iterator[Finding]:
+    settings = named.settings
+    if settings.driver == "log":
+        yield Finding("connection", "warn", "MAIL_DRIVER=log prints mail and sends none; unset it to send")
+    elif settings.driver == "sendmail":
+        yield _check_sendmail(named, storage)
+    else:
+        yield from _check_smtp(build_server(named, storage))
+    yield from _check_dkim(named, sender)
+    if settings.mail_rate:
+        yield _check_rate(named, storage)
+
+
+def _check_rate(named: NamedRelay, storage: Storage) -> Finding:
+    """Nothing else tells why mail waits for hours beside a sound relay."""
+    limits = [limit for limit in named.settings.mail_rate if limit.window > BRIEF]
+    try:
+        store = storage.store_if_any() if limits else None
+        grant = store and deal(store, named.name, limits, Request(new_token(), keep=0, used=(), least=1))
+    except MailqError:
+        return Finding("rate", "skip", "needs the store")
+    if not grant or not grant.bulk_wait:
+        return Finding("rate", "ok", f"room for {grant.room:,} more recipients" if grant else "no long limit is spent")
+    what, wait = ("mail", grant.wait) if grant.wait else ("mail of negative priority", grant.bulk_wait)
+    advice = named.reword("raise MAIL_RATE if the provider allows more")
+    return Finding("rate", "warn", f"spent: {what} waits for {math.ceil(wait / 60_000):,} min; {advice}")
+
+
+def _check_sendmail(named: NamedRelay, storage: Storage) -> Finding:
+    path, where = named.settings.sendmail_path, build_driver(named, storage).where
+    if shutil.which(path) if path else "not found" not in where:
+        return Finding("connection", "ok", where)
+    advice = named.reword("set MAIL_HOST to use an SMTP server, or MAIL_SENDMAIL_PATH to the program")
+    return Finding("connection", "fail", f"can't run {where}; {advice}")
+
+
+def _check_smtp(server: Server) -> Iterator[Finding]:
+    address = f"{server.host}:{server.port}"
+    problem = asyncio.run(_try(replace(server, username=None, password=None, tokens=None)))
+    if problem and not re.search("certificate|STARTTLS|speak TLS", problem):
+        yield Finding("connection", "fail", problem)
+        yield from (Finding(check, "skip", "needs a connection") for check in ("TLS", "login"))
+        return
+    yield Finding("connection", "ok", address)
+    if problem:
+        yield from (Finding("TLS", "fail", problem), Finding("login", "skip", "needs TLS"))
+        return
+    if server.encryption != "none":
+        yield Finding("TLS", "ok", f"{server.encryption}, with a certificate that is valid for {server.host}")
+    else:
+        yield Finding("TLS", "skip", server.reword("off; unless the relay is close by, set MAIL_ENCRYPTION=starttls"))
+    if not server.username:
+        yield Finding("login", "skip", server.reword("MAIL_USERNAME is not set"))
+    elif problem := asyncio.run(_try(server)):
+        yield Finding("login", "fail", problem)
+    else:
+        yield Finding("login", "ok", f"as {server.username}, by {'OAuth' if server.tokens else 'password'}")
+
+
+async def _try(server: Server) -> str | None:
+    try:
+        link = await connect(server)
+    except Unreachable as error:
+        return str(error)
+    link.quit()
+    await asyncio.sleep(0.01)  # lets the socket close
+    return None
+
+
+def _check_dkim(named: NamedRelay, sender: str) -> Iterator[Finding]:
+    try:
+        signer = build_signer(named)
+    except ConfigError as error:
+        yield Finding("DKIM", "fail", str(error))
+        return
+    if not signer:
+        yield Finding("DKIM", "skip", "no key; unless the relay signs for you, run `mailq dkim keygen`")
+        return
+    for (selector, key), file in zip(signer.keys.items(), signer.files, strict=True):
+        name = f"{selector}._domainkey.{signer.domain}"
+        yield Finding("DKIM", "ok", f"{key.kind} key; DNS must have {name} as `mailq dkim record` prints it")
+        if key.kind == "rsa" and key.bits < 2048:
+            yield Finding("DKIM", "warn", f"{key.bits} bits are too few; `mailq dkim keygen` makes a longer key")
+        if os.stat(file).st_mode & 0o004:
+            yield Finding("DKIM", "warn", f"anyone on this machine can read the key; run chmod o-r {file}")
+    if all(key.kind != "rsa" for key in signer.keys.values()):
+        yield Finding("DKIM", "warn", "many receivers ignore Ed25519; add an RSA key with `mailq dkim keygen`")
+    theirs, ours = f".{sender.rpartition('@')[2]}", f".{signer.domain}"
+    if sender and not (theirs.endswith(ours) or ours.endswith(theirs)):
+        yield Finding("DKIM", "warn", f"DMARC wants the sender's domain; set MAIL_DKIM_DOMAIN={theirs[1:]}")

@@ -1,0 +1,124 @@
+"""/metrics and /healthz. They need no secret, so they hold counts and nothing else."""
+
+from __future__ import annotations
+
+import logging
+import re
+import socket
+import socketserver
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler
+from typing import TYPE_CHECKING, NamedTuple
+
+from mailq.admin.counts import Tally
+from mailq.admin.extras import require
+from mailq.admin.network import bind, url_of
+from mailq.delivery.trouble import troubles
+from mailq.errors import ConfigError, StoreError
+from mailq.jobs.heartbeat import workers
+from mailq.jobs.operations import oldest_waits
+from mailq.jobs.pauses import ALL, paused_queues
+from mailq.jobs.record import STATES
+from mailq.jobs.store import Store
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+log = logging.getLogger("mailq")
+
+PATHS = ("/metrics", "/healthz")
+
+
+class Answer(NamedTuple):
+    status: int
+    body: bytes
+    content_type: str = "text/plain; charset=utf-8"
+
+
+def answer(tally: Tally, path: str) -> Answer:
+    try:
+        if path == "/healthz":
+            tally.store.get(["healthz"])
+            return Answer(200, b"ok\n")
+        if path == "/metrics":
+            from prometheus_client import generate_latest
+
+            return Answer(200, generate_latest(_Collector(tally)), "text/plain; version=0.0.4; charset=utf-8")
+    except StoreError as error:
+        log.warning("%s: %s", path, error)
+        return Answer(503, b"the store does not answer\n")
+    return Answer(404, b"there are only /metrics and /healthz here\n")
+
+
+class _Collector:
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+
+    def collect(self) -> Iterator[Metric]:
+        from prometheus_client.core import GaugeMetricFamily as Gauge
+
+        store, counts = self._tally.store, self._tally.counts(patient=True)
+        waits, paused = oldest_waits(store), paused_queues(store)
+        jobs = Gauge("mailq_jobs", "Jobs on record.", labels=["queue", "state"])
+        wait = Gauge("mailq_oldest_wait_seconds", "How long the longest due job has waited.", labels=["queue"])
+        pause = Gauge("mailq_queue_paused", "1 while a person has paused the queue.", labels=["queue"])
+        for queue in sorted({"default", *(name for name, _ in counts), *paused} - {ALL}):
+            for state in STATES:
+                jobs.add_metric([queue, state], counts.get((queue, state), 0))
+            wait.add_metric([queue], waits.get(queue, 0) / 1000)
+            pause.add_metric([queue], bool(paused & {queue, ALL}))
+        yield from (jobs, wait, pause)
+        yield Gauge("mailq_workers", "Workers that are alive.", len(workers(store)))
+        relays = sum(trouble.paused for trouble in troubles(store).values())
+        yield Gauge("mailq_relays_paused", "Relays on which sending is paused.", relays)
+
+
+@contextmanager
+def listen(store: Store, address: str) -> Iterator[str]:
+    """Serve both from a background thread, at `HOST:PORT`, or at `PORT` on loopback. Gives the URL."""
+    require("--listen", "prometheus_client")
+    parts = re.fullmatch(r"(?:(.*):)?([0-9]{1,5})", address.strip())
+    if not parts or int(parts[2]) > 65535 or "/" in address:
+        raise ConfigError(f"--listen takes HOST:PORT, such as 127.0.0.1:9464 or 0.0.0.0:9464, not {address!r}")
+    with _Server(bind(parts[1] or "127.0.0.1", int(parts[2]), "--listen"), Tally(store)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.2,), name="mailq-monitor", daemon=True).start()
+        log.info("serving /metrics and /healthz at %s", url_of(server.socket))
+        try:
+            yield url_of(server.socket)
+        finally:
+            server.shutdown()
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    """The standard library's, since a web framework would stay in every worker's memory."""
+
+    daemon_threads = True
+
+    def __init__(self, listener: socket.socket, tally: Tally) -> None:
+        socketserver.BaseServer.__init__(self, listener.getsockname(), _Handler)
+        self.socket, self.tally = listener, tally
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = 10
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # a probe that gave up
+            super().handle()
+
+    def do_GET(self) -> None:
+        status, body, content_type = answer(self.server.tally, self.path.partition("?")[0])
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""What users call: `Mail`, `Queue` and `Suppressions`."""

@@ -1,0 +1,51 @@
+"""The last checks on a mail, and what it gets when it leaves the builder."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from mailq.errors import ConfigError, InvalidMail
+from mailq.jobs.record import new_id
+from mailq.message.attachment import too_large
+from mailq.message.model import VERSION, Message, dump_message
+from mailq.runtime.app import App
+
+MAX_RECIPIENTS = 10_000
+
+
+class Sealed(NamedTuple):
+    id: str
+    message: Message
+    payload: bytes
+    blobs: Mapping[str, bytes]
+
+
+def seal(app: App, message: Message, blobs: Mapping[str, bytes]) -> Sealed:
+    recipients = len(message.to) + len(message.cc) + len(message.bcc)
+    if not recipients:
+        raise InvalidMail("the mail has no recipient; add one with .to()")
+    if recipients > MAX_RECIPIENTS:
+        raise InvalidMail(f"the mail has over {MAX_RECIPIENTS:,} recipients; use Mail.queue_many() to send one each")
+    if not (message.bodies or message.subject or blobs):
+        raise InvalidMail("the mail is empty; give it a .subject(), .text() or .html()")
+    sender = message.from_ or app.from_address
+    if not sender:
+        raise ConfigError("the mail has no sender; set MAIL_FROM_ADDRESS, or call .from_()")
+    room = app.settings.mail_max_size - (sum(file.size for file in message.files()) if blobs else 0)
+    characters = 0
+    for body in message.bodies:
+        characters += len(body.content)
+    if characters > room:
+        raise too_large()
+    if message.via:
+        app.check_relay(message.via)
+    job_id = new_id()
+    message_id = message.message_id or f"<{job_id}@{sender.email.rpartition('@')[2]}>"
+    message = replace(message, version=VERSION, from_=sender, message_id=message_id)
+    payload = dump_message(message)
+    if len(payload) > room and sum(len(body.content.encode()) for body in message.bodies) > room:
+        raise too_large()
+    return Sealed(job_id, message, payload, blobs)

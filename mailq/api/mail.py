@@ -1,0 +1,284 @@
+"""`Mail`: the builder."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Unpack
+
+from msgspec.structs import replace
+
+from mailq.api.content import NO_CONTENT, Content, TemplateName
+from mailq.api.finalize import Sealed, seal
+from mailq.api.offload import off_loop
+from mailq.api.steps import step, warn_if_dropped
+from mailq.delivery.new_job import draft
+from mailq.errors import InvalidJob, InvalidMail, InvalidMailOption, Receipt, TemplateError
+from mailq.jobs.enqueue import enqueue
+from mailq.jobs.options import Options, place
+from mailq.message.address import AddressLike, parse_address, parse_addresses
+from mailq.message.attachment import Source, load_attachment
+from mailq.message.headers import check_date, check_header, check_subject
+from mailq.message.model import Body, Message
+from mailq.runtime.app import App, current, transaction
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+    from email.message import Message as StandardMessage
+
+Addresses = AddressLike | Iterable[AddressLike]
+
+MAX_FILES = 1000
+MAX_HEADERS = 200
+
+_EMPTY = Message()
+_RELAY_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
+_HTTPS_URL = re.compile(r"https://[!#-;=?-~]+")
+
+
+class Mail:
+    """A mail being written. It is immutable: each step returns a new one."""
+
+    __slots__ = ("_blobs", "_content", "_message", "_used")
+
+    def __init__(self) -> None:
+        self._message = _EMPTY
+        self._blobs: Mapping[str, bytes] = {}
+        self._content = NO_CONTENT
+        self._used = True
+
+    def __repr__(self) -> str:
+        return f"<Mail to {', '.join(self._message.recipients()) or 'nobody'}: {self._message.subject!r}>"
+
+    def __del__(self) -> None:
+        if not self._used:
+            warn_if_dropped()
+
+    @step
+    def to(self, *addresses: Addresses) -> Mail:
+        """Add recipients. A string is exactly one address."""
+        return self._with(to=self._message.to + parse_addresses(addresses))
+
+    @step
+    def cc(self, *addresses: Addresses) -> Mail:
+        return self._with(cc=self._message.cc + parse_addresses(addresses))
+
+    @step
+    def bcc(self, *addresses: Addresses) -> Mail:
+        return self._with(bcc=self._message.bcc + parse_addresses(addresses))
+
+    @step
+    def reply_to(self, *addresses: Addresses) -> Mail:
+        return self._with(reply_to=self._message.reply_to + parse_addresses(addresses))
+
+    @step
+    def from_(self, address: AddressLike) -> Mail:
+        return self._with(from_=parse_address(address))
+
+    @step
+    def return_path(self, address: AddressLike) -> Mail:
+        """Where bounces go, if not to the sender."""
+        return self._with(return_path=parse_address(address).email)
+
+    @step
+    def subject(self, subject: str) -> Mail:
+        return self._with(subject=check_subject(subject))
+
+    @step
+    def text(self, text: str) -> Mail:
+        return self._with_body("text/plain", text)
+
+    @step
+    def html(self, html: str) -> Mail:
+        """The HTML body, sent exactly as given."""
+        return self._with_body("text/html", html)
+
+    @step
+    def template(self, name: TemplateName, data: Mapping[str, Any] | None = None, /, **variables: Any) -> Mail:
+        """Render NAME.html, .md or .txt, from MAIL_TEMPLATES or the built-in ones. `.subject()` wins over its own."""
+        return self._with_rendering(self._content.with_template(name, data, variables))
+
+    @step
+    def markdown(self, source: str) -> Mail:
+        """HTML in the built-in layout, and text, from Markdown. HTML in `source` is kept."""
+        return self._with_rendering(self._content.with_markdown(source))
+
+    @step
+    def locale(self, locale: str) -> Mail:
+        """Prefer the template's translation, such as welcome.de.html. It may come before or after `.template()`."""
+        return self._with_content(self._content.with_locale(locale))
+
+    @step
+    def calendar(self, ics: str | bytes) -> Mail:
+        """Make the mail an invitation to the event in this iCalendar text."""
+        return self._with_content(self._content.with_calendar(ics))
+
+    @step
+    def header(self, name: str, value: str) -> Mail:
+        """Set a header, in place of any earlier one of that name."""
+        header = check_header(name, value)
+        lower = name.lower()
+        if lower == "message-id":
+            return self._with(message_id=header[1])
+        if lower == "date":
+            check_date(value)
+        others = [other for other in self._message.headers if other[0].lower() != lower]
+        if len(others) >= MAX_HEADERS:
+            raise InvalidMail(f"the mail has over {MAX_HEADERS} headers")
+        return self._with(headers=(*others, header))
+
+    @step
+    def attach(self, source: Source, name: str | None = None, content_type: str | None = None) -> Mail:
+        """Attach a path, bytes or a binary file. It is read now."""
+        return self._with_file(source, name, content_type, None)
+
+    @step
+    def embed(
+        self, source: Source, cid: str | None = None, name: str | None = None, content_type: str | None = None
+    ) -> Mail:
+        """Add an image for `<img src="cid:...">`. The `cid` defaults to its file name."""
+        return self._with_file(source, name, content_type, cid or "")
+
+    @step
+    def unsubscribe(self, url: str) -> Mail:
+        """Offer one-click unsubscribe (RFC 8058). The URL must take a POST."""
+        if not isinstance(url, str) or not _HTTPS_URL.fullmatch(url):
+            raise InvalidMail(f"{url!r:.200} can't unsubscribe in one click: give an https:// URL, percent-encoded")
+        return self.header("List-Unsubscribe", f"<{url}>").header("List-Unsubscribe-Post", "List-Unsubscribe=One-Click")
+
+    @step
+    def via(self, relay: str) -> Mail:
+        """Send by this relay and no other."""
+        if not isinstance(relay, str) or not _RELAY_NAME.fullmatch(relay):
+            raise InvalidMail(f"{relay!r:.80} is not a relay name: use 1 to 64 letters, digits, '_', '.' and '-'")
+        return self._with(via=relay)
+
+    @classmethod
+    def from_message(cls, message: StandardMessage, recipients: Iterable[AddressLike] | None = None) -> Mail:
+        """A mail from any standard-library message. Its MIME structure is kept; Bcc moves to the envelope.
+
+        `recipients`, if given, get the copies in place of those that the headers name.
+        """
+        from mailq.message.from_stdlib import adopt
+
+        mail = cls()
+        mail._message, mail._blobs = adopt(message, current().settings.mail_max_size, recipients)
+        return mail
+
+    def queue(self, **options: Unpack[Options]) -> str:
+        """Store the mail for a worker to send, and return its job's id. It is on disk when this returns."""
+        return queue_sealed([self._seal(current())], options, bulk=False)[0]
+
+    @staticmethod
+    def queue_many(mails: Iterable[Mail], **options: Unpack[Options]) -> list[str]:
+        """Queue them all, or none if one is bad."""
+        if not isinstance(mails, Iterable):
+            raise InvalidMail(f"queue_many takes an iterable of Mail, not {type(mails).__name__}")
+        return queue_sealed(_each_sealed(mails), options, bulk=True)
+
+    def send(self) -> Receipt:
+        """Deliver now, without the queue. Raises `DeliveryError` unless every recipient was accepted."""
+        return self._start_sending().result()
+
+    async def aqueue(self, **options: Unpack[Options]) -> str:
+        self._used = True
+        return await off_loop(self.queue, **options)
+
+    @staticmethod
+    async def aqueue_many(mails: Iterable[Mail], **options: Unpack[Options]) -> list[str]:
+        return await off_loop(Mail.queue_many, mails, **options)
+
+    async def asend(self) -> Receipt:
+        import asyncio
+
+        return await asyncio.wrap_future(self._start_sending())
+
+    def as_bytes(self) -> bytes:
+        """The message as it would be sent."""
+        from mailq.message.mime import encode_files
+
+        app = current()
+        _, message, _, blobs = self._seal(app)
+        return b"".join(app.as_sent(message, encode_files(message, blobs.__getitem__)))
+
+    def _start_sending(self) -> Future[Receipt]:
+        app = current()
+        sealed = self._seal(app)
+        return app.sender.send(sealed.message, sealed.blobs)
+
+    def _seal(self, app: App) -> Sealed:
+        self._used = True
+        if self._content is NO_CONTENT:
+            return seal(app, self._message, self._blobs)
+        return seal(app, *self._content.fill(app, self._message, self._blobs))
+
+    def _with(self, **changes: Any) -> Mail:
+        mail = object.__new__(type(self))
+        mail._used, self._used = False, True
+        mail._message, mail._blobs = replace(self._message, **changes), self._blobs
+        mail._content = self._content
+        return mail
+
+    def _with_content(self, content: Content, **changes: Any) -> Mail:
+        self._refuse_if_adopted()
+        mail = self._with(**changes)
+        mail._content = content
+        return mail
+
+    def _with_rendering(self, content: Content) -> Mail:
+        """It replaces the bodies that it writes itself; a text that it only derives gives way to `.text()`."""
+        rendered = content.rendered
+        kept = "text/plain" if not rendered or rendered.text_is_derived else "" if rendered.html else "text/html"
+        return self._with_content(content, bodies=tuple(b for b in self._message.bodies if b.content_type == kept))
+
+    def _with_body(self, content_type: str, content: str) -> Mail:
+        if not isinstance(content, str):
+            raise InvalidMail(f"a body must be a string, not {type(content).__name__}")
+        self._refuse_if_adopted()
+        others = [body for body in self._message.bodies if body.content_type != content_type]
+        return self._with(bodies=(*others, Body(content_type, content)))
+
+    def _with_file(self, source: Source, name: str | None, content_type: str | None, cid: str | None) -> Mail:
+        self._refuse_if_adopted()
+        files = self._message.attachments
+        if len(files) >= MAX_FILES:
+            raise InvalidMail(f"the mail has over {MAX_FILES:,} attachments; send an archive instead")
+        room = current().settings.mail_max_size - sum(file.size for file in files)
+        file, data = load_attachment(source, name, content_type, cid, room)
+        if file.cid and any(other.cid == file.cid for other in files):
+            raise InvalidMail(f"two embedded files have the cid {file.cid!r}; give one another cid=")
+        mail = self._with(attachments=(*files, file))
+        mail._blobs = {**self._blobs, file.hash: data}
+        return mail
+
+    def _refuse_if_adopted(self) -> None:
+        if self._message.entity:
+            raise InvalidMail("a mail from from_message() keeps its content; change that message instead")
+
+
+def sealed(mail: Mail) -> Sealed:
+    """`mail` as it will be queued, or the error that says why it can't be."""
+    if not isinstance(mail, Mail):
+        raise InvalidMail(f"queue_many takes an iterable of Mail, and this one holds a {type(mail).__name__}")
+    return mail._seal(current())
+
+
+def _each_sealed(mails: Iterable[Mail]) -> Iterator[Sealed]:
+    done = 0
+    try:
+        for mail in mails:  # a generator raises here for a bad address
+            yield sealed(mail)
+            done += 1
+    except (InvalidMail, TemplateError) as error:
+        error.args = (f"item {done} of queue_many, counting from 0: {error}",)
+        raise
+
+
+def queue_sealed(mails: Iterable[Sealed], options: Options, bulk: bool) -> list[str]:
+    app = current()
+    try:
+        placement = place(options, app.store.now())
+    except InvalidJob as error:
+        raise InvalidMailOption(str(error)) from None
+    drafts = ((draft(*mail), placement) for mail in mails)
+    return enqueue(app.store, drafts, bulk=bulk, connection=transaction(app, options.get("connection")))

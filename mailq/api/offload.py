@@ -1,0 +1,28 @@
+"""The awaitable forms run the blocking ones off the event loop."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+to_thread: Callable[..., Awaitable[Any]] | None = None  # a host's own way to run blocking code
+
+
+async def off_loop(enqueue: Callable[..., T], *arguments: Any, **options: Any) -> T:
+    import asyncio
+
+    if (connection := options.get("connection")) is None:
+        result: T = await (to_thread or asyncio.to_thread)(enqueue, *arguments, **options)
+        return result
+
+    from mailq.stores.sql.app_connection import packages
+    from mailq.stores.sql.async_adapter import Bridge
+
+    if "django" in packages(connection):  # its transactions live on the thread that its ORM runs on
+        from asgiref.sync import sync_to_async
+
+        return await sync_to_async(enqueue)(*arguments, **options)
+    bridge = Bridge(connection)
+    return await bridge.serve(lambda: enqueue(*arguments, **options | {"connection": bridge}))

@@ -1,0 +1,54 @@
+"""The filters of `Queue.jobs` and of the commands, as a query to the store."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+
+from mailq.errors import InvalidJob, InvalidMail
+from mailq.jobs.options import Duration, check_queue_name, seconds
+from mailq.jobs.record import STATES, State, id_at, storable
+from mailq.jobs.store import Query, Store
+
+
+def search_query(
+    store: Store,
+    *,
+    state: State | None = None,
+    queue: str | None = None,
+    name: str | None = None,
+    recipient: str | None = None,
+    key: str | None = None,
+    since: datetime | Duration | None = None,
+    limit: int = 100,
+) -> Query:
+    if state is not None and state not in STATES:
+        raise InvalidJob(f"{state!r:.60} is not a state; there are {', '.join(STATES)}")
+    if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
+        raise InvalidJob(f"limit must be a whole number from 1 up, not {limit!r:.60}")
+    return Query(
+        states=STATES if state is None else [state],
+        queue=None if queue is None else check_queue_name(queue),
+        name=None if name is None else storable(str(name), 300),
+        key=None if key is None else storable(str(key), 300),
+        tag=None if recipient is None else _recipient_tag(recipient),
+        after=None if since is None else id_at(_moment(since, store.now())),
+        limit=min(limit, 1 << 30),
+    )
+
+
+def _recipient_tag(recipient: str) -> str:
+    from mailq.delivery.new_job import recipient_tag
+    from mailq.message.address import parse_address
+
+    try:
+        return recipient_tag(parse_address(recipient).email)
+    except InvalidMail as error:
+        raise InvalidJob(f"recipient: {error}") from None
+
+
+def _moment(since: datetime | float | timedelta, now: int) -> int:
+    if not isinstance(since, datetime):
+        return now - round(seconds("since", since) * 1000)
+    if since.utcoffset() is None:
+        raise InvalidJob("since must be a datetime with a time zone, or a timedelta")
+    return round(since.timestamp() * 1000)

@@ -1,0 +1,1 @@
+"""What happens around the send: suppression, bounces and forgetting a person."""

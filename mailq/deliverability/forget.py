@@ -1,0 +1,123 @@
+"""Removes a person from the store: their waiting mail, their address and what was sent to them."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from mailq.deliverability.scrub import Scrubber
+from mailq.delivery.new_job import JOB_NAME, recipient_tag
+from mailq.delivery.still import until_still
+from mailq.delivery.suppression import conceal
+from mailq.jobs.operations import edit_value, pages, payload_of
+from mailq.jobs.record import SPENT, Record, new_id, new_token
+from mailq.jobs.store import Query, Store
+from mailq.message.address import AddressLike, parse_address
+
+STANDBY = 600_000  # ms after which the copy that an interrupted run leaves behind falls due
+
+
+@dataclass
+class Forgotten:
+    """Job ids, by what became of them."""
+
+    cancelled: list[str] = field(default_factory=list)
+    kept_for_others: list[str] = field(default_factory=list)  # still to go, without this person
+    scrubbed: list[str] = field(default_factory=list)
+    running: list[str] = field(default_factory=list)  # not touched
+    in_data: list[str] = field(default_factory=list)  # not finished, and can't work without the address
+    suppressed: bool = False  # the address still is, under its hash
+
+
+def forget(store: Store, address: AddressLike) -> Forgotten:
+    """Reads every record, since an address may also be in an error or a key. Safe to repeat."""
+    email = parse_address(address).email
+    typed = (address if isinstance(address, str) else address.email).rpartition("<")[2].strip("> ")
+    scrubber, outcome = Scrubber(email, [typed]), Forgotten()
+    # Their own mail first: it may be about to leave.
+    for query in (Query(tag=recipient_tag(email)), Query()):
+        unsettled = []
+        for page in pages(store, query):
+            unsettled += _forget_in(store, page, scrubber, outcome)
+    for _ in until_still():
+        found = [record for page in pages(store, Query(ids=unsettled)) for record in page] if unsettled else []
+        if not (unsettled := _forget_in(store, found, scrubber, outcome)):
+            break
+    outcome.running, outcome.in_data = unsettled, list(dict.fromkeys(outcome.in_data))
+    outcome.suppressed = conceal(store, email)
+    _forget_in_values(store, scrubber)
+    return outcome
+
+
+def _forget_in_values(store: Store, scrubber: Scrubber) -> None:
+    """Such as the reply for which a relay was paused."""
+    after = ""
+    while values := store.scan("", after):
+        for name in [name for name, value in values.items() if scrubber.in_json(value)]:
+            edit_value(store, name, lambda value: value and scrubber.json(value))
+        after = max(values)
+
+
+def _forget_in(store: Store, records: list[Record], scrubber: Scrubber, outcome: Forgotten) -> list[str]:
+    """Returns the ids of those that are running, or that changed meanwhile."""
+    unsettled = []
+    for record in records:
+        # One at a time: a page of payloads could fill the memory.
+        whole = store.find(Query(ids=[record.id], payloads=True)) if record.state not in SPENT else [record]
+        if whole and not _forget_one(store, whole[0], scrubber, outcome):
+            unsettled.append(record.id)
+    return unsettled
+
+
+def _forget_one(store: Store, record: Record, scrubber: Scrubber, outcome: Forgotten) -> bool:
+    payload = None if record.state in SPENT else payload_of(store, record)
+    theirs = scrubber.is_recipient(record)
+    if not (theirs or scrubber.in_record(record) or scrubber.in_json(payload)):
+        return True
+    if record.state == "running":
+        return False
+    new, blobs, tally = scrubber.record(record), _blobs(store, record), outcome.scrubbed
+    if payload and record.name == JOB_NAME and (kept := scrubber.for_others(record, payload)):
+        new, payload = _carrying(*kept, record, blobs), kept[1]
+        tally = outcome.kept_for_others if theirs else outcome.scrubbed
+    elif theirs and record.state not in SPENT:
+        new = replace(new, state="cancelled", ended=store.now(), key=None, payload=None, blobs=())
+        payload, tally = None, outcome.cancelled
+    if new != record:
+        if not _exchange(store, record, new, blobs):
+            return False
+        tally.append(record.id)
+    if scrubber.in_json(payload):
+        outcome.in_data.append(record.id)
+    return True
+
+
+def _blobs(store: Store, record: Record) -> dict[str, bytes]:
+    return {} if record.state in SPENT else {hash: store.blob(hash) or b"" for hash in record.blobs}
+
+
+def _carrying(new: Record, payload: bytes, old: Record, blobs: dict[str, bytes]) -> Record:
+    """With the payload kept where the old one was."""
+    if old.payload:
+        return replace(new, payload=payload)
+    hash = hashlib.sha256(payload).hexdigest()
+    blobs[hash] = payload
+    return replace(new, blobs=(hash, *old.blobs[1:]))
+
+
+def _exchange(store: Store, old: Record, new: Record, blobs: Mapping[str, bytes]) -> bool:
+    """A record's payload and tags are fixed, so it is deleted and added. A copy covers the moment between."""
+    new, copies = replace(new, token=new_token()), []
+    if new.state in SPENT:
+        new = replace(new, blobs=())
+    else:
+        copies = [replace(new, id=new_id(), key=None, due=max(new.due, store.now() + STANDBY))]
+        store.add(copies, blobs)
+    if deleted := store.delete([old]):
+        store.add([new], blobs)
+    if copies:
+        store.delete(copies)
+    return bool(deleted)

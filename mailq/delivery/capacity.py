@@ -1,0 +1,98 @@
+"""How much mail a worker may claim now, by the health and the rate of the relays that it would go by."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mailq.delivery.new_job import LANE, tagged_recipients
+from mailq.delivery.rate.limiter import Meter
+from mailq.delivery.relays.relay import Relay
+from mailq.delivery.relays.routes import Relays
+from mailq.jobs.handler import Allowance
+from mailq.jobs.heartbeat import served_queues, workers
+from mailq.jobs.pauses import ALL, paused_queues
+from mailq.jobs.record import Record
+from mailq.jobs.store import LOWEST_PRIORITY, Store
+from mailq.jobs.transitions import is_expired
+from mailq.settings.named import UnknownRelay
+
+STALE = 1.5  # seconds after which a claimed mail that has not started was given back
+TURN = 0.05  # seconds before a queue that had to let more urgent mail pass asks again
+
+
+class _Promise(NamedTuple):
+    meter: Meter
+    recipients: int
+    until: float
+
+
+class Gate:
+    def __init__(self, relays: Relays, store: Store) -> None:
+        self._relays, self._store = relays, store
+        self._metered: dict[str, tuple[Meter, int]] = {}  # by lane: its meter, and its mail's usual size
+        self._promises: dict[str, _Promise] = {}  # by job id: claimed, and yet to take its permits
+
+    async def ask(self, lane: str, wanted: int) -> Allowance:
+        try:
+            route = await self._relays.route(lane.partition(":")[2])
+        except UnknownRelay:
+            return Allowance(wanted)  # so that each mail records why it can't go
+        waits = []
+        for relay in route:
+            if not relay.informed:
+                await relay.health.share(self._store)
+                relay.informed = True
+            allowance = relay.health.allow(wanted, relay.in_flight)
+            rationed = allowance.jobs and relay.meter
+            if rationed:
+                allowance = await self._ration(lane, relay, rationed, allowance.jobs)
+            elif allowance.jobs:
+                self._metered.pop(lane, None)
+            if allowance.jobs:
+                return allowance
+            waits.append(allowance.wait)
+            if rationed and not relay.health.trouble:  # keeping to a rate is no trouble, so nothing fails over
+                break
+        return Allowance(0, min(waits))
+
+    def claimed(self, lane: str, records: Sequence[Record]) -> None:
+        """Runs off the loop."""
+        if metered := self._metered.get(lane):
+            meter, until, now = metered[0], time.monotonic() + STALE, self._store.now()
+            sizes = {one.id: len(tagged_recipients(one)) for one in records if not is_expired(one, now)}
+            self._promises.update({job_id: _Promise(meter, size, until) for job_id, size in sizes.items()})
+            self._metered[lane] = meter, max(1, sum(sizes.values()) // len(records))
+
+    def started(self, job_id: str) -> None:
+        self._promises.pop(job_id, None)
+
+    def tidy(self) -> None:
+        now = time.monotonic()
+        for job_id in [job_id for job_id, promise in self._promises.copy().items() if promise.until < now]:
+            self._promises.pop(job_id, None)
+
+    async def _ration(self, lane: str, relay: Relay, meter: Meter, wanted: int) -> Allowance:
+        """No more than can go at once, so that what waits stays in the store, where urgent mail passes it."""
+        size = self._metered.get(lane, (meter, 1))[1]
+        self._metered[lane] = meter, size
+        promised = sum([one.recipients for one in self._promises.copy().values() if one.meter is meter])
+        recipients, wait, lowest = await meter.offer(wanted * size, promised)
+        if recipients and meter.tight:
+            rivals = {lane, f"{LANE}:{relay.health.name}", LANE if relay is self._relays.chain[0] else lane}
+            if (urgent := await asyncio.to_thread(_most_urgent, self._store, rivals)) > lowest:
+                wait, lowest = TURN, urgent
+        return Allowance(recipients and max(1, recipients // size), wait, lowest)
+
+
+def _most_urgent(store: Store, lanes: set[str]) -> int:
+    """A claim puts urgent mail first only within a queue. This is the priority that all queues should wait for."""
+    now = store.now()
+    heads = [head for head in store.lanes() if head.lane in lanes and head.due <= now]
+    if len({(head.queue, head.lane) for head in heads}) < 2 or len({head.priority for head in heads}) < 2:
+        return LOWEST_PRIORITY
+    paused, served = paused_queues(store), served_queues(workers(store))
+    moving = [head for head in heads if head.queue not in paused and served & {head.queue, ALL}]
+    return max((head.priority for head in moving), default=LOWEST_PRIORITY)

@@ -1,1 +1,0 @@
-"""`mailq forget`: removes a person from the store."""

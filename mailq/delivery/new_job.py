@@ -1,0 +1,59 @@
+"""Turns a finished message into a job. Light to import, since every producer needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from mailq.jobs.enqueue import Draft
+from mailq.jobs.record import Record, storable
+from mailq.message.address import Address
+from mailq.message.model import Message, dump_message
+
+JOB_NAME = "SendMailJob"
+LANE = "mail"
+
+
+def recipient_tag(email: str) -> str:
+    return "to:" + email.lower()
+
+
+def tagged_recipients(record: Record) -> list[str]:
+    """In lower case. They outlast the payload."""
+    return [tag[3:] for tag in record.tags if tag.startswith("to:")]
+
+
+def subject_tag(subject: str) -> str:
+    return "subject:" + storable(subject.strip().lower(), 60)
+
+
+def message_id_tag(message_id: str) -> str:
+    """Only for an id that the caller chose; mailq's own are `<JOB_ID@domain>`."""
+    return "id:" + message_id[:250]
+
+
+def draft(job_id: str, message: Message, payload: bytes, blobs: Mapping[str, bytes]) -> Draft:
+    tags = [*map(recipient_tag, message.recipients()), subject_tag(message.subject)]
+    if job_id not in message.message_id:
+        tags.append(message_id_tag(message.message_id))
+    return Draft(
+        id=job_id,
+        name=JOB_NAME,
+        payload=payload,
+        lane=f"{LANE}:{message.via}" if message.via else LANE,
+        label=storable(message.subject, 200),
+        tags=tuple(tags),
+        blobs=blobs,
+        essence=lambda: _essence(message),
+    )
+
+
+def _essence(message: Message) -> bytes:
+    """Stored keys hold a hash of this, so changing it would make a rerun queue everyone again."""
+
+    def lower(addresses: tuple[Address, ...]) -> tuple[Address, ...]:
+        return tuple([Address(address.email.lower(), address.name) for address in addresses])
+
+    to, cc, bcc = lower(message.to), lower(message.cc), lower(message.bcc)
+    return dump_message(replace(message, message_id="", to=to, cc=cc, bcc=bcc))

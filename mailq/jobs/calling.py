@@ -1,0 +1,34 @@
+"""Calls a plain (not async) handler, on whichever thread or process it was given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from types import CoroutineType
+from typing import Any
+
+from mailq.jobs.definition import Call, Definition, wrappers
+from mailq.jobs.outcome import Ending, raised, returned
+
+
+def call_plain(function: Callable[[Any], object], argument: object) -> object:
+    with ExitStack() as stack:
+        for wrapper in wrappers:
+            stack.enter_context(wrapper())
+        value = function(argument)
+        if isinstance(value, CoroutineType):  # an async handler behind a plain decorator
+            import asyncio
+
+            return asyncio.run(value)
+        return value
+    raise RuntimeError("a wrapper swallowed the handler's exception")
+
+
+def run_plain(definition: Definition, call: Call, *, interruptible: bool = False) -> Ending:
+    """Whatever the handler raises ends only this attempt, but for Ctrl-C where that can reach it."""
+    try:
+        return returned(call_plain(definition.run, call))
+    except BaseException as error:
+        if interruptible and isinstance(error, KeyboardInterrupt):
+            raise
+        return raised(error)

@@ -1,0 +1,192 @@
+"""Jinja as mail needs it: a subject block, Markdown sections, assets, and no blank line where a tag stood."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined, TemplateSyntaxError, nodes
+from jinja2.ext import Extension
+from jinja2.lexer import Token, TokenStream
+from jinja2.visitor import NodeTransformer
+from markupsafe import Markup, escape
+
+from mailq.rendering import markdown
+from mailq.rendering.assets import BadAsset
+from mailq.rendering.loader import ORIGINAL, Folders
+
+# A Markdown template that extends nothing hands these to the layout.
+LAYOUT_BLOCKS = ("subject", "preheader", "header", "footer", "style")
+
+_MARKS = ("*", "_", "~", "`")
+_NOT_MARKDOWN = ("subject", "style")
+_IN_HEADING = re.compile(r"(<(title|h[1-6])\b[^<>]*>[^<]*|^#+ .*)\Z", re.IGNORECASE | re.MULTILINE)
+_CSS_LIKE_A_COMMENT = re.compile(r"(@media[^{}@]*\{)(?=#[\w-])")
+_LINE_REST = re.compile(r"[ \t]*\n")
+
+
+class Dialect(Environment):
+    """With `markup`, every value is escaped, whichever file prints it; without, none is."""
+
+    def __init__(
+        self, folders: Folders, markup: bool, filters: Mapping[str, Callable[..., Any]], values: Mapping[str, Any]
+    ) -> None:
+        extensions: list[Any] = [_Literals, "jinja2.ext.loopcontrols"]
+        super().__init__(loader=folders, autoescape=markup, undefined=StrictUndefined, extensions=extensions)
+        self.keep_trailing_newline = True
+        self.without_layout: set[str | None] = set()  # the Markdown files that extend nothing
+        self.assets = folders.assets if markup else None
+        own: dict[str, Any] = {"markdown": markdown.markdown_filter, "nl2br": _nl2br} if markup else {}
+        self.filters.update({"markdown": str, "nl2br": str, **own, **filters, "_shield": markdown.shield})
+        self.globals.update({"locale": None, **values, "_markdown": markdown.section})
+
+    def join_path(self, template: str, parent: str) -> str:
+        return ORIGINAL + template if template == parent else template
+
+    def make_globals(self, d: Any) -> Any:
+        return {**self.globals, **(d or {})}  # Jinja's ChainMap costs more than a small template takes to render
+
+    def _generate(
+        self, source: nodes.Template, name: str | None, filename: str | None, defer_init: bool = False
+    ) -> str:
+        is_markdown = bool(self.autoescape and name and name.endswith(".md"))
+        bare = is_markdown and source.find(nodes.Extends) is None
+        (self.without_layout.add if bare else self.without_layout.discard)(filename)
+        _Declarations(LAYOUT_BLOCKS if bare else ("subject",)).visit(source)
+        _KeysFirst().visit(source)
+        if self.autoescape:
+            _Markdown(is_markdown).visit(source)
+        source.set_environment(self)
+        return super()._generate(source, name, filename, defer_init)
+
+
+def _nl2br(value: object) -> Markup:
+    return Markup("<br>").join(escape(value).splitlines())
+
+
+class _Literals(Extension):
+    """Works on the template's own text, before any value is in it."""
+
+    environment: Dialect
+
+    def preprocess(self, source: str, name: str | None, filename: str | None = None) -> str:
+        return _CSS_LIKE_A_COMMENT.sub(r"\1 ", source)
+
+    def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
+        assets = self.environment.assets
+        for token in _without_tag_lines(list(stream)):
+            if token.type == "data" and assets and stream.filename:
+                try:
+                    token = token._replace(value=assets.take_in(token.value, stream.filename))
+                except BadAsset as error:
+                    line = token.lineno + error.lines_down
+                    raise TemplateSyntaxError(str(error), line, stream.name, stream.filename) from None
+            yield token
+
+
+def _without_tag_lines(tokens: list[Token]) -> list[Token]:
+    """Drop each line that holds only `{% tags %}`: a blank one would end a Markdown table, and show in text."""
+    line_start: int | None = -1  # the text token in which this line began, while only tags have followed
+    tags = False
+    for index, token in enumerate(tokens):
+        if token.type == "block_end":
+            tags = True
+        elif token.type == "variable_begin":
+            line_start = None
+        elif token.type == "data":
+            text, dropped = token.value, False
+            if tags and line_start is not None and (rest := _LINE_REST.match(text)):
+                if line_start >= 0:
+                    tokens[line_start] = tokens[line_start]._replace(value=tokens[line_start].value.rstrip(" \t"))
+                text, dropped = text[rest.end() :], True
+                tokens[index] = Token(token.lineno + 1, "data", text)
+            _, newline, last = text.rpartition("\n")
+            line_start = index if (newline or dropped or index == 0) and not last.strip(" \t") else None
+            tags = False
+    return tokens
+
+
+class _Declarations(NodeTransformer):
+    """Keeps blocks such as the subject out of the body, unless they stand in a title or a heading."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._names, self._before = names, ""
+
+    def visit_TemplateData(self, node: nodes.TemplateData) -> nodes.Node:
+        self._before = (self._before + node.data)[-500:]
+        return node
+
+    def visit_Block(self, node: nodes.Block) -> nodes.Node:
+        if node.name in self._names and not _IN_HEADING.search(self._before):
+            return nodes.If(nodes.Const(False), [node], [], [], lineno=node.lineno)
+        return self.generic_visit(node)
+
+
+class _KeysFirst(NodeTransformer):
+    """`order.items` is the order's items. Jinja would give the dict's method, and print it in the mail."""
+
+    def visit_Getattr(self, node: nodes.Getattr) -> nodes.Node:
+        self.generic_visit(node)
+        if not hasattr(dict, node.attr):
+            return node
+        return nodes.Getitem(node.node, nodes.Const(node.attr), node.ctx, lineno=node.lineno)
+
+    def visit_Call(self, node: nodes.Call) -> nodes.Node:
+        called = node.node
+        self.generic_visit(node)
+        if isinstance(called, nodes.Getattr):
+            node.node = called
+        return node
+
+
+class _Markdown(NodeTransformer):
+    """Marks what is written in Markdown, and shields every value in case it is printed there."""
+
+    def __init__(self, inside: bool) -> None:
+        self._inside = inside
+
+    def visit_Output(self, node: nodes.Output) -> nodes.Node:
+        texts = ["", *(child.data if isinstance(child, nodes.TemplateData) else "" for child in node.nodes), ""]
+        for at, child in enumerate(node.nodes):
+            if not isinstance(child, nodes.TemplateData):
+                node.nodes[at] = _shielded(child, texts[at].endswith(_MARKS) and texts[at + 2].startswith(_MARKS))
+        return node
+
+    def visit_FilterBlock(self, node: nodes.FilterBlock) -> nodes.Node:
+        if node.filter.name != "markdown" or node.filter.node is not None:
+            return self.generic_visit(node)
+        return _section([*map(_Markdown(True).visit, node.body)], False, node.lineno)
+
+    def visit_Block(self, node: nodes.Block) -> nodes.Node:
+        self.generic_visit(node)
+        if self._inside and node.name not in _NOT_MARKDOWN:
+            node.body = [_section(node.body, node.name != "content", node.lineno)]
+        return node
+
+    def visit_Include(self, node: nodes.Include) -> nodes.Node:
+        named = node.template.value if isinstance(node.template, nodes.Const) else None
+        return _section([node], False, node.lineno) if str(named).endswith(".md") and not self._inside else node
+
+    def visit_CallBlock(self, node: nodes.CallBlock) -> nodes.Node:
+        self.generic_visit(node)
+        if self._inside:
+            node.body = [_section(node.body, True, node.lineno)]
+        return node
+
+
+def _shielded(value: nodes.Expr, in_marks: bool) -> nodes.Expr:
+    if isinstance(value, nodes.CondExpr):
+        value.expr1, value.expr2 = _shielded(value.expr1, in_marks), value.expr2 and _shielded(value.expr2, in_marks)
+        return value
+    authored = isinstance(value, (nodes.Call, nodes.Name, nodes.Getattr, nodes.Getitem)) or (
+        isinstance(value, nodes.Filter) and value.name == "safe"
+    )
+    return nodes.Filter(
+        value, "_shield", [nodes.Const(authored), nodes.Const(in_marks)], [], None, None, lineno=value.lineno
+    )
+
+
+def _section(body: list[nodes.Node], may_be_inline: bool, line: int) -> nodes.Node:
+    call = nodes.Call(nodes.Name("_markdown", "load"), [nodes.Const(may_be_inline)], [], None, None)
+    return nodes.CallBlock(call, [], [], body).set_lineno(line)

@@ -1,0 +1,1 @@
+"""The one place that wires settings, store, relays and worker together."""

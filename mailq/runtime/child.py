@@ -1,0 +1,25 @@
+"""How a worker's child process starts: a fresh interpreter that imports what the worker imported."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from mailq.runtime.app import import_modules
+
+# The path is set first, since mailq itself may be found only there.
+_BOOT = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); from mailq.runtime.child import main; main()"
+
+
+def child_command(modules: Sequence[str], home: Path) -> list[str]:
+    return [sys.executable, "-P", "-c", _BOOT, json.dumps(list(map(str, sys.path))), json.dumps(modules), str(home)]
+
+
+def main() -> None:
+    from mailq.worker.executors.child_main import serve
+
+    modules, home, channel, lifeline = sys.argv[2:]
+    sys.argv[:] = ["mailq"]
+    serve(int(channel), int(lifeline), lambda: import_modules(tuple(json.loads(modules)), Path(home)))
