@@ -19,14 +19,14 @@ from mailq.jobs.store import Store
 
 Counts = dict[tuple[str, State], int]
 
-HOUR = 3_600_000
+HOUR_MS = 3_600_000
 HOURS = 24
 LARGE = 5_000  # records
-SLOW = 0.25  # seconds
-PATIENCE = 0.02  # seconds that a scrape, or the page after a button, spends on large counts
+SLOW_S = 0.25  # seconds
+COUNT_WAIT_S = 0.02  # seconds that a scrape, or the page after a button, spends on large counts
 REST = 10  # a large count is not taken again for this many times as long as it took
-TOO_OLD = 90  # seconds
-SETTLED = 60  # seconds of rest for an hour that is over, which only a person can change
+TOO_OLD_S = 90  # seconds
+SETTLED_S = 60  # seconds of rest for an hour that is over, which only a person can change
 
 # Apart, so that a long history does not delay the counts that people watch.
 _GROUPS: tuple[tuple[State, ...], ...] = (("waiting", "running"), ("failed",), ("done", "cancelled"))
@@ -55,7 +55,7 @@ class _Count:
             at = monotonic()
             self.counts = self._count()
             self.cost = cost = monotonic() - at
-            self.costly = cost > SLOW or sum(self.counts.values()) > LARGE
+            self.costly = cost > SLOW_S or sum(self.counts.values()) > LARGE
             self.at, self.rest = at, max(self._least_rest, max(REST * cost, 1) if self.costly else 0)
 
     def fulfil(self) -> None:
@@ -65,7 +65,7 @@ class _Count:
             self.ordered = False
 
 
-class Tally:
+class CountCache:
     def __init__(self, store: Store) -> None:
         self.store = store
         self._states = [_Count(partial(store.counts, states)) for states in _GROUPS]
@@ -79,25 +79,25 @@ class Tally:
 
     def counts(self, patient: bool = False) -> Counts:
         """A large count that is due to be taken again is given as it was, unless `patient` and it is quick."""
-        until = (monotonic() if patient else self._acted) + PATIENCE
+        until = (monotonic() if patient else self._acted) + COUNT_WAIT_S
         return {key: n for one in self._states for key, n in self._read(one, not one.costly, until).items()}
 
     def hours(self) -> list[Hour]:
         """What ended in each of the last hours. The last is the one under way."""
-        current = self.store.now() // HOUR * HOUR
-        keys = [(current - back * HOUR, back > 0) for back in reversed(range(HOURS))]
+        current = self.store.now() // HOUR_MS * HOUR_MS
+        keys = [(current - back * HOUR_MS, back > 0) for back in reversed(range(HOURS))]
         self._hours = hours = {key: self._hours.get(key) or self._hour(*key) for key in keys}
         small = not any(one.costly for one in self._states)
-        counted = {start: self._read(one, small, self._acted + PATIENCE) for (start, _), one in hours.items()}
+        counted = {start: self._read(one, small, self._acted + COUNT_WAIT_S) for (start, _), one in hours.items()}
         return [Hour(start, total(one, ["done"]), total(one, ["failed"])) for start, one in counted.items()]
 
     def outdated(self) -> bool:
         """Whether a count that is being taken again is so old that a page should say so."""
-        since = max(monotonic() - TOO_OLD, self._acted)
+        since = max(monotonic() - TOO_OLD_S, self._acted)
         return any(one.ordered and one.at < since for one in [*self._states, *self._hours.values()])
 
     def _hour(self, start: int, over: bool) -> _Count:
-        return _Count(lambda: self.store.counts(("done", "failed"), (start, start + HOUR)), SETTLED if over else 0)
+        return _Count(lambda: self.store.counts(("done", "failed"), (start, start + HOUR_MS)), SETTLED_S if over else 0)
 
     def _read(self, count: _Count, small: bool, until: float) -> Counts:
         """A count that is not small is waited for only if it should be in by `until`, or has no old value to show."""

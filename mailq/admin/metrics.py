@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from typing import TYPE_CHECKING, NamedTuple
 
-from mailq.admin.counts import Tally
+from mailq.admin.counts import CountCache
 from mailq.admin.extras import require
 from mailq.admin.network import bind, url_of
 from mailq.delivery.trouble import troubles
@@ -37,7 +37,7 @@ class Answer(NamedTuple):
     content_type: str = "text/plain; charset=utf-8"
 
 
-def answer(tally: Tally, path: str) -> Answer:
+def answer(tally: CountCache, path: str) -> Answer:
     try:
         if path == "/healthz":
             tally.store.get(["healthz"])
@@ -53,7 +53,7 @@ def answer(tally: Tally, path: str) -> Answer:
 
 
 class _Collector:
-    def __init__(self, tally: Tally) -> None:
+    def __init__(self, tally: CountCache) -> None:
         self._tally = tally
 
     def collect(self) -> Iterator[Metric]:
@@ -82,7 +82,7 @@ def listen(store: Store, address: str) -> Iterator[str]:
     parts = re.fullmatch(r"(?:(.*):)?([0-9]{1,5})", address.strip())
     if not parts or int(parts[2]) > 65535 or "/" in address:
         raise ConfigError(f"--listen takes HOST:PORT, such as 127.0.0.1:9464 or 0.0.0.0:9464, not {address!r}")
-    with _Server(bind(parts[1] or "127.0.0.1", int(parts[2]), "--listen"), Tally(store)) as server:
+    with _Server(bind(parts[1] or "127.0.0.1", int(parts[2]), "--listen"), CountCache(store)) as server:
         threading.Thread(target=server.serve_forever, args=(0.2,), name="mailq-monitor", daemon=True).start()
         log.info("serving /metrics and /healthz at %s", url_of(server.socket))
         try:
@@ -96,7 +96,7 @@ class _Server(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, listener: socket.socket, tally: Tally) -> None:
+    def __init__(self, listener: socket.socket, tally: CountCache) -> None:
         socketserver.BaseServer.__init__(self, listener.getsockname(), _Handler)
         self.socket, self.tally = listener, tally
 

@@ -77,7 +77,7 @@ class Content(Struct, frozen=True):
         try:
             return replace(self, render=render, rendered=render(self.locale))
         except TemplateError:
-            if self.locale or not templates.folders.translations(name):
+            if self.locale or not templates.loader.translations(name):
                 raise
             return replace(self, render=render, rendered=None)
 

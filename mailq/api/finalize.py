@@ -16,14 +16,14 @@ from mailq.runtime.app import App
 MAX_RECIPIENTS = 10_000
 
 
-class Sealed(NamedTuple):
+class FinalMail(NamedTuple):
     id: str
     message: Message
     payload: bytes
     blobs: Mapping[str, bytes]
 
 
-def seal(app: App, message: Message, blobs: Mapping[str, bytes]) -> Sealed:
+def finalize(app: App, message: Message, blobs: Mapping[str, bytes]) -> FinalMail:
     recipients = len(message.to) + len(message.cc) + len(message.bcc)
     if not recipients:
         raise InvalidMail("the mail has no recipient; add one with .to()")
@@ -48,4 +48,4 @@ def seal(app: App, message: Message, blobs: Mapping[str, bytes]) -> Sealed:
     payload = dump_message(message)
     if len(payload) > room and sum(len(body.content.encode()) for body in message.bodies) > room:
         raise too_large()
-    return Sealed(job_id, message, payload, blobs)
+    return FinalMail(job_id, message, payload, blobs)

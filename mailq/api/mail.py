@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 from msgspec.structs import replace
 
 from mailq.api.content import NO_CONTENT, Content, TemplateName
-from mailq.api.finalize import Sealed, seal
+from mailq.api.finalize import FinalMail, finalize
 from mailq.api.offload import off_loop
 from mailq.api.steps import step, warn_if_dropped
-from mailq.delivery.new_job import draft
+from mailq.delivery.new_job import new_mail_job
 from mailq.errors import InvalidJob, InvalidMail, InvalidMailOption, Receipt, TemplateError
 from mailq.jobs.enqueue import enqueue
-from mailq.jobs.options import Options, place
+from mailq.jobs.options import Options, check_options
 from mailq.message.address import AddressLike, parse_address, parse_addresses
 from mailq.message.attachment import Source, load_attachment
 from mailq.message.headers import check_date, check_header, check_subject
@@ -159,22 +159,22 @@ class Mail:
 
         `recipients`, if given, get the copies in place of those that the headers name.
         """
-        from mailq.message.from_stdlib import adopt
+        from mailq.message.from_stdlib import from_stdlib
 
         mail = cls()
-        mail._message, mail._blobs = adopt(message, current().settings.mail_max_size, recipients)
+        mail._message, mail._blobs = from_stdlib(message, current().settings.mail_max_size, recipients)
         return mail
 
     def queue(self, **options: Unpack[Options]) -> str:
         """Store the mail for a worker to send, and return its job's id. It is on disk when this returns."""
-        return queue_sealed([self._seal(current())], options, bulk=False)[0]
+        return queue_finalized([self._finalize(current())], options, bulk=False)[0]
 
     @staticmethod
     def queue_many(mails: Iterable[Mail], **options: Unpack[Options]) -> list[str]:
         """Queue them all, or none if one is bad."""
         if not isinstance(mails, Iterable):
             raise InvalidMail(f"queue_many takes an iterable of Mail, not {type(mails).__name__}")
-        return queue_sealed(_each_sealed(mails), options, bulk=True)
+        return queue_finalized(_each_finalized(mails), options, bulk=True)
 
     def send(self) -> Receipt:
         """Deliver now, without the queue. Raises `DeliveryError` unless every recipient was accepted."""
@@ -198,19 +198,19 @@ class Mail:
         from mailq.message.mime import encode_files
 
         app = current()
-        _, message, _, blobs = self._seal(app)
+        _, message, _, blobs = self._finalize(app)
         return b"".join(app.as_sent(message, encode_files(message, blobs.__getitem__)))
 
     def _start_sending(self) -> Future[Receipt]:
         app = current()
-        sealed = self._seal(app)
-        return app.sender.send(sealed.message, sealed.blobs)
+        finalized = self._finalize(app)
+        return app.sender.send(finalized.message, finalized.blobs)
 
-    def _seal(self, app: App) -> Sealed:
+    def _finalize(self, app: App) -> FinalMail:
         self._used = True
         if self._content is NO_CONTENT:
-            return seal(app, self._message, self._blobs)
-        return seal(app, *self._content.fill(app, self._message, self._blobs))
+            return finalize(app, self._message, self._blobs)
+        return finalize(app, *self._content.fill(app, self._message, self._blobs))
 
     def _with(self, **changes: Any) -> Mail:
         mail = object.__new__(type(self))
@@ -220,7 +220,7 @@ class Mail:
         return mail
 
     def _with_content(self, content: Content, **changes: Any) -> Mail:
-        self._refuse_if_adopted()
+        self._refuse_if_from_stdlib()
         mail = self._with(**changes)
         mail._content = content
         return mail
@@ -234,12 +234,12 @@ class Mail:
     def _with_body(self, content_type: str, content: str) -> Mail:
         if not isinstance(content, str):
             raise InvalidMail(f"a body must be a string, not {type(content).__name__}")
-        self._refuse_if_adopted()
+        self._refuse_if_from_stdlib()
         others = [body for body in self._message.bodies if body.content_type != content_type]
         return self._with(bodies=(*others, Body(content_type, content)))
 
     def _with_file(self, source: Source, name: str | None, content_type: str | None, cid: str | None) -> Mail:
-        self._refuse_if_adopted()
+        self._refuse_if_from_stdlib()
         files = self._message.attachments
         if len(files) >= MAX_FILES:
             raise InvalidMail(f"the mail has over {MAX_FILES:,} attachments; send an archive instead")
@@ -251,34 +251,34 @@ class Mail:
         mail._blobs = {**self._blobs, file.hash: data}
         return mail
 
-    def _refuse_if_adopted(self) -> None:
+    def _refuse_if_from_stdlib(self) -> None:
         if self._message.entity:
             raise InvalidMail("a mail from from_message() keeps its content; change that message instead")
 
 
-def sealed(mail: Mail) -> Sealed:
+def finalized(mail: Mail) -> FinalMail:
     """`mail` as it will be queued, or the error that says why it can't be."""
     if not isinstance(mail, Mail):
         raise InvalidMail(f"queue_many takes an iterable of Mail, and this one holds a {type(mail).__name__}")
-    return mail._seal(current())
+    return mail._finalize(current())
 
 
-def _each_sealed(mails: Iterable[Mail]) -> Iterator[Sealed]:
+def _each_finalized(mails: Iterable[Mail]) -> Iterator[FinalMail]:
     done = 0
     try:
         for mail in mails:  # a generator raises here for a bad address
-            yield sealed(mail)
+            yield finalized(mail)
             done += 1
     except (InvalidMail, TemplateError) as error:
         error.args = (f"item {done} of queue_many, counting from 0: {error}",)
         raise
 
 
-def queue_sealed(mails: Iterable[Sealed], options: Options, bulk: bool) -> list[str]:
+def queue_finalized(mails: Iterable[FinalMail], options: Options, bulk: bool) -> list[str]:
     app = current()
     try:
-        placement = place(options, app.store.now())
+        where = check_options(options, app.store.now())
     except InvalidJob as error:
         raise InvalidMailOption(str(error)) from None
-    drafts = ((draft(*mail), placement) for mail in mails)
-    return enqueue(app.store, drafts, bulk=bulk, connection=transaction(app, options.get("connection")))
+    new_jobs = ((new_mail_job(*mail), where) for mail in mails)
+    return enqueue(app.store, new_jobs, bulk=bulk, connection=transaction(app, options.get("connection")))

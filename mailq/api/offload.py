@@ -18,11 +18,11 @@ async def off_loop(enqueue: Callable[..., T], *arguments: Any, **options: Any) -
         return result
 
     from mailq.stores.sql.app_connection import packages
-    from mailq.stores.sql.async_adapter import Bridge
+    from mailq.stores.sql.async_adapter import AsyncAdapter
 
     if "django" in packages(connection):  # its transactions live on the thread that its ORM runs on
         from asgiref.sync import sync_to_async
 
         return await sync_to_async(enqueue)(*arguments, **options)
-    bridge = Bridge(connection)
-    return await bridge.serve(lambda: enqueue(*arguments, **options | {"connection": bridge}))
+    adapter = AsyncAdapter(connection)
+    return await adapter.serve(lambda: enqueue(*arguments, **options | {"connection": adapter}))

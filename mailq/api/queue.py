@@ -11,15 +11,14 @@ from mailq.admin.alerts import QUEUE as ALERTS
 from mailq.api.offload import off_loop
 from mailq.api.search import search_query
 from mailq.errors import InvalidJob
-from mailq.jobs import operations, pauses
-from mailq.jobs import transitions as policy
+from mailq.jobs import operations, pauses, transitions
 from mailq.jobs.data import dump_data
 from mailq.jobs.definition import Job, JobOptions, find_by_class, register_handler
-from mailq.jobs.enqueue import Draft, enqueue
+from mailq.jobs.enqueue import NewJob, enqueue
 from mailq.jobs.hooks import Hook, hooks
 from mailq.jobs.info import JobInfo, describe
 from mailq.jobs.objects import dump_object
-from mailq.jobs.options import Duration, Options, Placement, check_queue_name, place
+from mailq.jobs.options import Duration, EnqueueOptions, Options, check_options, check_queue_name
 from mailq.jobs.record import PENDING, State, new_id, storable
 from mailq.jobs.store import Query
 from mailq.runtime.app import current, transaction
@@ -138,11 +137,11 @@ class JobQueue:
 
     def retry(self, job_id: str) -> bool:
         """Make a failed job due again, with its count of attempts at zero. False if there is no such job."""
-        return bool(operations.edit(current().store, self._by_id(job_id), policy.revived))
+        return bool(operations.edit(current().store, self._by_id(job_id), transitions.revived))
 
     def cancel(self, job_id: str) -> bool:
         """Cancel a job that is waiting or has failed. False if there is no such job."""
-        return bool(operations.edit(current().store, self._by_id(job_id), policy.cancelled))
+        return bool(operations.edit(current().store, self._by_id(job_id), transitions.cancelled))
 
     def delete(self, job_id: str) -> bool:
         """Remove every trace of a job that is not running. False if there is no such job."""
@@ -165,18 +164,18 @@ class JobQueue:
     def _add(self, jobs: Iterable[tuple[Any, Any]], options: Options, bulk: bool) -> list[str]:
         app = current()
         now = app.store.now()
-        kinds: dict[type, tuple[str, Placement]] = {}
+        kinds: dict[type, tuple[str, EnqueueOptions]] = {}
 
-        def drafts() -> Iterator[tuple[Draft, Placement]]:
+        def new_jobs() -> Iterator[tuple[NewJob, EnqueueOptions]]:
             for job, data in jobs:
                 kind, payload = _dump(job, data)
                 if kind not in kinds:
                     name, queue, priority = _defaults(kind)
-                    kinds[kind] = name, place(options, now, self.name or queue, priority)
-                name, placement = kinds[kind]
-                yield Draft(new_id(), name, payload), placement
+                    kinds[kind] = name, check_options(options, now, self.name or queue, priority)
+                name, where = kinds[kind]
+                yield NewJob(new_id(), name, payload), where
 
-        return enqueue(app.store, drafts(), bulk=bulk, connection=transaction(app, options.get("connection")))
+        return enqueue(app.store, new_jobs(), bulk=bulk, connection=transaction(app, options.get("connection")))
 
     def _work(self, mode: Mode) -> int:
         from mailq.runtime.worker import build_worker

@@ -10,7 +10,7 @@ import click
 
 from mailq.cli import logs
 from mailq.errors import ConfigError
-from mailq.jobs.heartbeat import is_attended
+from mailq.jobs.heartbeat import has_worker
 from mailq.jobs.store import Store
 from mailq.runtime.app import current, import_modules
 
@@ -75,5 +75,5 @@ def existing_store() -> Store:
 
 def warn_if_no_worker(store: Store) -> None:
     """For a command that has just queued something."""
-    if not is_attended(store):
+    if not has_worker(store):
         click.echo("mailq: no worker has been seen lately; queued jobs wait until `mailq worker` runs", err=True)

@@ -15,13 +15,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from mailq.dashboard.request import Visit
+from mailq.dashboard.request import RequestContext
 from mailq.dashboard.site import Page
 
 Verdict = bool | Response | None
 Authorize = Callable[[Request], Verdict | Awaitable[Verdict]]
 
-SESSION = 7 * 86400  # seconds
+SESSION_S = 7 * 86400  # seconds
 GUESSES = 10  # wrong ones, from one address in one minute
 
 _THIS_MACHINE = re.compile(r"(([\w-]+\.)*localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)?", re.IGNORECASE | re.ASCII)
@@ -34,7 +34,7 @@ class Callback:
     def pages(self) -> list[Page]:
         return []
 
-    async def stop(self, visit: Visit) -> Response | None:
+    async def stop(self, visit: RequestContext) -> Response | None:
         verdict = await run_in_threadpool(self._authorize, visit.request)
         if inspect.isawaitable(verdict):
             verdict = await verdict
@@ -54,7 +54,7 @@ class ThisMachine:
     def pages(self) -> list[Page]:
         return []
 
-    async def stop(self, visit: Visit) -> Response | None:
+    async def stop(self, visit: RequestContext) -> Response | None:
         if not _THIS_MACHINE.fullmatch(visit.request.headers.get("host", "")):
             raise HTTPException(403, "Open this page as localhost or 127.0.0.1.")
         return None
@@ -74,24 +74,24 @@ class Secret:
     def pages(self) -> list[Page]:
         return [Page("/sign-in", self._sign_in, "POST", public=True), Page("/sign-out", self._sign_out, "POST")]
 
-    async def stop(self, visit: Visit) -> Response | None:
+    async def stop(self, visit: RequestContext) -> Response | None:
         signed_in = self._sessions.get(self._session_of(visit), 0) > monotonic()
         if self.token and visit["token"] and visit.request.method == "GET":
             # Either way by a redirect, which takes the token out of the address bar.
             return visit.go(visit.here) if signed_in else self._admit(visit, visit["token"], visit.here)
         return None if signed_in else self._ask(visit, 401, visit.here if visit.request.method == "GET" else "/")
 
-    def _sign_in(self, visit: Visit) -> Response:
+    def _sign_in(self, visit: RequestContext) -> Response:
         return self._admit(visit, visit.form.get("secret", "").strip(), visit["back"])
 
-    def _sign_out(self, visit: Visit) -> Response:
+    def _sign_out(self, visit: RequestContext) -> Response:
         with self._lock:
             self._sessions.pop(self._session_of(visit), None)
         response = visit.go("/")
         response.delete_cookie(self._cookie)
         return response
 
-    def _admit(self, visit: Visit, guess: str, back: str) -> Response:
+    def _admit(self, visit: RequestContext, guess: str, back: str) -> Response:
         client, now = visit.request.client.host if visit.request.client else "", monotonic()
         with self._lock:
             if self._minute != now // 60:
@@ -103,16 +103,16 @@ class Secret:
                 return self._ask(visit, 401, back, f"That is not the {'current token' if self.token else 'password'}.")
             session = secrets.token_urlsafe(32)
             self._sessions = {key: end for key, end in self._sessions.items() if end > now}
-            self._sessions[_digest(session)] = now + SESSION
+            self._sessions[_digest(session)] = now + SESSION_S
         response = visit.go(back)
         secure = visit.request.scope["scheme"] == "https"
-        response.set_cookie(self._cookie, session, SESSION, secure=secure, httponly=True, samesite="lax")
+        response.set_cookie(self._cookie, session, SESSION_S, secure=secure, httponly=True, samesite="lax")
         return response
 
-    def _session_of(self, visit: Visit) -> bytes:
+    def _session_of(self, visit: RequestContext) -> bytes:
         return _digest(visit.request.cookies.get(self._cookie, ""))
 
-    def _ask(self, visit: Visit, status: int, back: str, problem: str = "") -> Response:
+    def _ask(self, visit: RequestContext, status: int, back: str, problem: str = "") -> Response:
         return visit.render("sign-in", status, back=back, problem=problem, by_token=bool(self.token))
 
 

@@ -8,11 +8,10 @@ from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from mailq.dashboard.request import Visit
+from mailq.dashboard.request import RequestContext
 from mailq.delivery.suppression import lift, suppress
 from mailq.errors import InvalidJob, InvalidMail
-from mailq.jobs import pauses
-from mailq.jobs import transitions as policy
+from mailq.jobs import pauses, transitions
 from mailq.jobs.operations import delete, edit
 from mailq.jobs.record import PENDING, STATES, id_at
 from mailq.jobs.store import Query, Store
@@ -20,7 +19,7 @@ from mailq.message.address import split_addresses
 from mailq.words import counted
 
 
-def _chosen(visit: Visit) -> Query:
+def _chosen(visit: RequestContext) -> Query:
     """One job, or all that are in one state. A form that names neither must not mean everything."""
     if visit["id"]:
         return Query(ids=[visit["id"]])
@@ -34,23 +33,23 @@ def _chosen(visit: Visit) -> Query:
     return replace(query, before=id_at(end)) if visit["state"] in PENDING else replace(query, ended_before=end)
 
 
-def _pause(store: Store, visit: Visit) -> int:
+def _pause(store: Store, visit: RequestContext) -> int:
     pauses.pause(store, visit["queue"])
     return 1
 
 
-def _resume(store: Store, visit: Visit) -> int:
+def _resume(store: Store, visit: RequestContext) -> int:
     pauses.resume(store, visit["queue"])
     return 1
 
 
-def _suppress(store: Store, visit: Visit) -> int:
+def _suppress(store: Store, visit: RequestContext) -> int:
     return suppress(store, split_addresses(visit["address"]), visit["reason"] or "added in the dashboard")
 
 
-_ACTIONS: dict[str, Callable[[Store, Visit], int]] = {
-    "retry": lambda store, visit: len(edit(store, _chosen(visit), policy.revived)),
-    "cancel": lambda store, visit: len(edit(store, _chosen(visit), policy.cancelled)),
+_ACTIONS: dict[str, Callable[[Store, RequestContext], int]] = {
+    "retry": lambda store, visit: len(edit(store, _chosen(visit), transitions.revived)),
+    "cancel": lambda store, visit: len(edit(store, _chosen(visit), transitions.cancelled)),
     "delete": lambda store, visit: delete(store, _chosen(visit)),
     "pause": _pause,
     "resume": _resume,
@@ -71,7 +70,7 @@ _WORDS = {
 }
 
 
-def act(store: Store, visit: Visit) -> Response:
+def act(store: Store, visit: RequestContext) -> Response:
     if not (action := _ACTIONS.get(visit["action"])):
         raise HTTPException(404, "There is no such action.")
     try:
@@ -81,7 +80,7 @@ def act(store: Store, visit: Visit) -> Response:
     return visit.go(visit["back"], did=visit["action"], n=count)
 
 
-def notice(visit: Visit) -> str:
+def notice(visit: RequestContext) -> str:
     if visit["did"] not in _WORDS or not visit["n"].isdecimal():
         return ""
     count = int(visit["n"])

@@ -27,7 +27,7 @@ class File(NamedTuple):
 
 
 @dataclass
-class Letter:
+class MailView:
     source: Callable[[], bytes]
     subject: str = ""
     headers: dict[str, str] = field(default_factory=dict)
@@ -36,7 +36,7 @@ class Letter:
     files: list[File] = field(default_factory=list)
 
 
-def stored_letter(message: Message, blob: Callable[[str], bytes | None]) -> Letter:
+def stored_letter(message: Message, blob: Callable[[str], bytes | None]) -> MailView:
     """Its attachments are read only when they are asked for."""
 
     def read(hash: str) -> bytes:
@@ -55,14 +55,14 @@ def stored_letter(message: Message, blob: Callable[[str], bytes | None]) -> Lett
         ]
         if invitation := (message.body("text/calendar") or "").encode():
             files.append(File("invite.ics", "text/calendar", len(invitation), "", lambda: invitation))
-        letter = Letter(source, message.subject, {}, message.body("text/html"), message.body("text/plain"), files)
+        letter = MailView(source, message.subject, {}, message.body("text/html"), message.body("text/plain"), files)
     people = ([message.from_] if message.from_ else [], message.to, message.cc, message.bcc, message.reply_to)
     letter.headers = {name: ", ".join(map(str, some)) for name, some in zip(_SHOWN, people, strict=True) if some}
     return letter
 
 
-def parsed_letter(source: bytes) -> Letter:
-    letter = Letter(lambda: source)
+def parsed_letter(source: bytes) -> MailView:
+    letter = MailView(lambda: source)
     try:
         _fill(letter, email.message_from_bytes(source, policy=email.policy.default))
     except Exception:  # the parser raises errors of many kinds on broken mail, whose source can still be shown
@@ -70,7 +70,7 @@ def parsed_letter(source: bytes) -> Letter:
     return letter
 
 
-def _fill(letter: Letter, message: EmailMessage) -> None:
+def _fill(letter: MailView, message: EmailMessage) -> None:
     letter.subject = str(message.get("Subject", ""))
     # Read as plain text, like a subject: the parser of addresses drops a bad one, or raises.
     raw = {name.title(): value for name, value in message.raw_items()}

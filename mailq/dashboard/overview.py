@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from mailq.admin.counts import Hour, Tally
+from mailq.admin.counts import CountCache, Hour
 from mailq.dashboard.formats import span
 from mailq.delivery.trouble import Trouble, troubles
-from mailq.jobs.heartbeat import WorkerInfo, is_attended, workers
+from mailq.jobs.heartbeat import WorkerInfo, has_worker, workers
 from mailq.jobs.operations import oldest_waits
 from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import STATES, State
 from mailq.words import counted
 
-BEHIND = 5 * 60_000  # a due job that has waited this long is worth a warning
+BEHIND_MS = 5 * 60_000  # a due job that has waited this long is worth a warning
 
 
 class QueueRow(NamedTuple):
@@ -85,7 +85,7 @@ class Overview:
                 continue
             elif self.workers and all(one.queues and queue.name not in one.queues for one in self.workers):
                 yield Finding("bad", f"No worker takes queue {queue.name}", "Start one with it, or without --queue.")
-            elif queue.wait > BEHIND and not self.troubles:
+            elif queue.wait > BEHIND_MS and not self.troubles:
                 yield Finding("warn", f"Queue {queue.name} is behind", f"A job has been due for {span(queue.wait)}.")
         done, failed = sum(hour.done for hour in self.hours[-2:]), sum(hour.failed for hour in self.hours[-2:])
         if failed > done:
@@ -93,7 +93,7 @@ class Overview:
             yield Finding("bad", "Jobs are failing", f"{failed:,} failed and {done:,} done in the last {lately}.")
 
 
-def survey(tally: Tally) -> Overview:
+def survey(tally: CountCache) -> Overview:
     store = tally.store
     counts, waits, paused = tally.counts(), oldest_waits(store), paused_queues(store)
     names = sorted({*(name for name, _ in counts), *waits, *paused} - {ALL})
@@ -102,5 +102,5 @@ def survey(tally: Tally) -> Overview:
         for name in names
     ]
     return Overview(
-        store.now(), queues, ALL in paused, workers(store), is_attended(store), troubles(store), tally.hours()
+        store.now(), queues, ALL in paused, workers(store), has_worker(store), troubles(store), tally.hours()
     )

@@ -11,21 +11,21 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.routing import Router
 
-from mailq.admin import metrics as monitor
-from mailq.admin.counts import Tally, total
+from mailq.admin import metrics
+from mailq.admin.counts import CountCache, total
 from mailq.admin.search import PAGE, RECENT, as_stored, browse, newest, search
 from mailq.dashboard.actions import act, notice
 from mailq.dashboard.lines import fates, line
-from mailq.dashboard.mail_view import Letter, stored_letter
+from mailq.dashboard.mail_view import MailView, stored_letter
 from mailq.dashboard.overview import survey
 from mailq.dashboard.reader import MAX_SHOWN, letter_pages, reading
-from mailq.dashboard.request import Visit
-from mailq.dashboard.site import Door, Page, site
+from mailq.dashboard.request import RequestContext
+from mailq.dashboard.site import Auth, Page, site
 from mailq.delivery.new_job import JOB_NAME, tagged_recipients
 from mailq.delivery.progress import load_progress
 from mailq.delivery.suppression import look_up, suppressed
 from mailq.errors import InvalidMail
-from mailq.jobs import transitions as policy
+from mailq.jobs import transitions
 from mailq.jobs.operations import payload_of
 from mailq.jobs.record import STATES, Record
 from mailq.jobs.store import Query, Store
@@ -33,10 +33,10 @@ from mailq.message.model import load_message
 from mailq.runtime.app import current
 
 # Per store, since `configure()` may replace it after the app is made.
-_tally_of = cast("Callable[[Store], Tally]", lru_cache(maxsize=1)(Tally))
+_tally_of = cast("Callable[[Store], CountCache]", lru_cache(maxsize=1)(CountCache))
 
 
-def dashboard(door: Door) -> Router:
+def dashboard(auth: Auth) -> Router:
     pages = [
         Page("/", _overview),
         Page("/jobs", _jobs),
@@ -44,31 +44,31 @@ def dashboard(door: Door) -> Router:
         *letter_pages("/jobs/{id}", _letter),
         Page("/suppressed", _suppressed),
         Page("/do/{action}", _act, "POST"),
-        *(Page(path, partial(_monitor, path), public=True) for path in monitor.PATHS),
+        *(Page(path, partial(_monitor, path), public=True) for path in metrics.PATHS),
     ]
-    return site("dashboard", pages, door, [("Overview", "/"), ("Jobs", "/jobs"), ("Suppressed", "/suppressed")])
+    return site("dashboard", pages, auth, [("Overview", "/"), ("Jobs", "/jobs"), ("Suppressed", "/suppressed")])
 
 
-def _tally(visit: Visit) -> Tally:
+def _tally(visit: RequestContext) -> CountCache:
     tally = _tally_of(current().store)
     if notice(visit):  # another of the web server's processes may have done it
         tally.forget()
     return tally
 
 
-def _render(visit: Visit, template: str, **values: object) -> Response:
+def _render(visit: RequestContext, template: str, **values: object) -> Response:
     store = current().store
     common = {"now": store.now(), "notice": notice(visit), "outdated": _tally_of(store).outdated(), "line": line}
     return visit.render(template, **common, **values)
 
 
-def _overview(visit: Visit) -> Response:
+def _overview(visit: RequestContext) -> Response:
     tally = _tally(visit)
     latest = newest(tally.store, Query(limit=6))
     return _render(visit, "overview", overview=survey(tally), latest=latest, where=tally.store.where)
 
 
-def _jobs(visit: Visit) -> Response:
+def _jobs(visit: RequestContext) -> Response:
     tally, before = _tally(visit), visit["before"] or None
     if visit["q"]:
         return _render(visit, "search", found=search(tally.store, visit["q"], before), RECENT=RECENT)
@@ -85,7 +85,7 @@ def _jobs(visit: Visit) -> Response:
     )
 
 
-def _job(visit: Visit) -> Response:
+def _job(visit: RequestContext) -> Response:
     store = current().store
     record = _record(store, visit["id"], payloads=not visit.refreshing)
     is_mail, content, problem = record.name == JOB_NAME, None, ""
@@ -105,25 +105,25 @@ def _job(visit: Visit) -> Response:
         problem=problem,
         data=not is_mail and _pretty(payload_of(store, record) or b""),
         result=not is_mail and _pretty((record.result or "").encode()),
-        attempts=policy.history(record),
-        can_retry=policy.revived(record, store.now()),
-        can_cancel=policy.cancelled(record, store.now()),
+        attempts=transitions.history(record),
+        can_retry=transitions.revived(record, store.now()),
+        can_cancel=transitions.cancelled(record, store.now()),
     )
 
 
-def _letter(visit: Visit) -> Letter:
+def _letter(visit: RequestContext) -> MailView:
     store = current().store
     if not (letter := _letter_of(store, _record(store, visit["id"], payloads=True))):
         raise HTTPException(404, "The content of this mail is no longer kept.")
     return letter
 
 
-def _suppressed(visit: Visit) -> Response:
+def _suppressed(visit: RequestContext) -> Response:
     entries = suppressed(current().store, as_stored(visit["start"]), visit["after"], PAGE + 1)
     return _render(visit, "suppressed", entries=entries[:PAGE], more=len(entries) > PAGE)
 
 
-def _act(visit: Visit) -> Response:
+def _act(visit: RequestContext) -> Response:
     tally = _tally(visit)
     try:
         return act(tally.store, visit)
@@ -131,8 +131,8 @@ def _act(visit: Visit) -> Response:
         tally.forget()
 
 
-def _monitor(path: str, visit: Visit) -> Response:
-    status, body, content_type = monitor.answer(_tally_of(current().store), path)
+def _monitor(path: str, visit: RequestContext) -> Response:
+    status, body, content_type = metrics.answer(_tally_of(current().store), path)
     return Response(body, status, media_type=content_type)
 
 
@@ -142,7 +142,7 @@ def _record(store: Store, id: str, payloads: bool) -> Record:
     return found[0]
 
 
-def _letter_of(store: Store, record: Record) -> Letter | None:
+def _letter_of(store: Store, record: Record) -> MailView | None:
     payload = payload_of(store, record) if record.name == JOB_NAME else None
     return stored_letter(load_message(payload), store.blob) if payload else None
 

@@ -15,8 +15,8 @@ import pybase64
 from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, Response
 
-from mailq.dashboard.mail_view import Letter
-from mailq.dashboard.request import Visit
+from mailq.dashboard.mail_view import MailView
+from mailq.dashboard.request import RequestContext
 from mailq.dashboard.site import Page
 
 MAX_SHOWN = 300_000  # characters of text or source on a page
@@ -45,7 +45,7 @@ _IMAGE_TYPE = re.compile(r"image/[\w.+-]+", re.ASCII)
 class Reading(NamedTuple):
     """What the `letter` macro shows. `path` is the one given to `letter_pages`."""
 
-    letter: Letter
+    letter: MailView
     path: str
     views: list[str]
     view: str
@@ -54,7 +54,7 @@ class Reading(NamedTuple):
     version: str  # changes with the HTML, so that an open frame reloads
 
 
-def reading(visit: Visit, letter: Letter, path: str) -> Reading:
+def reading(visit: RequestContext, letter: MailView, path: str) -> Reading:
     views = [view for view, body in (("html", letter.html), ("text", letter.text), ("source", "")) if body is not None]
     view = visit["view"] if visit["view"] in views else views[0]
     text = letter.source()[: 4 * MAX_SHOWN + 4].decode(errors="replace") if view == "source" else letter.text or ""
@@ -62,11 +62,11 @@ def reading(visit: Visit, letter: Letter, path: str) -> Reading:
     return Reading(letter, path, views, view, text[:MAX_SHOWN], len(text) > MAX_SHOWN, version)
 
 
-def letter_pages(path: str, find: Callable[[Visit], Letter]) -> list[Page]:
-    def frame(visit: Visit) -> Response:
+def letter_pages(path: str, find: Callable[[RequestContext], MailView]) -> list[Page]:
+    def frame(visit: RequestContext) -> Response:
         return HTMLResponse(_defused(find(visit)).encode(errors="replace"), headers=_HEADERS)
 
-    def file(visit: Visit) -> Response:
+    def file(visit: RequestContext) -> Response:
         files = {str(number): one for number, one in enumerate(find(visit).files)}
         if not (one := files.get(visit["number"])):
             raise HTTPException(404, "The mail has no such attachment.")
@@ -85,7 +85,7 @@ def _download(name: str, content: bytes) -> Response:
     return Response(content, 200, _HEADERS | {"Content-Disposition": disposition}, "application/octet-stream")
 
 
-def _defused(letter: Letter) -> str:
+def _defused(letter: MailView) -> str:
     images = {file.cid: file for file in letter.files if file.cid}
     addresses: dict[str, str] = {}
     room = MAX_IMAGES

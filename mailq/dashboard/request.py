@@ -41,7 +41,7 @@ def _static_version() -> str:
     return hashlib.sha256(b"".join(static_files().values())).hexdigest()[:10]
 
 
-class Visit:
+class RequestContext:
     def __init__(self, request: Request, shared: Mapping[str, object]) -> None:
         """`shared` is for every template."""
         self.request, self._shared = request, shared

@@ -23,13 +23,13 @@ def is_loopback(listener: socket.socket) -> bool:
     return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
 
 
-def secret_door(listener: socket.socket, settings: Settings) -> tuple[Secret, str]:
+def secret_auth(listener: socket.socket, settings: Settings) -> tuple[Secret, str]:
     """The door, and the address to print."""
     if not is_loopback(listener):
         log.warning("other machines can reach these pages, over plain HTTP: put a proxy with HTTPS in front")
     password = settings.mailq_dashboard_password
-    door = Secret(password.get_secret_value().strip() if password else None, listener.getsockname()[1])
-    return door, url_of(listener) + (f"/?token={door.token}" if door.token else "/")
+    auth = Secret(password.get_secret_value().strip() if password else None, listener.getsockname()[1])
+    return auth, url_of(listener) + (f"/?token={auth.token}" if auth.token else "/")
 
 
 def serve(app: ASGIApp, listener: socket.socket, beside: Callable[[], Awaitable[object]] | None = None) -> None:

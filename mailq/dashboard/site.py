@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
-from mailq.dashboard.request import Visit, static_files
+from mailq.dashboard.request import RequestContext, static_files
 from mailq.errors import MailqError, StoreError
 
 log = logging.getLogger("mailq")
@@ -36,43 +36,43 @@ class Page(NamedTuple):
     """`show` runs in a thread, so it may wait for the store."""
 
     path: str
-    show: Callable[[Visit], Response]
+    show: Callable[[RequestContext], Response]
     method: str = "GET"
     public: bool = False
 
 
-class Door(Protocol):
+class Auth(Protocol):
     """Decides who may see the pages that are not public."""
 
     def pages(self) -> Sequence[Page]:
         """Its own, such as one to sign in."""
 
-    async def stop(self, visit: Visit) -> Response | None:
+    async def stop(self, visit: RequestContext) -> Response | None:
         """The answer for a visitor who may not pass."""
 
 
-def site(name: str, pages: Sequence[Page], door: Door, menu: Sequence[tuple[str, str]]) -> Router:
+def site(name: str, pages: Sequence[Page], auth: Auth, menu: Sequence[tuple[str, str]]) -> Router:
     """A bare router, so that where it is mounted `request.app` is still the user's."""
-    shared = {"site": name, "menu": menu, "signs_in": bool(door.pages())}
+    shared = {"site": name, "menu": menu, "signs_in": bool(auth.pages())}
 
     def endpoint(page: Page) -> Callable[[Request], Awaitable[Response]]:
         async def serve(request: Request) -> Response:
-            response = await _answer(Visit(request, shared), page, door)
+            response = await _answer(RequestContext(request, shared), page, auth)
             for header, value in _HEADERS.items():
                 response.headers.setdefault(header, value)
             return response
 
         return serve
 
-    pages = [*door.pages(), *pages, Page("/static/{name}", _static, public=True), Page("/{rest:path}", _unknown)]
+    pages = [*auth.pages(), *pages, Page("/static/{name}", _static, public=True), Page("/{rest:path}", _unknown)]
     return Router([Route(page.path, endpoint(page), methods=[page.method]) for page in pages])
 
 
-async def _answer(visit: Visit, page: Page, door: Door) -> Response:
+async def _answer(visit: RequestContext, page: Page, auth: Auth) -> Response:
     try:
         if page.method == "POST" and not _is_our_own(visit.request):
             raise HTTPException(403, "This request came from another site, so nothing was done.")
-        if not page.public and (refusal := await door.stop(visit)):
+        if not page.public and (refusal := await auth.stop(visit)):
             return refusal
         if page.method == "POST":
             visit.form = await _read_form(visit.request)
@@ -103,11 +103,11 @@ async def _read_form(request: Request) -> QueryParams:
     return QueryParams(bytes(body))
 
 
-def _static(visit: Visit) -> Response:
+def _static(visit: RequestContext) -> Response:
     if (content := static_files().get(visit["name"])) is None:
         return _unknown(visit)
     return Response(content, 200, {"Cache-Control": "max-age=31536000"}, mimetypes.guess_type(visit["name"])[0])
 
 
-def _unknown(visit: Visit) -> Response:
+def _unknown(visit: RequestContext) -> Response:
     raise HTTPException(404, "There is no such page.")

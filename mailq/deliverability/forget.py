@@ -10,14 +10,14 @@ from msgspec.structs import replace
 
 from mailq.deliverability.scrub import Scrubber
 from mailq.delivery.new_job import JOB_NAME, recipient_tag
-from mailq.delivery.still import until_still
+from mailq.delivery.still import poll_briefly
 from mailq.delivery.suppression import conceal
 from mailq.jobs.operations import edit_value, pages, payload_of
-from mailq.jobs.record import SPENT, Record, new_id, new_token
+from mailq.jobs.record import FINISHED, Record, new_id, new_token
 from mailq.jobs.store import Query, Store
 from mailq.message.address import AddressLike, parse_address
 
-STANDBY = 600_000  # ms after which the copy that an interrupted run leaves behind falls due
+STANDBY_MS = 600_000  # ms after which the copy that an interrupted run leaves behind falls due
 
 
 @dataclass
@@ -42,7 +42,7 @@ def forget(store: Store, address: AddressLike) -> Forgotten:
         unsettled = []
         for page in pages(store, query):
             unsettled += _forget_in(store, page, scrubber, outcome)
-    for _ in until_still():
+    for _ in poll_briefly():
         found = [record for page in pages(store, Query(ids=unsettled)) for record in page] if unsettled else []
         if not (unsettled := _forget_in(store, found, scrubber, outcome)):
             break
@@ -66,14 +66,14 @@ def _forget_in(store: Store, records: list[Record], scrubber: Scrubber, outcome:
     unsettled = []
     for record in records:
         # One at a time: a page of payloads could fill the memory.
-        whole = store.find(Query(ids=[record.id], payloads=True)) if record.state not in SPENT else [record]
+        whole = store.find(Query(ids=[record.id], payloads=True)) if record.state not in FINISHED else [record]
         if whole and not _forget_one(store, whole[0], scrubber, outcome):
             unsettled.append(record.id)
     return unsettled
 
 
 def _forget_one(store: Store, record: Record, scrubber: Scrubber, outcome: Forgotten) -> bool:
-    payload = None if record.state in SPENT else payload_of(store, record)
+    payload = None if record.state in FINISHED else payload_of(store, record)
     theirs = scrubber.is_recipient(record)
     if not (theirs or scrubber.in_record(record) or scrubber.in_json(payload)):
         return True
@@ -83,7 +83,7 @@ def _forget_one(store: Store, record: Record, scrubber: Scrubber, outcome: Forgo
     if payload and record.name == JOB_NAME and (kept := scrubber.for_others(record, payload)):
         new, payload = _carrying(*kept, record, blobs), kept[1]
         tally = outcome.kept_for_others if theirs else outcome.scrubbed
-    elif theirs and record.state not in SPENT:
+    elif theirs and record.state not in FINISHED:
         new = replace(new, state="cancelled", ended=store.now(), key=None, payload=None, blobs=())
         payload, tally = None, outcome.cancelled
     if new != record:
@@ -96,7 +96,7 @@ def _forget_one(store: Store, record: Record, scrubber: Scrubber, outcome: Forgo
 
 
 def _blobs(store: Store, record: Record) -> dict[str, bytes]:
-    return {} if record.state in SPENT else {hash: store.blob(hash) or b"" for hash in record.blobs}
+    return {} if record.state in FINISHED else {hash: store.blob(hash) or b"" for hash in record.blobs}
 
 
 def _carrying(new: Record, payload: bytes, old: Record, blobs: dict[str, bytes]) -> Record:
@@ -111,10 +111,10 @@ def _carrying(new: Record, payload: bytes, old: Record, blobs: dict[str, bytes])
 def _exchange(store: Store, old: Record, new: Record, blobs: Mapping[str, bytes]) -> bool:
     """A record's payload and tags are fixed, so it is deleted and added. A copy covers the moment between."""
     new, copies = replace(new, token=new_token()), []
-    if new.state in SPENT:
+    if new.state in FINISHED:
         new = replace(new, blobs=())
     else:
-        copies = [replace(new, id=new_id(), key=None, due=max(new.due, store.now() + STANDBY))]
+        copies = [replace(new, id=new_id(), key=None, due=max(new.due, store.now() + STANDBY_MS))]
         store.add(copies, blobs)
     if deleted := store.delete([old]):
         store.add([new], blobs)

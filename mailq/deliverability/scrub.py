@@ -10,10 +10,10 @@ from urllib.parse import quote
 import msgspec
 from msgspec.structs import replace
 
-from mailq.delivery.new_job import JOB_NAME, draft, recipient_tag
+from mailq.delivery.new_job import JOB_NAME, new_mail_job, recipient_tag
 from mailq.delivery.progress import BARRED, OPEN, load_progress
 from mailq.errors import InvalidMail
-from mailq.jobs.record import SPENT, Record
+from mailq.jobs.record import FINISHED, Record
 from mailq.message.address import Address
 from mailq.message.model import Message, dump_message, load_message
 
@@ -69,9 +69,9 @@ class Scrubber:
             return None
         scrubbed = self.record(record)
         needy = load_progress(scrubbed.result).having(*OPEN, *BARRED) if scrubbed.result else message.recipients()
-        if not needy or record.state in SPENT:
+        if not needy or record.state in FINISHED:
             return None
-        job = draft(record.id, message, b"", {})
+        job = new_mail_job(record.id, message, b"", {})
         tags = (*job.tags, *{LOST_A_RECIPIENT}.intersection(scrubbed.tags))
         return replace(scrubbed, label=job.label, tags=tags), dump_message(message)
 
@@ -92,7 +92,7 @@ class Scrubber:
 
     def _progress(self, result: str) -> str:
         progress = load_progress(result)
-        progress.recipients = {to: fate for to, fate in progress.recipients.items() if to.lower() != self.email}
+        progress.recipients = {to: result for to, result in progress.recipients.items() if to.lower() != self.email}
         progress.rest = [to for to in progress.rest if to in progress.recipients]
         return progress.dump()
 

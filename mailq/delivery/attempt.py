@@ -6,16 +6,16 @@ from asyncio import Future
 from collections.abc import Mapping
 
 from mailq.delivery.progress import BARRED, OPEN, Progress, Recipient, load_progress, note
-from mailq.delivery.rate.limiter import Pace
-from mailq.drivers.base import Fates
+from mailq.delivery.rate.limiter import RateWait
+from mailq.drivers.base import Results
 from mailq.jobs.handler import Run
 from mailq.message.model import Message
 
 _UNTRIED = Recipient("waiting", "")
-_PACES = Pace(), Pace(bulk=True)
+_PACES = RateWait(), RateWait(bulk=True)
 
 
-class Errand:
+class DeliveryAttempt:
     def __init__(self, run: Run, message: Message) -> None:
         record = run.record
         self.run, self.owned, self.pace = run, run.owned, _PACES[record.priority < 0]
@@ -31,8 +31,8 @@ class Errand:
         self.waiting = [address for address in progress.rest or still_open if address in still_open]
         progress.rest = []
 
-    def keep(self, fates: Fates) -> Future[None]:
-        note(self.progress, fates)
+    def keep(self, results: Results) -> Future[None]:
+        note(self.progress, results)
         return self.run.save(self.progress.dump())
 
     def skip(self, reasons: Mapping[str, str]) -> None:
@@ -40,7 +40,7 @@ class Errand:
         self.waiting = [address for address in self.waiting if address not in reasons]
         self.keep({})
 
-    def adjourn(self, rest: Fates) -> None:
+    def adjourn(self, rest: Results) -> None:
         """The rate cut this attempt short. The next run goes on with these, as the same attempt."""
         self.progress.rest = list(rest)
         self.keep(rest)

@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from mailq.delivery.trouble import Shared, Trouble, share
-from mailq.drivers.base import Fate, Fates, Kind
-from mailq.jobs.handler import Allowance
+from mailq.drivers.base import DeliveryStatus, RecipientResult, Results
+from mailq.jobs.handler import Capacity
 from mailq.jobs.store import Store
 
 RUN = 10  # this many mails refused in a row are the sender's trouble
@@ -62,32 +62,35 @@ class Health:
     def paused(self) -> bool:
         return time.monotonic() < self._resume_at
 
-    def allow(self, wanted: int, in_flight: int) -> Allowance:
+    def allow(self, wanted: int, in_flight: int) -> Capacity:
         """All that is wanted while it is well; none during a pause; after one, enough to probe."""
         left = self._resume_at - time.monotonic()
         if left > 0:
-            return Allowance(0, left)
+            return Capacity(0, left)
         if self._pause:
-            return Allowance(0 if in_flight and -left < PROBE else min(wanted, self._probes), 0.05)
-        return Allowance(wanted)
+            return Capacity(0 if in_flight and -left < PROBE else min(wanted, self._probes), 0.05)
+        return Capacity(wanted)
 
-    def observe(self, mail_id: str, fates: Fates, set_out_at: int) -> Fates:
+    def observe(self, mail_id: str, results: Results, set_out_at: int) -> Results:
         """Learn from one transaction. Returns its fates, corrected by what other mail has shown."""
-        kinds = {fate.kind: fate for fate in fates.values()}
-        if fate := kinds.get(Kind.DOWN):
-            self._suspend(fate, probes=1)
-        elif fate := kinds.get(Kind.THROTTLED):
-            if self._throttled_alone(mail_id, fate):
-                return {to: _recast(one, Kind.DEFERRED, one.kind is Kind.THROTTLED) for to, one in fates.items()}
-        elif Kind.ACCEPTED in kinds:
+        kinds = {result.kind: result for result in results.values()}
+        if result := kinds.get(DeliveryStatus.DOWN):
+            self._suspend(result, probes=1)
+        elif result := kinds.get(DeliveryStatus.THROTTLED):
+            if self._throttled_alone(mail_id, result):
+                return {
+                    to: _recast(one, DeliveryStatus.DEFERRED, one.kind is DeliveryStatus.THROTTLED)
+                    for to, one in results.items()
+                }
+        elif DeliveryStatus.ACCEPTED in kinds:
             if mail_id in self._throttled:  # so the limit was real, and is no mail's own
                 self._throttled.clear()
             self._succeed(set_out_at)
-        elif fate := kinds.get(Kind.DOUBTFUL):
-            self._doubt(mail_id, fate)
-        elif Kind.UNSENT not in kinds:
-            return self._refused(mail_id, fates, set_out_at)
-        return fates
+        elif result := kinds.get(DeliveryStatus.DOUBTFUL):
+            self._doubt(mail_id, result)
+        elif DeliveryStatus.UNSENT not in kinds:
+            return self._refused(mail_id, results, set_out_at)
+        return results
 
     def hold(self) -> float:
         """Seconds to put off a mail that may be at fault itself, so that untried mail passes it."""
@@ -142,71 +145,71 @@ class Health:
                 log.info("relay %s: sending again", self.name)
             self.trouble, self.troubled, self._pause, self._resume_at = None, False, 0, 0
 
-    def _doubt(self, mail_id: str, fate: Fate) -> None:
+    def _doubt(self, mail_id: str, result: RecipientResult) -> None:
         """One such mail holds up no other: the next is the test."""
         self._doubted.add(mail_id)
         self._suspect(mail_id)
         if len(self._doubted | self._blamed) >= RUN:
-            self._suspend(fate, probes=RUN)
+            self._suspend(result, probes=RUN)
         else:
-            self._note(fate)
+            self._note(result)
 
-    def _throttled_alone(self, mail_id: str, fate: Fate) -> bool:
+    def _throttled_alone(self, mail_id: str, result: RecipientResult) -> bool:
         """Only a mail's first throttling pauses the relay. True once it is plain that the limit is its own."""
         now, known = self._now(), self._throttled.get(mail_id)
         if not known:
             recent = list(self._throttled.items())[1 - RUN :]
             self._throttled = {other: _Throttled(one.since, one.seen) for other, one in recent}
             self._throttled[mail_id] = _Throttled(now, now)
-            self._suspend(fate, probes=1)
+            self._suspend(result, probes=1)
             return False
         others_went, known.seen = self.succeeded_at >= known.seen, now
         known.strikes += others_went
         if others_went and known.strikes >= STRIKES:
             return True
-        self._note(fate, since=known.since)
+        self._note(result, since=known.since)
         return False
 
-    def _refused(self, mail_id: str, fates: Fates, set_out_at: int) -> Fates:
+    def _refused(self, mail_id: str, results: Results, set_out_at: int) -> Results:
         """Ordinary refusals are the mail's own, until there is a run of them."""
         last_suspect = self._doubted == {mail_id} or list(self._throttled) == [mail_id]
         if self.trouble and (self.trouble.down or last_suspect):  # it answers, and in other words than before
             self._clear(set_out_at)
         self._doubted.discard(mail_id)
-        fate = next(filter(_may_be_ours, fates.values()), None)
-        if not fate:
-            return fates
-        codes = match[0] if (match := _CODES.match(fate.reply)) else fate.kind.name
+        result = next(filter(_may_be_ours, results.values()), None)
+        if not result:
+            return results
+        codes = match[0] if (match := _CODES.match(result.reply)) else result.kind.name
         if codes != self._alike_codes:
             self._alike_codes, self._alike = codes, set()
         if len(self._alike - {mail_id}) < RUN and not (self.trouble and self.trouble.alike == codes):
             self._alike.add(mail_id)
-            return fates
+            return results
         self._suspect(mail_id)
-        self._suspend(fate, probes=RUN, alike=codes)
+        self._suspend(result, probes=RUN, alike=codes)
         # One that may have been delivered keeps that fate, and uses its attempt.
         return {
-            to: _recast(one, Kind.DOUBTFUL, _may_be_ours(one) and one.kind is not Kind.UNKNOWN)
-            for to, one in fates.items()
+            to: _recast(one, DeliveryStatus.DOUBTFUL, _may_be_ours(one) and one.kind is not DeliveryStatus.UNKNOWN)
+            for to, one in results.items()
         }
 
     def _suspect(self, mail_id: str) -> None:
         if len(self._suspects) < BATCH:
             self._suspects.add(mail_id)
 
-    def _suspend(self, fate: Fate, probes: int, alike: str = "") -> None:
-        self._note(fate, alike=alike, paused=True)
+    def _suspend(self, result: RecipientResult, probes: int, alike: str = "") -> None:
+        self._note(result, alike=alike, paused=True)
         if not self.paused:
             brief = probes == RUN and len(self._suspects) < BATCH
             self._pause = FIRST_PAUSE if brief else min(self._pause * 2 or FIRST_PAUSE, LONGEST_PAUSE)
             self._resume_at, self._probes = time.monotonic() + self._pause, probes
             self._doubted.clear()
-            log.warning("relay %s: paused for %.0f s: %s", self.name, self._pause, fate.reply)
+            log.warning("relay %s: paused for %.0f s: %s", self.name, self._pause, result.reply)
             self._announce()
 
-    def _note(self, fate: Fate, since: int = 0, alike: str = "", paused: bool = False) -> None:
+    def _note(self, result: RecipientResult, since: int = 0, alike: str = "", paused: bool = False) -> None:
         now = max(self._now(), self._cleared_at + 1)
-        trouble = Trouble(fate.reply, since or now, now, paused, down=fate.kind is Kind.DOWN, alike=alike)
+        trouble = Trouble(result.reply, since or now, now, paused, down=result.kind is DeliveryStatus.DOWN, alike=alike)
         self.trouble, self.troubled = trouble.joined(self.trouble), True
 
     def _announce(self) -> None:
@@ -215,9 +218,12 @@ class Health:
             self._news = None
 
 
-def _may_be_ours(fate: Fate) -> bool:
-    return fate.kind in (Kind.REFUSED, Kind.DEFERRED, Kind.UNKNOWN) and not fate.particular
+def _may_be_ours(result: RecipientResult) -> bool:
+    return (
+        result.kind in (DeliveryStatus.REFUSED, DeliveryStatus.DEFERRED, DeliveryStatus.UNKNOWN)
+        and not result.particular
+    )
 
 
-def _recast(fate: Fate, kind: Kind, wanted: bool) -> Fate:
-    return Fate(kind, fate.reply, whole=fate.whole) if wanted else fate
+def _recast(result: RecipientResult, kind: DeliveryStatus, wanted: bool) -> RecipientResult:
+    return RecipientResult(kind, result.reply, whole=result.whole) if wanted else result

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mailq.delivery.new_job import LANE, tagged_recipients
-from mailq.delivery.rate.limiter import Meter
+from mailq.delivery.rate.limiter import RateLimiter
 from mailq.delivery.relays.relay import Relay
 from mailq.delivery.relays.routes import Relays
-from mailq.jobs.handler import Allowance
+from mailq.jobs.handler import Capacity
 from mailq.jobs.heartbeat import served_queues, workers
 from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import Record
@@ -24,7 +24,7 @@ TURN = 0.05  # seconds before a queue that had to let more urgent mail pass asks
 
 
 class _Promise(NamedTuple):
-    meter: Meter
+    limiter: RateLimiter
     recipients: int
     until: float
 
@@ -32,21 +32,21 @@ class _Promise(NamedTuple):
 class Gate:
     def __init__(self, relays: Relays, store: Store) -> None:
         self._relays, self._store = relays, store
-        self._metered: dict[str, tuple[Meter, int]] = {}  # by lane: its meter, and its mail's usual size
+        self._metered: dict[str, tuple[RateLimiter, int]] = {}  # by lane: its meter, and its mail's usual size
         self._promises: dict[str, _Promise] = {}  # by job id: claimed, and yet to take its permits
 
-    async def ask(self, lane: str, wanted: int) -> Allowance:
+    async def ask(self, lane: str, wanted: int) -> Capacity:
         try:
             route = await self._relays.route(lane.partition(":")[2])
         except UnknownRelay:
-            return Allowance(wanted)  # so that each mail records why it can't go
+            return Capacity(wanted)  # so that each mail records why it can't go
         waits = []
         for relay in route:
             if not relay.informed:
                 await relay.health.share(self._store)
                 relay.informed = True
             allowance = relay.health.allow(wanted, relay.in_flight)
-            rationed = allowance.jobs and relay.meter
+            rationed = allowance.jobs and relay.limiter
             if rationed:
                 allowance = await self._ration(lane, relay, rationed, allowance.jobs)
             elif allowance.jobs:
@@ -56,15 +56,15 @@ class Gate:
             waits.append(allowance.wait)
             if rationed and not relay.health.trouble:  # keeping to a rate is no trouble, so nothing fails over
                 break
-        return Allowance(0, min(waits))
+        return Capacity(0, min(waits))
 
     def claimed(self, lane: str, records: Sequence[Record]) -> None:
         """Runs off the loop."""
         if metered := self._metered.get(lane):
-            meter, until, now = metered[0], time.monotonic() + STALE, self._store.now()
+            limiter, until, now = metered[0], time.monotonic() + STALE, self._store.now()
             sizes = {one.id: len(tagged_recipients(one)) for one in records if not is_expired(one, now)}
-            self._promises.update({job_id: _Promise(meter, size, until) for job_id, size in sizes.items()})
-            self._metered[lane] = meter, max(1, sum(sizes.values()) // len(records))
+            self._promises.update({job_id: _Promise(limiter, size, until) for job_id, size in sizes.items()})
+            self._metered[lane] = limiter, max(1, sum(sizes.values()) // len(records))
 
     def started(self, job_id: str) -> None:
         self._promises.pop(job_id, None)
@@ -74,17 +74,17 @@ class Gate:
         for job_id in [job_id for job_id, promise in self._promises.copy().items() if promise.until < now]:
             self._promises.pop(job_id, None)
 
-    async def _ration(self, lane: str, relay: Relay, meter: Meter, wanted: int) -> Allowance:
+    async def _ration(self, lane: str, relay: Relay, limiter: RateLimiter, wanted: int) -> Capacity:
         """No more than can go at once, so that what waits stays in the store, where urgent mail passes it."""
-        size = self._metered.get(lane, (meter, 1))[1]
-        self._metered[lane] = meter, size
-        promised = sum([one.recipients for one in self._promises.copy().values() if one.meter is meter])
-        recipients, wait, lowest = await meter.offer(wanted * size, promised)
-        if recipients and meter.tight:
+        size = self._metered.get(lane, (limiter, 1))[1]
+        self._metered[lane] = limiter, size
+        promised = sum([one.recipients for one in self._promises.copy().values() if one.limiter is limiter])
+        recipients, wait, lowest = await limiter.offer(wanted * size, promised)
+        if recipients and limiter.tight:
             rivals = {lane, f"{LANE}:{relay.health.name}", LANE if relay is self._relays.chain[0] else lane}
             if (urgent := await asyncio.to_thread(_most_urgent, self._store, rivals)) > lowest:
                 wait, lowest = TURN, urgent
-        return Allowance(recipients and max(1, recipients // size), wait, lowest)
+        return Capacity(recipients and max(1, recipients // size), wait, lowest)
 
 
 def _most_urgent(store: Store, lanes: set[str]) -> int:

@@ -14,13 +14,13 @@ from contextlib import suppress
 from typing import Any, TypeVar, TypeVarTuple
 
 from mailq.delivery.failover import fail_over
-from mailq.delivery.mailer import Courier
-from mailq.delivery.rate.limiter import Pace
+from mailq.delivery.mailer import Mailer
+from mailq.delivery.rate.limiter import RateWait
 from mailq.delivery.relays.relay import Relay
-from mailq.delivery.relays.storage import WRITE_WAIT, Storage
+from mailq.delivery.relays.storage import WRITE_WAIT_S, Storage
 from mailq.delivery.suppression import look_up
 from mailq.delivery.suppression_filter import dead_mailboxes, learn, reasons_to_skip
-from mailq.drivers.base import SENDER_TROUBLE, Fate, Fates, Kind
+from mailq.drivers.base import SENDER_TROUBLE, DeliveryStatus, RecipientResult, Results
 from mailq.errors import DeliveryError, MailqError, Receipt
 from mailq.jobs.outcome import Retry
 from mailq.jobs.store import Store
@@ -49,10 +49,10 @@ class _Loop(asyncio.SelectorEventLoop):
 
 
 class Sender:
-    def __init__(self, courier: Courier, storage: Storage, patience: float) -> None:
+    def __init__(self, mailer: Mailer, storage: Storage, patience: float) -> None:
         """`patience` is the longest wait for the rate, in seconds."""
-        self._courier, self._storage = courier, storage
-        self._keeper = _NoRecord(Pace(patience=patience, eager=False))
+        self._mailer, self._storage = mailer, storage
+        self._keeper = _NoRecord(RateWait(patience=patience, eager=False))
         self._shunned_until = 0.0
         self._pid = os.getpid()
         self._loop = _Loop()
@@ -73,7 +73,7 @@ class Sender:
             self._loop.close()
 
     async def _finish(self) -> None:
-        await self._courier.close()
+        await self._mailer.close()
         for task in asyncio.all_tasks() - {asyncio.current_task()}:
             task.cancel()
         await asyncio.sleep(0.002)  # lets the sockets close
@@ -82,17 +82,17 @@ class Sender:
         async def load(hash: str) -> bytes:
             return blobs[hash]
 
-        async def by(relay: Relay, waiting: list[str]) -> Fates:
-            return await self._courier.deliver(relay, message, waiting, load, self._keeper)
+        async def by(relay: Relay, waiting: list[str]) -> Results:
+            return await self._mailer.deliver(relay, message, waiting, load, self._keeper)
 
-        route, recipients = await self._courier.relays.route(message.via), message.recipients()
+        route, recipients = await self._mailer.relays.route(message.via), message.recipients()
         store, skipped = await self._screen(recipients)
-        fates = {address: Fate(Kind.REFUSED, reason) for address, reason in skipped.items()}
+        results = {address: RecipientResult(DeliveryStatus.REFUSED, reason) for address, reason in skipped.items()}
         if waiting := [address for address in recipients if address not in skipped]:
-            fates |= (await fail_over(route, waiting, by))[0]
-        if store and (dead := dead_mailboxes(fates)):
-            await asyncio.wait([asyncio.ensure_future(asyncio.to_thread(learn, store, dead))], timeout=WRITE_WAIT)
-        return _receipt(message, fates)
+            results |= (await fail_over(route, waiting, by))[0]
+        if store and (dead := dead_mailboxes(results)):
+            await asyncio.wait([asyncio.ensure_future(asyncio.to_thread(learn, store, dead))], timeout=WRITE_WAIT_S)
+        return _receipt(message, results)
 
     async def _screen(self, recipients: list[str]) -> tuple[Store | None, dict[str, str]]:
         """The store, if it can be used, and whom it says to skip. This is how mail goes when the queue is down."""
@@ -106,28 +106,28 @@ class Sender:
 
 
 class _NoRecord:
-    def __init__(self, pace: Pace) -> None:
+    def __init__(self, pace: RateWait) -> None:
         self.pace = pace
 
     def owned(self) -> bool:
         return True
 
-    def keep(self, fates: Fates) -> None:
+    def keep(self, results: Results) -> None:
         """The caller gets them in the receipt."""
 
 
-def _receipt(message: Message, fates: Fates) -> Receipt:
-    def having(wanted: Callable[[Kind], bool]) -> dict[str, str]:
-        return {address: fate.reply for address, fate in fates.items() if wanted(fate.kind)}
+def _receipt(message: Message, results: Results) -> Receipt:
+    def having(wanted: Callable[[DeliveryStatus], bool]) -> dict[str, str]:
+        return {address: result.reply for address, result in results.items() if wanted(result.kind)}
 
-    accepted = having(lambda kind: kind is Kind.ACCEPTED)
-    refused = having(lambda kind: kind is Kind.REFUSED)
-    deferred = having(lambda kind: kind not in (Kind.ACCEPTED, Kind.REFUSED))
+    accepted = having(lambda kind: kind is DeliveryStatus.ACCEPTED)
+    refused = having(lambda kind: kind is DeliveryStatus.REFUSED)
+    deferred = having(lambda kind: kind not in (DeliveryStatus.ACCEPTED, DeliveryStatus.REFUSED))
     reply = next(iter((accepted or refused or deferred).values()))
     receipt = Receipt(message.message_id, list(accepted), reply, refused, deferred)
-    if len(accepted) == len(fates):
+    if len(accepted) == len(results):
         return receipt
-    if all(fate.kind in (*SENDER_TROUBLE, Kind.UNSENT) for fate in fates.values()):
+    if all(result.kind in (*SENDER_TROUBLE, DeliveryStatus.UNSENT) for result in results.values()):
         raise RelayTrouble(f"the mail was not sent: {reply}", receipt)
     missed = "; ".join(f"{address}: {reason}" for address, reason in list((refused | deferred).items())[:5])
-    raise DeliveryError(f"{len(accepted)} of {len(fates)} recipients accepted. {missed}", receipt)
+    raise DeliveryError(f"{len(accepted)} of {len(results)} recipients accepted. {missed}", receipt)

@@ -4,27 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 
-from mailq.delivery.mailer import RATIONED
+from mailq.delivery.mailer import RATE_LIMITED
 from mailq.delivery.relays.relay import Relay
-from mailq.drivers.base import SENDER_TROUBLE, Fates
+from mailq.drivers.base import SENDER_TROUBLE, Results
 
 
 async def fail_over(
-    route: list[Relay], waiting: list[str], send: Callable[[Relay, list[str]], Awaitable[Fates]]
-) -> tuple[Fates, Relay]:
+    route: list[Relay], waiting: list[str], send: Callable[[Relay, list[str]], Awaitable[Results]]
+) -> tuple[Results, Relay]:
     """The fates, and the last relay that gave any. `send` gives none to pass a relay by."""
     if len(route) > 1:
         route = sorted(route, key=lambda relay: relay.busy_recovering)
-    fates, last = await send(route[0], waiting), route[0]
+    results, last = await send(route[0], waiting), route[0]
     for relay in route[1:]:
-        if fates:
+        if results:
             # One that waits for the rate of a relay in trouble need not: that relay may never take it.
             ailing = last.health.trouble is not None
-            waiting = [to for to in waiting if fates[to].kind in SENDER_TROUBLE or (ailing and fates[to] == RATIONED)]
+            waiting = [
+                to for to in waiting if results[to].kind in SENDER_TROUBLE or (ailing and results[to] == RATE_LIMITED)
+            ]
         if not waiting:
             break
         outcome = await send(relay, waiting)
         # The trouble stays on record unless this relay did better, so that the mail comes back no sooner.
-        if outcome := {to: fate for to, fate in outcome.items() if fate != RATIONED or to not in fates}:
-            fates, last = fates | outcome, relay
-    return fates, last
+        if outcome := {to: result for to, result in outcome.items() if result != RATE_LIMITED or to not in results}:
+            results, last = results | outcome, relay
+    return results, last

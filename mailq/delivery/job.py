@@ -6,35 +6,35 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from mailq.delivery.attempt import Errand
+from mailq.delivery.attempt import DeliveryAttempt
 from mailq.delivery.breaker import Health
 from mailq.delivery.capacity import Gate
 from mailq.delivery.failover import fail_over
-from mailq.delivery.mailer import RATIONED, Courier
+from mailq.delivery.mailer import RATE_LIMITED, Mailer
 from mailq.delivery.new_job import LANE
 from mailq.delivery.progress import BARRED, OPEN, Progress
 from mailq.delivery.relays.relay import Relay
-from mailq.delivery.suppression_filter import Screen, dead_mailboxes, learn
-from mailq.drivers.base import SENDER_TROUBLE, Fate, Fates, Kind
+from mailq.delivery.suppression_filter import SuppressionFilter, dead_mailboxes, learn
+from mailq.drivers.base import SENDER_TROUBLE, DeliveryStatus, RecipientResult, Results
 from mailq.drivers.smtp.replies import by_digit
 from mailq.errors import InvalidMail
-from mailq.jobs.handler import Allowance, Run
-from mailq.jobs.outcome import DONE, HANDED_BACK, Ending, stopped
+from mailq.jobs.handler import Capacity, Run
+from mailq.jobs.outcome import DONE, RELEASED, Outcome, stopped
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
 from mailq.message.model import Message, load_message
 from mailq.settings.named import UnknownRelay
 
-_RATIONED = Ending("retry", note=RATIONED.reply)
+_RATIONED = Outcome("retry", note=RATE_LIMITED.reply)
 
 
 class SendMailJob:
     lane = LANE
 
-    def __init__(self, courier: Courier, store: Store, backoff: Sequence[float]) -> None:
+    def __init__(self, mailer: Mailer, store: Store, backoff: Sequence[float]) -> None:
         self.backoff = backoff
-        self._courier, self._relays, self._store = courier, courier.relays, store
-        self._gate, self._screen = Gate(courier.relays, store), Screen(store)
+        self._mailer, self._relays, self._store = mailer, mailer.relays, store
+        self._gate, self._screen = Gate(mailer.relays, store), SuppressionFilter(store)
         self._stopping = False
 
     @property
@@ -54,7 +54,7 @@ class SendMailJob:
         # For each connection: one awaits its reply, one has its envelope open, and one is ready to follow.
         return 3 * self._relays.connections(lane.partition(":")[2])
 
-    async def gate(self, lane: str, wanted: int) -> Allowance:
+    async def gate(self, lane: str, wanted: int) -> Capacity:
         return await self._gate.ask(lane, wanted)
 
     def claimed(self, lane: str, records: Sequence[Record]) -> None:
@@ -73,17 +73,17 @@ class SendMailJob:
         self._relays.withdraw()
 
     async def close(self) -> None:
-        await self._courier.close()
+        await self._mailer.close()
 
-    async def handle(self, run: Run, payload: bytes) -> Ending:
+    async def handle(self, run: Run, payload: bytes) -> Outcome:
         try:
             message = load_message(payload)
             route = await self._relays.route(message.via) if message.via else self._relays.chain
-            errand = Errand(run, message)
-            if skipped := await self._screen.check(run.record.id, errand.waiting):
-                errand.skip(skipped)
+            attempt = DeliveryAttempt(run, message)
+            if skipped := await self._screen.check(run.record.id, attempt.waiting):
+                attempt.skip(skipped)
             self._gate.started(run.record.id)
-            return await self._send(route, message, errand)
+            return await self._send(route, message, attempt)
         except InvalidMail as error:
             return stopped("fail", str(error))
         except UnknownRelay as error:  # not for good: this worker's settings may lag behind the app's
@@ -91,54 +91,63 @@ class SendMailJob:
         finally:
             self._gate.started(run.record.id)
 
-    async def _send(self, route: list[Relay], message: Message, errand: Errand) -> Ending:
-        if not errand.waiting:
-            return _verdict(errand.progress)
-        fates, relay = await fail_over(route, errand.waiting, partial(self._by, message, errand))
-        kinds = {fate.kind: fate for fate in fates.values()}
-        if len(kinds) == 1 and Kind.ACCEPTED in kinds:
-            return _verdict(errand.progress)
-        if Kind.REFUSED in kinds and (dead := dead_mailboxes(fates)):
+    async def _send(self, route: list[Relay], message: Message, attempt: DeliveryAttempt) -> Outcome:
+        if not attempt.waiting:
+            return _verdict(attempt.progress)
+        results, relay = await fail_over(route, attempt.waiting, partial(self._by, message, attempt))
+        kinds = {result.kind: result for result in results.values()}
+        if len(kinds) == 1 and DeliveryStatus.ACCEPTED in kinds:
+            return _verdict(attempt.progress)
+        if DeliveryStatus.REFUSED in kinds and (dead := dead_mailboxes(results)):
             await asyncio.to_thread(learn, self._store, dead)
         if held := next((kinds[kind] for kind in SENDER_TROUBLE if kind in kinds), None):
             return _held_back(held, relay.health)
-        if Kind.UNSENT in kinds and RATIONED in fates.values():
-            errand.adjourn({address: fate for address, fate in fates.items() if fate.kind is Kind.UNSENT})
+        if DeliveryStatus.UNSENT in kinds and RATE_LIMITED in results.values():
+            attempt.adjourn(
+                {address: result for address, result in results.items() if result.kind is DeliveryStatus.UNSENT}
+            )
             return _RATIONED
-        if not fates or (Kind.UNSENT in kinds and Kind.DEFERRED not in kinds and Kind.UNKNOWN not in kinds):
-            return HANDED_BACK
-        return _verdict(errand.progress)
+        if not results or (
+            DeliveryStatus.UNSENT in kinds
+            and DeliveryStatus.DEFERRED not in kinds
+            and DeliveryStatus.UNKNOWN not in kinds
+        ):
+            return RELEASED
+        return _verdict(attempt.progress)
 
-    async def _by(self, message: Message, errand: Errand, relay: Relay, waiting: list[str]) -> Fates:
+    async def _by(self, message: Message, attempt: DeliveryAttempt, relay: Relay, waiting: list[str]) -> Results:
         """Send, and settle a doubtful reply by whether other mail goes."""
-        doubts, health = errand.progress.doubted_at, relay.health
-        fates: Fates = {}
+        doubts, health = attempt.progress.doubted_at, relay.health
+        results: Results = {}
         if self._stopping or health.paused:
-            return fates
+            return results
         for last in (False, True):
             doubted_before = doubts.get(health.name, 0)
-            fates |= await self._courier.deliver(relay, message, waiting, errand.run.blob, errand)
-            waiting = [address for address in waiting if fates[address].kind is Kind.DOUBTFUL]
+            results |= await self._mailer.deliver(relay, message, waiting, attempt.run.blob, attempt)
+            waiting = [address for address in waiting if results[address].kind is DeliveryStatus.DOUBTFUL]
             if not waiting:
                 break
             if health.blames(doubted_before):
-                own = {to: Fate(by_digit(fates[to].reply), fates[to].reply, whole=fates[to].whole) for to in waiting}
+                own = {
+                    to: RecipientResult(by_digit(results[to].reply), results[to].reply, whole=results[to].whole)
+                    for to in waiting
+                }
                 health.acquit(message.message_id)
-                errand.keep(own)
-                return fates | own
+                attempt.keep(own)
+                return results | own
             doubts[health.name] = doubted_before or self._store.now() + 1
-            errand.keep({})
+            attempt.keep({})
             if last or not await health.await_evidence(doubts[health.name]) or self._stopping:
                 break
-        return fates
+        return results
 
 
-def _held_back(fate: Fate, health: Health) -> Ending:
-    after = 0.0 if fate.kind is Kind.DOWN else health.hold()
-    return Ending("retry", error=fate.reply, note=fate.reply, after=after)
+def _held_back(result: RecipientResult, health: Health) -> Outcome:
+    after = 0.0 if result.kind is DeliveryStatus.DOWN else health.hold()
+    return Outcome("retry", error=result.reply, note=result.reply, after=after)
 
 
-def _verdict(progress: Progress) -> Ending:
+def _verdict(progress: Progress) -> Outcome:
     if not progress.having(*OPEN, *BARRED):
         return DONE
     return stopped("error" if progress.having(*OPEN) else "fail", progress.summary("deferred", "unknown", *BARRED))

@@ -8,21 +8,25 @@ from functools import partial
 from typing import Protocol
 
 from mailq.delivery.attachments import Files, Loader
-from mailq.delivery.rate.limiter import Pace, Permit
+from mailq.delivery.rate.limiter import Permit, RateWait
 from mailq.delivery.redirect import redirected, stand_for
 from mailq.delivery.relays.relay import Relay
 from mailq.delivery.relays.routes import Relays
-from mailq.drivers.base import SENDER_TROUBLE, Fate, Fates, Kind, Parcel
+from mailq.drivers.base import SENDER_TROUBLE, DeliveryStatus, RecipientResult, Results, Submission
 from mailq.errors import StoreError
 from mailq.message.mime import Chunks, compose
 from mailq.message.model import Attachment, Message
 
 MOST_RECIPIENTS = 500  # in one transaction, until the server shows that it takes fewer
 
-RATIONED = Fate(Kind.UNSENT, "held back by MAIL_RATE")
+RATE_LIMITED = RecipientResult(DeliveryStatus.UNSENT, "held back by MAIL_RATE")
 
-_INTERRUPTED = Fate(Kind.UNKNOWN, "may have been delivered: interrupted before the relay answered")
-_NOT_COUNTED = (Kind.UNSENT, Kind.OVERFLOW, *SENDER_TROUBLE)  # against the rate: the relay took nothing
+_INTERRUPTED = RecipientResult(DeliveryStatus.UNKNOWN, "may have been delivered: interrupted before the relay answered")
+_NOT_COUNTED = (
+    DeliveryStatus.UNSENT,
+    DeliveryStatus.OVERFLOW,
+    *SENDER_TROUBLE,
+)  # against the rate: the relay took nothing
 
 Parts = Mapping[Attachment, bytes]
 
@@ -31,21 +35,21 @@ class Keeper(Protocol):
     """Whoever keeps track of one mail."""
 
     @property
-    def pace(self) -> Pace: ...
+    def pace(self) -> RateWait: ...
 
     def owned(self) -> bool: ...
 
-    def keep(self, fates: Fates) -> asyncio.Future[None] | None:
+    def keep(self, results: Results) -> asyncio.Future[None] | None:
         """Take note of these fates. The future, if any, is done when they are safe."""
 
 
-class Courier:
+class Mailer:
     def __init__(self, relays: Relays, now: Callable[[], int], redirect_to: Sequence[str] = ()) -> None:
         self.relays = relays
         self._now, self._redirect_to = now, redirect_to
         self._files = Files()
 
-    async def deliver(self, relay: Relay, message: Message, to: list[str], load: Loader, keeper: Keeper) -> Fates:
+    async def deliver(self, relay: Relay, message: Message, to: list[str], load: Loader, keeper: Keeper) -> Results:
         proxy = None
         if self._redirect_to:
             message = redirected(message, self._redirect_to)
@@ -54,29 +58,29 @@ class Courier:
         relay.in_flight += 1
         try:
             if not message.attachments and not message.entity:
-                fates = await self._send(relay, message, to, {}, keeper)
+                results = await self._send(relay, message, to, {}, keeper)
             else:
                 async with self._files.open(message, load) as parts:
-                    fates = await self._send(relay, message, to, parts, keeper)
+                    results = await self._send(relay, message, to, parts, keeper)
         finally:
             relay.in_flight -= 1
-        return stand_for(proxy.real, fates) if proxy else fates
+        return stand_for(proxy.real, results) if proxy else results
 
     async def close(self) -> None:
         await self.relays.close()
 
-    async def _send(self, relay: Relay, message: Message, waiting: list[str], parts: Parts, keeper: Keeper) -> Fates:
-        fates: Fates = {}
+    async def _send(self, relay: Relay, message: Message, waiting: list[str], parts: Parts, keeper: Keeper) -> Results:
+        results: Results = {}
         content: Chunks = []
-        most, meter = MOST_RECIPIENTS, relay.meter
+        most, limiter = MOST_RECIPIENTS, relay.limiter
         while waiting:
             size = wanted = min(most, len(waiting))
-            permit, outcome, parcel = None, None, None
-            if meter:
+            permit, outcome, submission = None, None, None
+            if limiter:
                 try:
-                    permit = await meter.take(wanted, keeper.pace)
+                    permit = await limiter.take(wanted, keeper.pace)
                 except StoreError:
-                    if not fates:  # otherwise the caller must hear who has a copy
+                    if not results:  # otherwise the caller must hear who has a copy
                         raise
                 if not permit:
                     break
@@ -89,42 +93,42 @@ class Courier:
                         content = await asyncio.to_thread(relay.signer.sign, content)
                 downgrade = None if content[0].isascii() else partial(_in_ascii, relay, message, parts)
                 owned = partial(_permitted, relay, permit, keeper) if permit else keeper.owned
-                parcel = Parcel(message.sender(), batch, content, downgrade, owned)
-                outcome = await self._transact(relay, message, parcel, keeper)
+                submission = Submission(message.sender(), batch, content, downgrade, owned)
+                outcome = await self._transact(relay, message, submission, keeper)
             finally:
-                if meter and permit:
-                    meter.settle(permit, _counted(parcel, outcome))
-            fates |= outcome
-            if over := [address for address in batch if outcome[address].kind is Kind.OVERFLOW]:
+                if limiter and permit:
+                    limiter.settle(permit, _counted(submission, outcome))
+            results |= outcome
+            if over := [address for address in batch if outcome[address].kind is DeliveryStatus.OVERFLOW]:
                 most = max(len(batch) - len(over), len(batch) // 2, 1)
                 waiting = over + waiting
             if waiting:
-                await parcel.recorded
+                await submission.recorded
                 if size < wanted and keeper.pace.eager and not over:
                     break
         if waiting:
-            fates |= dict.fromkeys(waiting, RATIONED)
-        return fates
+            results |= dict.fromkeys(waiting, RATE_LIMITED)
+        return results
 
-    async def _transact(self, relay: Relay, message: Message, parcel: Parcel, keeper: Keeper) -> Fates:
+    async def _transact(self, relay: Relay, message: Message, submission: Submission, keeper: Keeper) -> Results:
         kept = None
         try:
             set_out_at = self._now()
-            relay.driver.submit(parcel)
-            fates = relay.health.observe(message.message_id, await parcel.fates, set_out_at)
-            kept = keeper.keep(fates)
-            return fates
+            relay.driver.submit(submission)
+            results = relay.health.observe(message.message_id, await submission.results, set_out_at)
+            kept = keeper.keep(results)
+            return results
         except asyncio.CancelledError:
-            if parcel.fates.done() and not parcel.fates.cancelled():
-                kept = keeper.keep(parcel.fates.result())
-            elif parcel.handed_over:
-                kept = keeper.keep(dict.fromkeys(parcel.recipients, _INTERRUPTED))
+            if submission.results.done() and not submission.results.cancelled():
+                kept = keeper.keep(submission.results.result())
+            elif submission.handed_over:
+                kept = keeper.keep(dict.fromkeys(submission.recipients, _INTERRUPTED))
             raise
         finally:
             if kept:
-                kept.add_done_callback(parcel.release)
+                kept.add_done_callback(submission.release)
             else:
-                parcel.release()
+                submission.release()
 
 
 def _in_ascii(relay: Relay, message: Message, parts: Parts) -> Chunks:
@@ -133,14 +137,14 @@ def _in_ascii(relay: Relay, message: Message, parts: Parts) -> Chunks:
 
 
 def _permitted(relay: Relay, permit: Permit, keeper: Keeper) -> bool:
-    return keeper.owned() and relay.meter is not None and relay.meter.honours(permit)
+    return keeper.owned() and relay.limiter is not None and relay.limiter.honours(permit)
 
 
-def _counted(parcel: Parcel | None, outcome: Fates | None) -> int:
+def _counted(submission: Submission | None, outcome: Results | None) -> int:
     """How many recipients the relay may have counted."""
     if outcome is not None:
-        return sum([fate.kind not in _NOT_COUNTED for fate in outcome.values()])
-    return len(parcel.recipients) if parcel and parcel.handed_over else 0
+        return sum([result.kind not in _NOT_COUNTED for result in outcome.values()])
+    return len(submission.recipients) if submission and submission.handed_over else 0
 
 
 class _Proxy:
@@ -149,8 +153,8 @@ class _Proxy:
     def __init__(self, keeper: Keeper, real: list[str]) -> None:
         self.real, self.pace, self.owned = real, keeper.pace, keeper.owned
         self._keeper = keeper
-        self._fates: Fates = {}
+        self._fates: Results = {}
 
-    def keep(self, fates: Fates) -> asyncio.Future[None] | None:
-        self._fates |= fates
+    def keep(self, results: Results) -> asyncio.Future[None] | None:
+        self._fates |= results
         return self._keeper.keep(stand_for(self.real, self._fates))

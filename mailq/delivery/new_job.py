@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from mailq.jobs.enqueue import Draft
+from mailq.jobs.enqueue import NewJob
 from mailq.jobs.record import Record, storable
 from mailq.message.address import Address
 from mailq.message.model import Message, dump_message
@@ -33,11 +33,11 @@ def message_id_tag(message_id: str) -> str:
     return "id:" + message_id[:250]
 
 
-def draft(job_id: str, message: Message, payload: bytes, blobs: Mapping[str, bytes]) -> Draft:
+def new_mail_job(job_id: str, message: Message, payload: bytes, blobs: Mapping[str, bytes]) -> NewJob:
     tags = [*map(recipient_tag, message.recipients()), subject_tag(message.subject)]
     if job_id not in message.message_id:
         tags.append(message_id_tag(message.message_id))
-    return Draft(
+    return NewJob(
         id=job_id,
         name=JOB_NAME,
         payload=payload,
@@ -45,11 +45,11 @@ def draft(job_id: str, message: Message, payload: bytes, blobs: Mapping[str, byt
         label=storable(message.subject, 200),
         tags=tuple(tags),
         blobs=blobs,
-        essence=lambda: _essence(message),
+        dedup_bytes=lambda: _dedup_bytes(message),
     )
 
 
-def _essence(message: Message) -> bytes:
+def _dedup_bytes(message: Message) -> bytes:
     """Stored keys hold a hash of this, so changing it would make a rerun queue everyone again."""
 
     def lower(addresses: tuple[Address, ...]) -> tuple[Address, ...]:

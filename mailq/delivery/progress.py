@@ -7,18 +7,18 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from mailq.drivers.base import Fates, Kind
+from mailq.drivers.base import DeliveryStatus, Results
 
 Status = Literal["waiting", "accepted", "deferred", "refused", "unknown", "suppressed", "bounced", "complained"]
 
 OPEN: tuple[Status, ...] = ("waiting", "deferred", "unknown")  # still to be tried
 BARRED: tuple[Status, ...] = ("refused", "suppressed")  # tried again only when a person asks
 
-_STATUSES: dict[Kind, Status] = {
-    Kind.ACCEPTED: "accepted",
-    Kind.DEFERRED: "deferred",
-    Kind.REFUSED: "refused",
-    Kind.UNKNOWN: "unknown",
+_STATUSES: dict[DeliveryStatus, Status] = {
+    DeliveryStatus.ACCEPTED: "accepted",
+    DeliveryStatus.DEFERRED: "deferred",
+    DeliveryStatus.REFUSED: "refused",
+    DeliveryStatus.UNKNOWN: "unknown",
 }
 
 
@@ -56,11 +56,11 @@ def load_progress(result: str) -> Progress:
     return msgspec.json.decode(result, type=Progress)
 
 
-def note(progress: Progress, fates: Fates) -> None:
-    for address, fate in fates.items():
-        status = _STATUSES.get(fate.kind, "waiting")
-        if status == "refused" and fate.whole:
+def note(progress: Progress, results: Results) -> None:
+    for address, result in results.items():
+        status = _STATUSES.get(result.kind, "waiting")
+        if status == "refused" and result.whole:
             progress.rejected = True
         # "May have been delivered" stays on record until something firmer is known.
         if status != "waiting" or progress.recipients[address].status != "unknown":
-            progress.recipients[address] = Recipient(status, fate.reply)
+            progress.recipients[address] = Recipient(status, result.reply)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from mailq.drivers.base import Fate, Fates, Kind
+from mailq.drivers.base import DeliveryStatus, RecipientResult, Results
 from mailq.message.address import Address
 from mailq.message.model import Message
 
@@ -19,9 +19,14 @@ def redirected(message: Message, to: Sequence[str]) -> Message:
     return replace(message, to=tuple(map(Address, to)), cc=(), bcc=(), headers=(*own, *intended))
 
 
-def stand_for(real: Sequence[str], fates: Fates) -> Fates:
+def stand_for(real: Sequence[str], results: Results) -> Results:
     """The real recipients share the best fate of the stand-ins. It is never `particular`: it proves nothing of them."""
-    fate = min(fates.values(), key=lambda fate: (fate.kind is not Kind.ACCEPTED, fate.kind is Kind.REFUSED))
-    if fate.kind is not Kind.UNSENT:
-        fate = Fate(fate.kind, f"{fate.reply} (redirected to {', '.join(fates)})", whole=fate.whole)
-    return dict.fromkeys(real, fate)
+    result = min(
+        results.values(),
+        key=lambda result: (result.kind is not DeliveryStatus.ACCEPTED, result.kind is DeliveryStatus.REFUSED),
+    )
+    if result.kind is not DeliveryStatus.UNSENT:
+        result = RecipientResult(
+            result.kind, f"{result.reply} (redirected to {', '.join(results)})", whole=result.whole
+        )
+    return dict.fromkeys(real, result)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 PATIENCE = 5.0  # seconds
 
 
-def until_still() -> Iterator[None]:
+def poll_briefly() -> Iterator[None]:
     """Yields for each try, with a pause between, until the patience is spent."""
     deadline = time.monotonic() + PATIENCE
     yield

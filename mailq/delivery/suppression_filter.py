@@ -8,10 +8,10 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress as ignoring
 
-from mailq.deliverability.bounces.classify import proves_no_mailbox
+from mailq.deliverability.bounces.classify import is_hard_bounce
 from mailq.delivery.new_job import JOB_NAME, tagged_recipients
 from mailq.delivery.suppression import Suppression, look_up, suppress
-from mailq.drivers.base import Fates, Kind
+from mailq.drivers.base import DeliveryStatus, Results
 from mailq.errors import MailqError, StoreError
 from mailq.jobs.operations import pages
 from mailq.jobs.record import Record
@@ -22,7 +22,7 @@ FRESH = 1.0  # seconds for which what was read at a claim holds
 log = logging.getLogger("mailq")
 
 
-class Screen:
+class SuppressionFilter:
     """Reads the list once for all the mail of a claim."""
 
     def __init__(self, store: Store) -> None:
@@ -53,10 +53,14 @@ def reasons_to_skip(emails: Iterable[str], listed: Mapping[str, Suppression]) ->
     return {email: listed[email.lower()].explain() for email in emails if email.lower() in listed}
 
 
-def dead_mailboxes(fates: Fates) -> dict[str, str]:
+def dead_mailboxes(results: Results) -> dict[str, str]:
     """Address to reply, for those whom the relay proved not to exist."""
-    refused = ((address, fate) for address, fate in fates.items() if fate.kind is Kind.REFUSED and fate.particular)
-    return {address: fate.reply for address, fate in refused if proves_no_mailbox(fate.reply)}
+    refused = (
+        (address, result)
+        for address, result in results.items()
+        if result.kind is DeliveryStatus.REFUSED and result.particular
+    )
+    return {address: result.reply for address, result in refused if is_hard_bounce(result.reply)}
 
 
 def learn(store: Store, dead: Mapping[str, str]) -> None:

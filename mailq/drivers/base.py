@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 from mailq.message.mime import Chunks
 
 
-class Kind(IntEnum):  # hashed several times for each mail, which a plain Enum does slowly
+class DeliveryStatus(IntEnum):  # hashed several times for each mail, which a plain Enum does slowly
     ACCEPTED = auto()
     DEFERRED = auto()  # not now
     REFUSED = auto()  # not ever
@@ -24,32 +24,32 @@ class Kind(IntEnum):  # hashed several times for each mail, which a plain Enum d
     DOUBTFUL = auto()  # looks like the sender's trouble, but may be this mail's own
 
 
-SENDER_TROUBLE = (Kind.DOWN, Kind.THROTTLED, Kind.DOUBTFUL)
+SENDER_TROUBLE = (DeliveryStatus.DOWN, DeliveryStatus.THROTTLED, DeliveryStatus.DOUBTFUL)
 
 
-class Fate(NamedTuple):
-    kind: Kind
+class RecipientResult(NamedTuple):
+    kind: DeliveryStatus
     reply: str
     particular: bool = False  # plainly about this mailbox or this message, so it says nothing of the relay
     whole: bool = False  # the message was turned away, whoever it was for
 
     @property
     def spends_connection(self) -> bool:
-        return self.kind is Kind.STALE or self.kind is Kind.CROWDED
+        return self.kind is DeliveryStatus.STALE or self.kind is DeliveryStatus.CROWDED
 
 
-Fates = dict[str, Fate]
+Results = dict[str, RecipientResult]
 
-WITHDRAWN = Fate(Kind.UNSENT, "not sent")
+WITHDRAWN = RecipientResult(DeliveryStatus.UNSENT, "not sent")
 
 
-class Parcel:
-    """One transaction. The driver resolves `fates`; the sender resolves `recorded` once they are safe.
+class Submission:
+    """One transaction. The driver resolves `results`; the sender resolves `recorded` once they are safe.
 
     Until then the connection that carried it completes no other message, so a crash repeats at most one.
     """
 
-    __slots__ = ("content", "downgrade", "fates", "handed_over", "owned", "recipients", "recorded", "sender")
+    __slots__ = ("content", "downgrade", "handed_over", "owned", "recipients", "recorded", "results", "sender")
 
     def __init__(
         self,
@@ -64,18 +64,18 @@ class Parcel:
         self.owned = owned
         self.handed_over = False
         loop = asyncio.get_running_loop()
-        self.fates: asyncio.Future[Fates] = loop.create_future()
+        self.results: asyncio.Future[Results] = loop.create_future()
         self.recorded: asyncio.Future[None] = loop.create_future()
 
     def wanted(self) -> bool:
-        return not self.fates.done() and self.owned()
+        return not self.results.done() and self.owned()
 
-    def finish(self, fates: Fates) -> None:
-        if not self.fates.done():
-            self.fates.set_result(fates)
+    def finish(self, results: Results) -> None:
+        if not self.results.done():
+            self.results.set_result(results)
 
-    def finish_all(self, fate: Fate) -> None:
-        self.finish(dict.fromkeys(self.recipients, fate))
+    def finish_all(self, result: RecipientResult) -> None:
+        self.finish(dict.fromkeys(self.recipients, result))
 
     def release(self, _: object = None) -> None:
         if not self.recorded.done():
@@ -87,7 +87,7 @@ class Driver(Protocol):
     def where(self) -> str:
         """The relay's address for people, without its password."""
 
-    def submit(self, parcel: Parcel) -> None: ...
+    def submit(self, submission: Submission) -> None: ...
 
     def withdraw(self) -> None:
         """Give back the parcels that have not begun."""

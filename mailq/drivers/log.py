@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from email.message import Message
 from typing import cast
 
-from mailq.drivers.base import Fate, Kind, Parcel
+from mailq.drivers.base import DeliveryStatus, RecipientResult, Submission
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a terminal would obey these
 
@@ -18,11 +18,11 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a terminal would obey 
 class LogDriver:
     where = "log (prints mail, sends none)"
 
-    def submit(self, parcel: Parcel) -> None:
-        text = _CONTROL.sub("?", "\n".join(_lines(parcel)))
+    def submit(self, submission: Submission) -> None:
+        text = _CONTROL.sub("?", "\n".join(_lines(submission)))
         encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
         print(text.encode(encoding, "replace").decode(encoding), flush=True)
-        parcel.finish_all(Fate(Kind.ACCEPTED, "printed, not sent"))
+        submission.finish_all(RecipientResult(DeliveryStatus.ACCEPTED, "printed, not sent"))
 
     def withdraw(self) -> None:
         """Nothing ever waits."""
@@ -31,9 +31,11 @@ class LogDriver:
         """Nothing is open."""
 
 
-def _lines(parcel: Parcel) -> Iterator[str]:
-    message = email.message_from_string(b"".join(parcel.content).decode(errors="replace"), policy=email.policy.default)
-    yield f"----- mail from {parcel.sender} to {', '.join(parcel.recipients)}"
+def _lines(submission: Submission) -> Iterator[str]:
+    message = email.message_from_string(
+        b"".join(submission.content).decode(errors="replace"), policy=email.policy.default
+    )
+    yield f"----- mail from {submission.sender} to {', '.join(submission.recipients)}"
     yield from (f"{name}: {value}" for name, value in message.items() if not name.startswith(("Content-", "MIME-")))
     yield from _part_lines(message)
 

@@ -10,17 +10,17 @@ import tempfile
 from contextlib import suppress
 from typing import IO
 
-from mailq.drivers.base import WITHDRAWN, Fate, Kind, Parcel
+from mailq.drivers.base import WITHDRAWN, DeliveryStatus, RecipientResult, Submission
 
 # Programs disagree on which status is temporary (msmtp gives 69 for a 451), so any other is retried.
 _EXITS = {
-    0: Kind.ACCEPTED,
-    64: Kind.REFUSED,  # EX_USAGE
-    65: Kind.REFUSED,  # EX_DATAERR
-    67: Kind.REFUSED,  # EX_NOUSER
-    68: Kind.REFUSED,  # EX_NOHOST
-    77: Kind.DOUBTFUL,  # EX_NOPERM
-    78: Kind.DOUBTFUL,  # EX_CONFIG
+    0: DeliveryStatus.ACCEPTED,
+    64: DeliveryStatus.REFUSED,  # EX_USAGE
+    65: DeliveryStatus.REFUSED,  # EX_DATAERR
+    67: DeliveryStatus.REFUSED,  # EX_NOUSER
+    68: DeliveryStatus.REFUSED,  # EX_NOHOST
+    77: DeliveryStatus.DOUBTFUL,  # EX_NOPERM
+    78: DeliveryStatus.DOUBTFUL,  # EX_CONFIG
 }
 _ADVICE = (
     "Set MAIL_HOST to use an SMTP server, or MAIL_SENDMAIL_PATH to the program."
@@ -32,22 +32,22 @@ class SendmailDriver:
     def __init__(self, path: str | None, processes: int, timeout: float) -> None:
         self._path, self._timeout = path, timeout
         self._slots = asyncio.Semaphore(processes)
-        self._waiting: set[Parcel] = set()
+        self._waiting: set[Submission] = set()
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
     def where(self) -> str:
         return f"sendmail ({self._program() or 'not found'})"
 
-    def submit(self, parcel: Parcel) -> None:
-        self._waiting.add(parcel)
-        task = asyncio.create_task(self._deliver(parcel))
+    def submit(self, submission: Submission) -> None:
+        self._waiting.add(submission)
+        task = asyncio.create_task(self._deliver(submission))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
     def withdraw(self) -> None:
-        for parcel in self._waiting:
-            parcel.finish_all(WITHDRAWN)
+        for submission in self._waiting:
+            submission.finish_all(WITHDRAWN)
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -58,32 +58,38 @@ class SendmailDriver:
         folders = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/usr/lib"])
         return self._path or shutil.which("sendmail", path=folders)
 
-    async def _deliver(self, parcel: Parcel) -> None:
+    async def _deliver(self, submission: Submission) -> None:
         async with self._slots:
-            self._waiting.remove(parcel)
+            self._waiting.remove(submission)
             program = self._program()
-            if not parcel.wanted():
-                fate = WITHDRAWN
+            if not submission.wanted():
+                result = WITHDRAWN
             elif not program:
-                fate = Fate(Kind.DOWN, f"no sendmail found on PATH, in /usr/sbin or in /usr/lib. {_ADVICE}")
+                result = RecipientResult(
+                    DeliveryStatus.DOWN, f"no sendmail found on PATH, in /usr/sbin or in /usr/lib. {_ADVICE}"
+                )
             else:
                 try:
                     # A file, not a pipe: were we killed while writing, sendmail would send the half it had.
                     with tempfile.TemporaryFile() as message, tempfile.TemporaryFile() as output:
-                        message.writelines(chunk.replace(b"\r\n", b"\n") for chunk in parcel.content)
+                        message.writelines(chunk.replace(b"\r\n", b"\n") for chunk in submission.content)
                         message.seek(0)
-                        fate = await self._run(program, parcel, message, output)
+                        result = await self._run(program, submission, message, output)
                 except OSError as error:
-                    fate = Fate(Kind.DOWN, f"can't run {program}: {error.strerror}. {_ADVICE}")
+                    result = RecipientResult(DeliveryStatus.DOWN, f"can't run {program}: {error.strerror}. {_ADVICE}")
                 except ValueError as error:
-                    fate = Fate(Kind.REFUSED, f"can't pass these addresses to sendmail: {error}", particular=True)
-            parcel.finish_all(fate)
-            await parcel.recorded
+                    result = RecipientResult(
+                        DeliveryStatus.REFUSED, f"can't pass these addresses to sendmail: {error}", particular=True
+                    )
+            submission.finish_all(result)
+            await submission.recorded
 
-    async def _run(self, program: str, parcel: Parcel, message: IO[bytes], output: IO[bytes]) -> Fate:
-        parcel.handed_over = True
+    async def _run(
+        self, program: str, submission: Submission, message: IO[bytes], output: IO[bytes]
+    ) -> RecipientResult:
+        submission.handed_over = True
         process = await asyncio.create_subprocess_exec(
-            *(program, "-i", "-f", parcel.sender, "--", *parcel.recipients),
+            *(program, "-i", "-f", submission.sender, "--", *submission.recipients),
             stdin=message,
             stdout=output,
             stderr=output,
@@ -92,10 +98,14 @@ class SendmailDriver:
         try:
             async with asyncio.timeout(self._timeout):
                 status = await process.wait()
-            kind = Kind.UNKNOWN if status < 0 else _EXITS.get(status, Kind.DEFERRED)
+            kind = DeliveryStatus.UNKNOWN if status < 0 else _EXITS.get(status, DeliveryStatus.DEFERRED)
             what = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
         except TimeoutError:
-            status, kind, what = None, Kind.UNKNOWN, f"did not finish within {self._timeout:g} s (MAIL_TIMEOUT)"
+            status, kind, what = (
+                None,
+                DeliveryStatus.UNKNOWN,
+                f"did not finish within {self._timeout:g} s (MAIL_TIMEOUT)",
+            )
         finally:
             if process.returncode is None:
                 with suppress(ProcessLookupError):
@@ -104,4 +114,4 @@ class SendmailDriver:
         output.seek(0)
         said = " ".join(output.read(1000).decode(errors="replace").split())
         reply = f"sendmail {what}" + (f": {said}" if said else "")
-        return Fate(kind, reply, particular=status in (65, 67, 68), whole=status in (64, 65, 77, 78))
+        return RecipientResult(kind, reply, particular=status in (65, 67, 68), whole=status in (64, 65, 77, 78))

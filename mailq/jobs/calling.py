@@ -8,10 +8,10 @@ from types import CoroutineType
 from typing import Any
 
 from mailq.jobs.definition import Call, Definition, wrappers
-from mailq.jobs.outcome import Ending, raised, returned
+from mailq.jobs.outcome import Outcome, raised, returned
 
 
-def call_plain(function: Callable[[Any], object], argument: object) -> object:
+def call_sync(function: Callable[[Any], object], argument: object) -> object:
     with ExitStack() as stack:
         for wrapper in wrappers:
             stack.enter_context(wrapper())
@@ -24,10 +24,10 @@ def call_plain(function: Callable[[Any], object], argument: object) -> object:
     raise RuntimeError("a wrapper swallowed the handler's exception")
 
 
-def run_plain(definition: Definition, call: Call, *, interruptible: bool = False) -> Ending:
+def run_sync(definition: Definition, call: Call, *, interruptible: bool = False) -> Outcome:
     """Whatever the handler raises ends only this attempt, but for Ctrl-C where that can reach it."""
     try:
-        return returned(call_plain(definition.run, call))
+        return returned(call_sync(definition.run, call))
     except BaseException as error:
         if interruptible and isinstance(error, KeyboardInterrupt):
             raise

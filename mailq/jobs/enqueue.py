@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 import msgspec
 
 from mailq.errors import StoreError
-from mailq.jobs.options import Placement
+from mailq.jobs.options import EnqueueOptions
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query, Store
 
@@ -19,7 +19,7 @@ MEMORY_BYTES = 16 << 20
 INLINE_PAYLOAD = 256 << 10  # a larger one becomes a blob, so that claims stay light
 
 
-class Draft(msgspec.Struct, frozen=True):
+class NewJob(msgspec.Struct, frozen=True):
     """A job before it is placed."""
 
     id: str
@@ -29,7 +29,7 @@ class Draft(msgspec.Struct, frozen=True):
     label: str = ""
     tags: tuple[str, ...] = ()
     blobs: Mapping[str, bytes] = {}
-    essence: Callable[[], bytes] | None = None  # what a true repeat has in common, if not the whole payload
+    dedup_bytes: Callable[[], bytes] | None = None  # what a true repeat has in common, if not the whole payload
 
 
 class AfterCommit(NamedTuple):
@@ -40,76 +40,76 @@ class AfterCommit(NamedTuple):
 
 
 def enqueue(
-    store: Store, drafts: Iterable[tuple[Draft, Placement]], *, bulk: bool, connection: object = None
+    store: Store, new_jobs: Iterable[tuple[NewJob, EnqueueOptions]], *, bulk: bool, connection: object = None
 ) -> list[str]:
     """Add the drafts and return their ids. In `bulk`, the key is joined with a hash of each."""
-    shelf = _Shelf()  # blobs under their hashes, and full batches under their numbers
+    buffer = SpillBuffer()  # blobs under their hashes, and full batches under their numbers
     batches: list[str] = []
     try:
         batch: list[Record] = []
         size = 0
-        for draft, placement in drafts:
+        for job, where in new_jobs:
             if len(batch) >= BATCH_JOBS or size >= BATCH_BYTES:
                 batches.append(str(len(batches)))
-                shelf.put(batches[-1], msgspec.msgpack.encode(batch))
+                buffer.put(batches[-1], msgspec.msgpack.encode(batch))
                 batch, size = [], 0
-            record, held = _record(draft, placement, bulk)
+            record, held = _record(job, where, bulk)
             batch.append(record)
             size += len(record.payload or b"")
             for hash, data in held.items():
-                size += shelf.put(hash, data)
+                size += buffer.put(hash, data)
         if isinstance(connection, AfterCommit):
             promised = {} if connection.promised is None else connection.promised
-            ids = [_foreseen_id(store, one, promised) for some in _unpack(shelf, batches, batch) for one in some]
-            connection.register(lambda: _write(store, shelf, batches, batch, None))
+            ids = [_predicted_id(store, one, promised) for some in _unpack(buffer, batches, batch) for one in some]
+            connection.register(lambda: _write(store, buffer, batches, batch, None))
             return ids
     except BaseException:
-        shelf.close()
+        buffer.close()
         raise
-    return _write(store, shelf, batches, batch, connection)
+    return _write(store, buffer, batches, batch, connection)
 
 
-def _write(store: Store, shelf: _Shelf, batches: list[str], last: list[Record], connection: object) -> list[str]:
+def _write(store: Store, buffer: SpillBuffer, batches: list[str], last: list[Record], connection: object) -> list[str]:
     try:
         ids = []
-        for batch in _unpack(shelf, batches, last):
-            ids += store.add(batch, shelf, connection)
+        for batch in _unpack(buffer, batches, last):
+            ids += store.add(batch, buffer, connection)
         return ids
     finally:
-        shelf.close()
+        buffer.close()
 
 
-def _unpack(shelf: _Shelf, batches: list[str], last: list[Record]) -> Iterator[list[Record]]:
+def _unpack(buffer: SpillBuffer, batches: list[str], last: list[Record]) -> Iterator[list[Record]]:
     for name in batches:
-        yield msgspec.msgpack.decode(shelf[name], type=list[Record])
+        yield msgspec.msgpack.decode(buffer[name], type=list[Record])
     if last:
         yield last
 
 
-def _foreseen_id(store: Store, record: Record, promised: MutableMapping[str, str]) -> str:
+def _predicted_id(store: Store, record: Record, promised: MutableMapping[str, str]) -> str:
     if not record.key:
         return record.id
     holders = store.find(Query(key=record.key, limit=1))
     return holders[0].id if holders else promised.setdefault(record.key, record.id)
 
 
-def _record(draft: Draft, at: Placement, bulk: bool) -> tuple[Record, Mapping[str, bytes]]:
-    key, payload, blobs = at.key, draft.payload, draft.blobs
+def _record(job: NewJob, at: EnqueueOptions, bulk: bool) -> tuple[Record, Mapping[str, bytes]]:
+    key, payload, blobs = at.key, job.payload, job.blobs
     if bulk and key:
-        essence = draft.essence() if draft.essence else payload
-        key += ":" + hashlib.sha256(draft.name.encode() + b"\0" + essence).hexdigest()[:32]
+        dedup_bytes = job.dedup_bytes() if job.dedup_bytes else payload
+        key += ":" + hashlib.sha256(job.name.encode() + b"\0" + dedup_bytes).hexdigest()[:32]
     if len(payload) > INLINE_PAYLOAD:
         payload, blobs = b"", {hashlib.sha256(payload).hexdigest(): payload, **blobs}
     record = Record(
-        id=draft.id,
-        name=draft.name,
+        id=job.id,
+        name=job.name,
         queue=at.queue,
-        lane=draft.lane,
+        lane=job.lane,
         priority=at.priority,
         max_attempts=at.max_attempts,
         key=key,
-        label=draft.label,
-        tags=draft.tags,
+        label=job.label,
+        tags=job.tags,
         blobs=tuple(blobs),
         created=at.created,
         expires=at.expires,
@@ -119,7 +119,7 @@ def _record(draft: Draft, at: Placement, bulk: bool) -> tuple[Record, Mapping[st
     return record, blobs
 
 
-class _Shelf(Mapping[str, bytes]):
+class SpillBuffer(Mapping[str, bytes]):
     """Bytes by name: in memory up to a point, then in a temporary file."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from asyncio import Future
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from mailq.jobs.outcome import Ending
+from mailq.jobs.outcome import Outcome
 from mailq.jobs.record import Record
 from mailq.jobs.store import LOWEST_PRIORITY
 
@@ -26,7 +26,7 @@ class Run(Protocol):
     async def blob(self, hash: str) -> bytes | None: ...
 
 
-class Allowance(NamedTuple):
+class Capacity(NamedTuple):
     """A gate's answer: how many jobs may be claimed now and, should that yield none, when to ask again."""
 
     jobs: int
@@ -45,12 +45,12 @@ class Handler(Protocol):
     def slots(self, lane: str) -> int:
         """With some to spare, since they are refilled only when a sixth of them are free."""
 
-    async def gate(self, lane: str, wanted: int) -> Allowance: ...
+    async def gate(self, lane: str, wanted: int) -> Capacity: ...
 
     def claimed(self, lane: str, records: Sequence[Record]) -> None:
         """Told of each claim before its jobs start, on the store's thread, so it can read for them all at once."""
 
-    async def handle(self, run: Run, payload: bytes) -> Ending: ...
+    async def handle(self, run: Run, payload: bytes) -> Outcome: ...
 
     async def tick(self) -> None:
         """Called about twice a second, for upkeep."""

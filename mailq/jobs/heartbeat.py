@@ -14,7 +14,7 @@ from mailq.jobs.pauses import ALL
 from mailq.jobs.record import new_token
 from mailq.jobs.store import Store, Swap
 
-BEAT = 10  # seconds between a worker's reports
+INTERVAL_S = 10  # seconds between a worker's reports
 SILENCE_MS = 35_000  # after this long without one, it is taken for dead
 LATELY_MS = 15 * 60_000  # a worker that cron started this recently will be back
 
@@ -43,12 +43,12 @@ def served_queues(live: Iterable[WorkerInfo]) -> set[str]:
     return {queue for one in live for queue in one.queues or (ALL,)}
 
 
-def is_attended(store: Store) -> bool:
+def has_worker(store: Store) -> bool:
     """Whether a worker is running, or one that comes and goes was here lately."""
     return bool(workers(store)) or int(store.get([_VISITED]).get(_VISITED, 0)) > store.now() - LATELY_MS
 
 
-class Presence:
+class Heartbeat:
     """One worker's entry in the roster."""
 
     def __init__(self, store: Store, queues: Iterable[str], *, visiting: bool) -> None:
@@ -61,13 +61,13 @@ class Presence:
     def beat(self) -> float:
         """Report in, and strike off the dead. Returns the seconds until the next report."""
         now, name = self._store.now(), _PREFIX + self._info.id
-        if now - self._info.seen >= BEAT * 500:
+        if now - self._info.seen >= INTERVAL_S * 500:
             listed, info = self._store.scan(_PREFIX), replace(self._info, started=self._info.started or now, seen=now)
             mine = Swap(name, listed.pop(name, None), msgspec.json.encode(info).decode())
             dead = [Swap(other, value, None) for other, value in listed.items() if _load(value).seen < now - SILENCE_MS]
             self._store.swap([mine, *dead])
             self._info = info
-        return BEAT
+        return INTERVAL_S
 
     def leave(self) -> None:
         edit_value(self._store, _PREFIX + self._info.id, lambda _: None)

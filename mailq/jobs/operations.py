@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from mailq.jobs.record import SPENT, Record, id_at, new_token
+from mailq.jobs.record import FINISHED, Record, id_at, new_token
 from mailq.jobs.store import Query, Store, Swap
 
 PAGE = 500
@@ -44,7 +44,7 @@ def prunable(store: Store, keep_seconds: float) -> Query:
     """A page of the done and cancelled jobs that ended longer ago than that."""
     cutoff = store.now() + 1 - round(keep_seconds * 1000)
     # A job is made before it ends, so its id bounds the search; the minute allows for the producer's clock.
-    return Query(states=SPENT, ended_before=cutoff, before=id_at(cutoff + 60_000), limit=PAGE)
+    return Query(states=FINISHED, ended_before=cutoff, before=id_at(cutoff + 60_000), limit=PAGE)
 
 
 def edit_value(store: Store, name: str, change: Callable[[str | None], str | None]) -> str | None:

@@ -30,7 +30,7 @@ class Options(TypedDict, total=False):
 
 
 @dataclass(slots=True)
-class Placement:
+class EnqueueOptions:
     """Where and when the jobs of one call go."""
 
     queue: str
@@ -42,38 +42,38 @@ class Placement:
     expires: int | None
 
 
-def place(options: Options, now: int, queue: str = "default", priority: int = 0) -> Placement:
+def check_options(options: Options, now: int, queue: str = "default", priority: int = 0) -> EnqueueOptions:
     """`queue` and `priority` are the job's own, for when the options name none."""
-    placement = Placement(queue, priority, None, None, now, now, None)
+    where = EnqueueOptions(queue, priority, None, None, now, now, None)
     if not options:
-        return placement
+        return where
     if unknown := options.keys() - Options.__annotations__.keys():
         raise InvalidJob(f"{min(unknown)} is not an option; there are {', '.join(Options.__annotations__)}")
     if (name := options.get("queue")) is not None:
-        placement.queue = check_queue_name(name)
+        where.queue = check_queue_name(name)
     if (number := options.get("priority")) is not None:
-        placement.priority = check_priority(number)
+        where.priority = check_priority(number)
     if (number := options.get("max_attempts")) is not None:
-        placement.max_attempts = check_max_attempts(number)
+        where.max_attempts = check_max_attempts(number)
     if (key := options.get("key")) is not None:
         if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY or not key.isprintable():
             raise InvalidJob(f"key must be a string of 1 to {MAX_KEY} printable characters")
-        placement.key = key
+        where.key = key
     if (delay := options.get("delay")) is not None:
-        placement.due += round(seconds("delay", delay) * 1000)
+        where.due += round(seconds("delay", delay) * 1000)
     if (at := options.get("at")) is not None:
         if delay:
             raise InvalidJob("give delay or at, not both")
         if not isinstance(at, datetime) or at.utcoffset() is None:
             raise InvalidJob("at must be a datetime with a time zone, such as datetime.now(UTC)")
-        placement.due = round(at.timestamp() * 1000)
-        if not 0 <= placement.due <= now + _CENTURY * 1000:
+        where.due = round(at.timestamp() * 1000)
+        if not 0 <= where.due <= now + _CENTURY * 1000:
             raise InvalidJob(f"at must lie between 1970 and a century from now, not in the year {at.year}")
     if (expires := options.get("expires")) is not None:
         if not (lifetime := seconds("expires", expires)):
             raise InvalidJob("expires must be more than zero seconds; leave it out for no limit")
-        placement.expires = placement.due + round(lifetime * 1000)
-    return placement
+        where.expires = where.due + round(lifetime * 1000)
+    return where
 
 
 def seconds(what: str, value: Duration) -> float:

@@ -31,7 +31,7 @@ class Fail(Exception):
     """Raise it in a handler to fail the job for good."""
 
 
-class Ending(Struct, frozen=True, gc=False):
+class Outcome(Struct, frozen=True, gc=False):
     """`error` uses an attempt; `retry` uses none; `fail` uses them all."""
 
     kind: Literal["done", "error", "retry", "fail"]
@@ -42,16 +42,16 @@ class Ending(Struct, frozen=True, gc=False):
     after: float = 0  # for a retry; zero keeps the job's place in line
 
 
-DONE = Ending("done")
-HANDED_BACK = Ending("retry", note="handed back")
+DONE = Outcome("done")
+RELEASED = Outcome("retry", note="handed back")
 
 
-def stopped(kind: Literal["error", "fail"], reason: str) -> Ending:
+def stopped(kind: Literal["error", "fail"], reason: str) -> Outcome:
     """An ending in mailq's own words, which are fit for the log."""
-    return Ending(kind, error=reason, note=reason)
+    return Outcome(kind, error=reason, note=reason)
 
 
-def returned(value: object) -> Ending:
+def returned(value: object) -> Outcome:
     if value is None:
         return DONE
     try:
@@ -60,21 +60,21 @@ def returned(value: object) -> Ending:
             raise InvalidJob(f"the result is over {MAX_RESULT >> 20} MB")
     except InvalidJob as error:
         # The work is done. Running it again would repeat its effects and return the same.
-        return Ending("done", error=storable(f"the result was not kept: {error}", MAX_ERROR), note="result not kept")
-    return Ending("done", result.decode())
+        return Outcome("done", error=storable(f"the result was not kept: {error}", MAX_ERROR), note="result not kept")
+    return Outcome("done", result.decode())
 
 
-def raised(error: BaseException) -> Ending:
+def raised(error: BaseException) -> Outcome:
     if isinstance(error, Retry):
         # Never zero, or it would keep its place and starve the jobs behind it.
-        return Ending("retry", error=storable(str(error), MAX_ERROR) or None, after=max(error.after, 0.001))
+        return Outcome("retry", error=storable(str(error), MAX_ERROR) or None, after=max(error.after, 0.001))
     if isinstance(error, UnfitData):
-        return Ending("fail", error=storable(str(error), MAX_ERROR), note="its stored data is unreadable or unfit")
+        return Outcome("fail", error=storable(str(error), MAX_ERROR), note="its stored data is unreadable or unfit")
     trace = storable("".join(traceback.format_exception(error))[-MAX_TRACE:], MAX_TRACE)
     kind = type(error).__name__
     if isinstance(error, Fail):
-        return Ending(
+        return Outcome(
             "fail", error=storable(str(error), MAX_ERROR) or kind, trace=trace, note="its handler raised Fail"
         )
     text = "".join(traceback.format_exception_only(error)).strip()
-    return Ending("error", error=storable(text, MAX_ERROR), trace=trace, note=kind)
+    return Outcome("error", error=storable(text, MAX_ERROR), trace=trace, note=kind)

@@ -13,7 +13,7 @@ from msgspec import Struct
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
 STATES: tuple[State, ...] = get_args(State)
 PENDING: tuple[State, ...] = ("waiting", "running")
-SPENT: tuple[State, ...] = ("done", "cancelled")  # these keep no payload and no blobs
+FINISHED: tuple[State, ...] = ("done", "cancelled")  # these keep no payload and no blobs
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _sequence = itertools.count()

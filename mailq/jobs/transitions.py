@@ -10,18 +10,18 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mailq.jobs.outcome import MAX_ERROR, Ending
+from mailq.jobs.outcome import MAX_ERROR, Outcome
 from mailq.jobs.record import Record, storable
 
-SUSPECT = 2  # after this many lost leases in a row, a job runs apart from the others that lost them
-KILLER = 4  # and after this many, it fails
-RESPITE = 10  # leases before its last try, so that a spell of crashes with another cause can pass
+ISOLATE_AFTER = 2  # after this many lost leases in a row, a job runs apart from the others that lost them
+FAIL_AFTER = 4  # and after this many, it fails
+LAST_TRY_LEASES = 10  # leases before its last try, so that a spell of crashes with another cause can pass
 HISTORY = 25
 MAX_NOTE = 300
 JITTER = 0.1
 
 
-class Rules(NamedTuple):
+class RetryPolicy(NamedTuple):
     max_attempts: int
     backoff: Sequence[float]  # seconds before each retry; the last repeats
 
@@ -40,19 +40,19 @@ def history(record: Record) -> list[Attempt]:
     return msgspec.json.decode(record.history or "[]", type=list[Attempt])
 
 
-def settle(record: Record, ending: Ending, rules: Rules, now: int) -> Record:
-    error = None if ending.error is None else storable(ending.error, MAX_ERROR)
-    result = ending.result or record.result
-    if ending.kind == "retry":
-        due = now + round(ending.after * 1000) if ending.after else record.due
+def next_state(record: Record, outcome: Outcome, rules: RetryPolicy, now: int) -> Record:
+    error = None if outcome.error is None else storable(outcome.error, MAX_ERROR)
+    result = outcome.result or record.result
+    if outcome.kind == "retry":
+        due = now + round(outcome.after * 1000) if outcome.after else record.due
         return replace(record, state="waiting", lease=0, due=due, result=result, error=error or record.error)
     attempts = record.attempts + 1
     record = replace(record, state="done", lease=0, lost=0, attempts=attempts, ended=now, result=result, error=error)
-    if ending.kind == "done":
+    if outcome.kind == "done":
         return record
-    attempt = Attempt(attempts, now, error or "", ending.trace, storable(ending.note, MAX_NOTE))
+    attempt = Attempt(attempts, now, error or "", outcome.trace, storable(outcome.note, MAX_NOTE))
     record = replace(record, history=msgspec.json.encode([*history(record), attempt][-HISTORY:]).decode())
-    if ending.kind == "fail" or attempts >= (record.max_attempts or rules.max_attempts):
+    if outcome.kind == "fail" or attempts >= (record.max_attempts or rules.max_attempts):
         return replace(record, state="failed")
     wait = rules.backoff[min(attempts, len(rules.backoff)) - 1] * random.uniform(1, 1 + JITTER)
     return replace(record, state="waiting", ended=None, due=now + round(wait * 1000))
@@ -62,10 +62,10 @@ def is_expired(record: Record, now: int) -> bool:
     return record.expires is not None and now > record.expires
 
 
-def reclaimed(record: Record, lease: int, now: int) -> Record:
+def rescued(record: Record, lease: int, now: int) -> Record:
     """Its lease ran out. A suspect's losses are counted by the worker that starts it, not here."""
-    due = now + RESPITE * lease if record.lost == KILLER - 1 else record.due
-    return replace(record, state="waiting", lease=0, due=due, lost=record.lost + (record.lost < SUSPECT))
+    due = now + LAST_TRY_LEASES * lease if record.lost == FAIL_AFTER - 1 else record.due
+    return replace(record, state="waiting", lease=0, due=due, lost=record.lost + (record.lost < ISOLATE_AFTER))
 
 
 def revived(record: Record, now: int) -> Record | None:

@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
-from mailq.api.finalize import Sealed
-from mailq.delivery.new_job import draft
+from mailq.api.finalize import FinalMail
+from mailq.delivery.new_job import new_mail_job
 from mailq.jobs.enqueue import enqueue
-from mailq.jobs.options import Options, place
+from mailq.jobs.options import Options, check_options
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query, Store
 from mailq.runtime.app import current
 
 
-def rehearse(mails: Iterable[Sealed], options: Options) -> list[str]:
+def check_only(mails: Iterable[FinalMail], options: Options) -> list[str]:
     """The ids that queueing would return. Nothing is written."""
-    placement = place(options, 0)
-    drafts = ((draft(*mail), placement) for mail in mails)
-    return enqueue(cast(Store, _Unwritten(current().store_if_any())), drafts, bulk=True)
+    where = check_options(options, 0)
+    drafts = ((new_mail_job(*mail), where) for mail in mails)
+    return enqueue(cast(Store, _ReadOnlyStore(current().store_if_any())), drafts, bulk=True)
 
 
-class _Unwritten:
+class _ReadOnlyStore:
     def __init__(self, store: Store | None) -> None:
         self._store = store
         self._holders: dict[str | None, str] = {}

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mailq.api.content import Located, TemplateName, locate
-from mailq.api.finalize import Sealed
-from mailq.api.mail import Mail, sealed
+from mailq.api.finalize import FinalMail
+from mailq.api.mail import Mail, finalized
 from mailq.errors import InvalidMail, TemplateError
 from mailq.merge.attachments import FilePattern, varies
 from mailq.merge.grid import Row
@@ -30,7 +30,7 @@ STEPS: dict[str, Step] = {
 _UNDEFINED = re.compile(r"'\w+' is undefined")
 
 
-class Letter:
+class RowMail:
     def __init__(
         self,
         template: TemplateName,
@@ -41,7 +41,7 @@ class Letter:
         """Whatever is the same for every row is checked here, once."""
         templates, name = locate(template)
         templates = templates.snapshot()
-        if not templates.folders.translations(name):
+        if not templates.loader.translations(name):
             templates.compile(name)
         self._template, self._shared = Located(templates, name), shared
         self._steps = [(STEPS[option], templates.line(text, option)) for option, text in options if varies(text)]
@@ -52,7 +52,7 @@ class Letter:
         for path in attachments:
             self._base = self._base if varies(path) else self._base.attach(path)
 
-    def write(self, row: Row) -> Sealed:
+    def write(self, row: Row) -> FinalMail:
         if row.fault or not (to := split_addresses(row.to)):
             raise InvalidMail(row.fault or "it has no address")
         values = {**self._shared, **row.values} if self._shared else row.values
@@ -62,7 +62,7 @@ class Letter:
                 mail = step(mail, text) if (text := line(values)) else mail
             for pattern in self._files:
                 mail = mail.attach(*pattern.file_for(values))
-            done = sealed(mail.template(self._template, values))
+            done = finalized(mail.template(self._template, values))
         except TemplateError as error:
             if _UNDEFINED.search(str(error)):
                 raise TemplateError(f"{error}; the columns give {', '.join(list(row.values)[:30])}") from None

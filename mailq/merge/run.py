@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from mailq.api.finalize import Sealed
-from mailq.api.mail import queue_sealed
+from mailq.api.finalize import FinalMail
+from mailq.api.mail import queue_finalized
 from mailq.errors import InvalidMail, TemplateError
 from mailq.jobs.options import Options
 from mailq.jobs.record import new_id
-from mailq.merge.dry_run import rehearse
+from mailq.merge.dry_run import check_only
 from mailq.merge.grid import Row
-from mailq.merge.row_mail import Letter
+from mailq.merge.row_mail import RowMail
 from mailq.message.model import Message
 
 KEY = "merge"  # joined with a hash of each mail
@@ -28,7 +28,7 @@ class BadRows(Exception):
 
 @dataclass
 class Merge:
-    letter: Letter
+    row_mail: RowMail
     skip_invalid: bool
     good: int = 0
     bad: int = 0
@@ -40,7 +40,7 @@ class Merge:
     def queue(self, rows: Iterable[Row], options: Options, again: bool, dry_run: bool) -> None:
         options = {**options, "key": f"{KEY}:{new_id()}" if again else KEY}
         mails = self._mails(rows)
-        ids = rehearse(mails, options) if dry_run else queue_sealed(mails, options, bulk=True)
+        ids = check_only(mails, options) if dry_run else queue_finalized(mails, options, bulk=True)
         for (own, number), holder in zip(self._rows.items(), ids, strict=True):
             if holder != own:  # a repeat comes back with the id of the job that has its key
                 self.repeats += 1
@@ -51,10 +51,10 @@ class Merge:
         for reason, numbers in self._remarks.items():
             yield f"{'rows' if numbers[1:] else 'row'} {_ranges(numbers)}: {reason}"
 
-    def _mails(self, rows: Iterable[Row]) -> Iterator[Sealed]:
+    def _mails(self, rows: Iterable[Row]) -> Iterator[FinalMail]:
         for row in rows:
             try:
-                mail = self.letter.write(row)
+                mail = self.row_mail.write(row)
             except (InvalidMail, TemplateError) as error:
                 self.bad += 1
                 known = str(error) in self._remarks or len(self._remarks) < MOST_REASONS

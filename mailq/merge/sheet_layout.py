@@ -84,7 +84,7 @@ def _filled_cells(archive: ZipFile, member: str) -> Iterator[tuple[bytes, ...]]:
 
 @cache
 def _column(letters: bytes) -> int:
-    return sum(int((letter - 64) * 26**place) for place, letter in enumerate(letters[::-1])) - 1
+    return sum(int((row_mail - 64) * 26**place) for place, row_mail in enumerate(letters[::-1])) - 1
 
 
 def _xml(archive: ZipFile, member: str) -> ElementTree.Element:

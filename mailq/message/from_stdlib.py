@@ -31,7 +31,7 @@ _FIELDS = ("from", "to", "cc", "bcc", "reply-to", "return-path", "resent-bcc")
 _DROPPED = ("mime-version", "dkim-signature")  # the signature covers header lines that are written anew
 
 
-def adopt(
+def from_stdlib(
     message: email.message.Message, max_size: int, recipients: Iterable[AddressLike] | None = None
 ) -> tuple[Message, dict[str, bytes]]:
     """The message as data, and its content by hash. `recipients` replace those that its headers name."""

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 
 from mailq.rendering import markdown
 from mailq.rendering.assets import BadAsset
-from mailq.rendering.loader import ORIGINAL, Folders
+from mailq.rendering.loader import ORIGINAL, Loader
 
 # A Markdown template that extends nothing hands these to the layout.
 LAYOUT_BLOCKS = ("subject", "preheader", "header", "footer", "style")
@@ -26,17 +26,17 @@ _CSS_LIKE_A_COMMENT = re.compile(r"(@media[^{}@]*\{)(?=#[\w-])")
 _LINE_REST = re.compile(r"[ \t]*\n")
 
 
-class Dialect(Environment):
+class MailEnvironment(Environment):
     """With `markup`, every value is escaped, whichever file prints it; without, none is."""
 
     def __init__(
-        self, folders: Folders, markup: bool, filters: Mapping[str, Callable[..., Any]], values: Mapping[str, Any]
+        self, loader: Loader, markup: bool, filters: Mapping[str, Callable[..., Any]], values: Mapping[str, Any]
     ) -> None:
         extensions: list[Any] = [_Literals, "jinja2.ext.loopcontrols"]
-        super().__init__(loader=folders, autoescape=markup, undefined=StrictUndefined, extensions=extensions)
+        super().__init__(loader=loader, autoescape=markup, undefined=StrictUndefined, extensions=extensions)
         self.keep_trailing_newline = True
         self.without_layout: set[str | None] = set()  # the Markdown files that extend nothing
-        self.assets = folders.assets if markup else None
+        self.assets = loader.assets if markup else None
         own: dict[str, Any] = {"markdown": markdown.markdown_filter, "nl2br": _nl2br} if markup else {}
         self.filters.update({"markdown": str, "nl2br": str, **own, **filters, "_shield": markdown.shield})
         self.globals.update({"locale": None, **values, "_markdown": markdown.section})
@@ -68,7 +68,7 @@ def _nl2br(value: object) -> Markup:
 class _Literals(Extension):
     """Works on the template's own text, before any value is in it."""
 
-    environment: Dialect
+    environment: MailEnvironment
 
     def preprocess(self, source: str, name: str | None, filename: str | None = None) -> str:
         return _CSS_LIKE_A_COMMENT.sub(r"\1 ", source)

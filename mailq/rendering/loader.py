@@ -25,7 +25,7 @@ ORIGINAL = "built-in:"  # what a template means when it extends its own name
 _PARTS = re.compile(r"(^|/)([_.]|(layout|macros|base)\.|(layouts|partials|includes|mailq)/)")
 
 
-class Folders(BaseLoader):
+class Loader(BaseLoader):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.assets = Assets((folder, BUILT_IN))

@@ -19,9 +19,9 @@ from jinja2.runtime import Context
 from mailq.errors import TemplateError
 from mailq.rendering import markdown
 from mailq.rendering.assets import read_text
-from mailq.rendering.environment import LAYOUT_BLOCKS, Dialect
+from mailq.rendering.environment import LAYOUT_BLOCKS, MailEnvironment
 from mailq.rendering.html_to_text import text_from_html
-from mailq.rendering.loader import OURS, Folders
+from mailq.rendering.loader import OURS, Loader
 from mailq.rendering.rendered import Rendered
 
 Values = Mapping[str, Any]
@@ -36,10 +36,10 @@ _ENTITY = re.compile(r"&#?\w+;")
 
 class Templates:
     def __init__(self, folder: Path, filters: Mapping[str, Callable[..., Any]], values: Values) -> None:
-        self.folders = Folders(folder)
-        self._markup = Dialect(self.folders, True, filters, values)
-        self._plain = Dialect(self.folders, False, filters, values)
-        self._find = self.folders.find
+        self.loader = Loader(folder)
+        self._markup = MailEnvironment(self.loader, True, filters, values)
+        self._plain = MailEnvironment(self.loader, False, filters, values)
+        self._find = self.loader.find
         self._made_from = folder, filters, values
 
     def snapshot(self) -> Templates:
@@ -50,11 +50,11 @@ class Templates:
         return copy
 
     def names(self) -> list[str]:
-        return self.folders.names()
+        return self.loader.names()
 
     def sample(self, name: str, locale: str | None = None) -> dict[str, Any]:
         """The values in NAME.json beside the template, if there is one."""
-        path = self.folders.sample_file(name, locale)
+        path = self.loader.sample_file(name, locale)
         return read_values(path) if path else {}
 
     def preview(self, name: str, locale: str | None = None) -> Rendered:
@@ -138,7 +138,7 @@ class Templates:
             return Rendered(subject, None, text or "")
         inlined = _inliner.inline(html)
         html = inlined if _STYLE.search(html) else html  # with nothing to inline, it stays as it was written
-        return Rendered(subject, html, text or text_from_html(inlined), not text, self.folders.assets.shown_in(html))
+        return Rendered(subject, html, text or text_from_html(inlined), not text, self.loader.assets.shown_in(html))
 
 
 def read_values(path: Path) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from mailq.stores import open_store
 if TYPE_CHECKING:
     from mailq.delivery.direct import Sender
     from mailq.delivery.job import SendMailJob
-    from mailq.delivery.mailer import Courier
+    from mailq.delivery.mailer import Mailer
     from mailq.drivers.base import Driver
     from mailq.message.mime import Chunks
     from mailq.message.model import Attachment, Message
@@ -61,13 +61,13 @@ class App:
         except InvalidMail as error:
             raise ConfigError(f"MAIL_FROM_ADDRESS, MAIL_FROM_NAME: {error}") from None
 
-    def courier(self, now: Callable[[], int]) -> Courier:
+    def courier(self, now: Callable[[], int]) -> Mailer:
         """A new courier, with connections of its own, for one event loop."""
-        from mailq.delivery.mailer import Courier
+        from mailq.delivery.mailer import Mailer
         from mailq.delivery.relays.routes import Relays
 
         relays = Relays(self.settings, now, self, self.driver)
-        return Courier(relays, now, self.settings.mail_redirect_to)
+        return Mailer(relays, now, self.settings.mail_redirect_to)
 
     def check_relay(self, name: str) -> None:
         """Raise `ConfigError` if it is already certain that `.via(name)` leads nowhere."""

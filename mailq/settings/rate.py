@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
-DAY = 86_400_000
+DAY_MS = 86_400_000
 
 _UNITS = {
     name: milliseconds
@@ -13,9 +13,9 @@ _UNITS = {
         "s sec secs second seconds": 1000,
         "m min mins minute minutes": 60_000,
         "h hr hrs hour hours": 3_600_000,
-        "d day days": DAY,
-        "week weeks": 7 * DAY,
-        "month months": 31 * DAY,  # the longest, so that no calendar month holds more
+        "d day days": DAY_MS,
+        "week weeks": 7 * DAY_MS,
+        "month months": 31 * DAY_MS,  # the longest, so that no calendar month holds more
     }.items()
     for name in names.split()
 }
@@ -38,7 +38,7 @@ def parse_rate(value: Any) -> Any:
         if not match or match[3] not in _UNITS:
             raise ValueError("write it like 14/s, 30/min, 500/5min or 14/s, 50000/day, in whole recipients")
         recipients, window = int(match[1]), int(match[2] or 1) * _UNITS[match[3]]
-        if not recipients or not 0 < window <= 366 * DAY:
+        if not recipients or not 0 < window <= 366 * DAY_MS:
             raise ValueError("a limit is at least 1 recipient, in a window between a second and a year")
         limits[window] = min(recipients, limits.get(window, recipients))
     if not limits:

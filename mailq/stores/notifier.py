@@ -13,7 +13,7 @@ from pathlib import Path
 _FLAGS = os.O_RDWR | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
 
 
-class Doorbell:
+class Notifier:
     """Only a hint: where there is no pipe, or a ring is missed, workers find the job at their next poll."""
 
     def __init__(self, path: Path, mode: int) -> None:
@@ -22,7 +22,7 @@ class Doorbell:
         self._owner = 0
         self._woken = threading.Event()
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         if not os.access(self._path, os.W_OK):  # no worker is waiting; a failing open would cost more
             return
         with suppress(OSError):

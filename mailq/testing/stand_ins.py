@@ -10,7 +10,7 @@ from urllib.parse import quote
 import msgspec
 
 from mailq.delivery.new_job import JOB_NAME
-from mailq.drivers.base import Fate, Kind, Parcel
+from mailq.drivers.base import DeliveryStatus, RecipientResult, Submission
 from mailq.jobs.info import describe
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
@@ -33,11 +33,11 @@ class CatchingDriver:
         self.sent: list[CaughtMail] = []
         self.replies: dict[str, str] = {}
 
-    def submit(self, parcel: Parcel) -> None:
-        fates = {address: self._fate(address) for address in parcel.recipients}
-        if accepted := [address for address, fate in fates.items() if fate.kind is Kind.ACCEPTED]:
-            self.sent.append(CaughtMail(b"".join(parcel.content), accepted))
-        parcel.finish(fates)
+    def submit(self, submission: Submission) -> None:
+        results = {address: self._fate(address) for address in submission.recipients}
+        if accepted := [address for address, result in results.items() if result.kind is DeliveryStatus.ACCEPTED]:
+            self.sent.append(CaughtMail(b"".join(submission.content), accepted))
+        submission.finish(results)
 
     def withdraw(self) -> None:
         """Nothing ever waits."""
@@ -45,10 +45,12 @@ class CatchingDriver:
     async def close(self) -> None:
         """Nothing is open."""
 
-    def _fate(self, address: str) -> Fate:
+    def _fate(self, address: str) -> RecipientResult:
         if reply := self.replies.get(address.lower()):
-            return Fate(Kind.DEFERRED if reply.startswith("4") else Kind.REFUSED, reply, particular=True)
-        return Fate(Kind.ACCEPTED, "250 caught by the test's outbox")
+            return RecipientResult(
+                DeliveryStatus.DEFERRED if reply.startswith("4") else DeliveryStatus.REFUSED, reply, particular=True
+            )
+        return RecipientResult(DeliveryStatus.ACCEPTED, "250 caught by the test's outbox")
 
 
 class CatchingStore:

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from msgspec.structs import replace
 
 from mailq.errors import StoreError
-from mailq.jobs.handler import Allowance, Handler
+from mailq.jobs.handler import Capacity, Handler
 from mailq.jobs.record import Record, new_token
 from mailq.jobs.store import Store
 from mailq.jobs.transitions import is_expired
@@ -87,7 +87,7 @@ class Ledger:
             self.trouble = error
             raise
 
-    async def claim(self, queue: str, lane: str, allowance: Allowance, handler: Handler | None) -> list[Claim]:
+    async def claim(self, queue: str, lane: str, allowance: Capacity, handler: Handler | None) -> list[Claim]:
         def work() -> list[Record]:
             records = self.store.claim(queue, lane, allowance.jobs, self.lease, allowance.min_priority)
             if records and handler:

@@ -10,13 +10,13 @@ from mailq.jobs.definition import Definition
 from mailq.jobs.handler import Handler
 from mailq.jobs.pauses import ALL
 from mailq.jobs.record import Record
-from mailq.jobs.transitions import Rules
-from mailq.worker.maintenance import Chore
+from mailq.jobs.transitions import RetryPolicy
+from mailq.worker.maintenance import Task
 
 
 @dataclass(frozen=True)
-class Plan:
-    rules: Rules
+class WorkerConfig:
+    rules: RetryPolicy
     timeout: float
     lease: float
     concurrency: int
@@ -41,5 +41,5 @@ class Plan:
 class Duties(NamedTuple):
     find: Callable[[str], Definition | None]  # a job, by name
     handlers: Sequence[Handler]
-    chores: Sequence[Chore]
+    chores: Sequence[Task]
     failing: Callable[[Sequence[Record]], None]  # told, on the store's thread, before these are stored as failed

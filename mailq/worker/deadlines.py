@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import suppress
 from typing import Any
 
-from mailq.jobs.outcome import Ending, stopped
+from mailq.jobs.outcome import Outcome, stopped
 
 CLEANUP = 5.0  # seconds that a cancelled handler gets to clean up
 ABANDON = "abandoned"  # the message of a cancellation that `abandonable` lets no handler refuse
@@ -24,7 +24,7 @@ class Deadlines:
         self._next = math.inf
         self._timer: asyncio.TimerHandle | None = None
 
-    async def limit(self, seconds: float, work: Awaitable[Ending]) -> Ending:
+    async def limit(self, seconds: float, work: Awaitable[Outcome]) -> Outcome:
         """Await `work`, and cancel it when the time is up."""
         task = asyncio.current_task(self._loop)
         assert task
@@ -32,9 +32,9 @@ class Deadlines:
         if deadline < self._next:
             self._arm(deadline)
         try:
-            ending = await work
-            if task not in self._strikes or ending.kind == "done":
-                return ending
+            outcome = await work
+            if task not in self._strikes or outcome.kind == "done":
+                return outcome
         except asyncio.CancelledError:
             if task not in self._strikes or task.cancelling() > self._strikes[task]:  # cancelled by someone else
                 raise

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 
 from mailq.errors import StoreError
-from mailq.jobs.handler import Allowance, Handler
+from mailq.jobs.handler import Capacity, Handler
 from mailq.worker.completer import Claim, Ledger
 from mailq.worker.runner import Runner
 from mailq.worker.turns import Turns
@@ -59,7 +59,7 @@ class Lane:
 
     async def take(self, wanted: int) -> int:
         """Claim up to `wanted` jobs, as the gate allows, and start them. Returns how many."""
-        allowance = await self._handler.gate(self._name, wanted) if self._handler else Allowance(wanted)
+        allowance = await self._handler.gate(self._name, wanted) if self._handler else Capacity(wanted)
         claims = []
         if allowance.jobs:
             claims = await self._ledger.claim(self.queue, self._name, allowance, self._handler)

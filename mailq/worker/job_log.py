@@ -7,21 +7,21 @@ import time
 from functools import cache
 from typing import Any
 
-from mailq.jobs.outcome import Ending
+from mailq.jobs.outcome import Outcome
 from mailq.jobs.record import Record
 
 log = logging.getLogger("mailq")
 
 
-def note_ending(record: Record, ending: Ending, seconds: float, now: int) -> None:
+def note_ending(record: Record, outcome: Outcome, seconds: float, now: int) -> None:
     """The log record also has `job`, the same facts as a dictionary."""
     level, event, what = logging.INFO, "done", "done"
     if record.state == "failed":
         level, event, what = logging.ERROR, "failed", "failed"
-    elif ending.kind == "error":
+    elif outcome.kind == "error":
         level, event = logging.WARNING, "attempt_failed"
         what = f"attempt {record.attempts} failed, next in {(record.due - now) / 1000:.0f} s"
-    elif ending.kind == "retry":
+    elif outcome.kind == "retry":
         event, what = "put_off", "put off"
     if not log.isEnabledFor(level):
         return
@@ -32,7 +32,7 @@ def note_ending(record: Record, ending: Ending, seconds: float, now: int) -> Non
     line.__dict__ = facts = _blank(level).copy()
     line.created = created = time.time()
     line.msecs = created % 1 * 1000
-    line.msg = f"{text}: {ending.note}" if ending.note else text
+    line.msg = f"{text}: {outcome.note}" if outcome.note else text
     facts["job"] = {"event": event, "id": id, "name": name, "queue": queue, "attempts": record.attempts, "ms": ms}
     log.handle(line)
 

@@ -12,7 +12,7 @@ from mailq.jobs.store import Store
 from mailq.worker.completer import Ledger
 
 # Blocks briefly, and returns the seconds until it is needed again: zero if it has more to do now.
-Chore = Callable[[], float]
+Task = Callable[[], float]
 
 PRUNE_EVERY = 600
 BREATH = 0.02  # between the steps of a long chore, so that other writers get their turn
@@ -21,7 +21,7 @@ log = logging.getLogger("mailq")
 
 
 class Chores:
-    def __init__(self, ledger: Ledger, chores: Sequence[Chore]) -> None:
+    def __init__(self, ledger: Ledger, chores: Sequence[Task]) -> None:
         self._ledger, self._chores = ledger, chores
 
     def start(self) -> list[asyncio.Task[None]]:
@@ -31,7 +31,7 @@ class Chores:
         """Do each once, now. True if that left none with more to do."""
         return all([await self._do(chore) for chore in self._chores])
 
-    async def _repeat(self, chore: Chore) -> None:
+    async def _repeat(self, chore: Task) -> None:
         while True:
             try:
                 pause = await self._do(chore)
@@ -39,7 +39,7 @@ class Chores:
                 pause = 2
             await asyncio.sleep(max(pause, BREATH))
 
-    async def _do(self, chore: Chore) -> float:
+    async def _do(self, chore: Task) -> float:
         try:
             return await self._ledger.call(chore)
         except StoreError:
@@ -49,7 +49,7 @@ class Chores:
             return 60
 
 
-def pruning(store: Store, keep_seconds: float) -> Chore:
+def pruning(store: Store, keep_seconds: float) -> Task:
     def prune() -> float:
         page = store.find(operations.prunable(store, keep_seconds))
         if page:

@@ -6,7 +6,7 @@ import asyncio
 from typing import Any
 
 from mailq.jobs.definition import Call, Definition
-from mailq.jobs.outcome import Ending
+from mailq.jobs.outcome import Outcome
 from mailq.worker.dispatcher import Lane
 from mailq.worker.executors.threads import Pool
 
@@ -24,7 +24,7 @@ class Seats:
         self._line: dict[str, tuple[int, asyncio.Future[int]]] = {}  # the queues that wait, and for how many
         self._limit = asyncio.Semaphore(shared + SPARE)  # for jobs that were claimed ahead, and so booked nothing
 
-    async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Ending:
+    async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Outcome:
         self._take(queue, 1)
         try:
             async with self._limit:

@@ -15,9 +15,9 @@ from mailq.errors import StoreError
 from mailq.jobs.operations import edit
 from mailq.jobs.pauses import paused_queues
 from mailq.jobs.store import Head, Query, Store
-from mailq.jobs.transitions import reclaimed
+from mailq.jobs.transitions import rescued
 from mailq.worker.completer import Ledger
-from mailq.worker.config import Duties, Plan
+from mailq.worker.config import Duties, WorkerConfig
 from mailq.worker.deadlines import ABANDON
 from mailq.worker.dispatcher import Lane
 from mailq.worker.executors.threads import Pool
@@ -39,7 +39,7 @@ log = logging.getLogger("mailq")
 class Worker:
     """Make it inside the loop that runs it."""
 
-    def __init__(self, store: Store, plan: Plan, duties: Duties, pool: Pool) -> None:
+    def __init__(self, store: Store, plan: WorkerConfig, duties: Duties, pool: Pool) -> None:
         self.ledger = Ledger(store, plan.lease, duties.failing)
         self._store, self._plan, self._seats = store, plan, Seats(pool, plan.seats)
         self._handlers = {handler.lane: handler for handler in duties.handlers}
@@ -214,7 +214,7 @@ class Worker:
             return edit(
                 self._store,
                 Query(states=["running"], lease_before=now),
-                lambda record, _: None if record.id in ledger.held else reclaimed(record, ledger.lease, now),
+                lambda record, _: None if record.id in ledger.held else rescued(record, ledger.lease, now),
             )
 
         if ids := await ledger.call(work):

@@ -6,8 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from mailq import Mail, Queue, configure
-from mailq.jobs import heartbeat as roster
-from mailq.jobs import operations
+from mailq.jobs import heartbeat, operations
 from mailq.jobs.store import Query
 from mailq.runtime.app import current
 from tests.support.programs import free_port
@@ -85,12 +84,12 @@ def test_send_warns_unless_a_worker_is_alive_or_cron_ran_one_lately(site, smtp, 
 
 
 def test_a_worker_that_falls_silent_leaves_the_roster(store, monkeypatch):
-    roster.Presence(store, ["dead"], visiting=False).beat()
+    heartbeat.Heartbeat(store, ["dead"], visiting=False).beat()
     later = store.now() + 60_000
     monkeypatch.setattr(store, "now", lambda: later, raising=False)
-    assert roster.workers(store) == []
-    roster.Presence(store, ["alive"], visiting=False).beat()
-    assert ([one.queues for one in roster.workers(store)], len(store.scan("worker:"))) == ([("alive",)], 1)
+    assert heartbeat.workers(store) == []
+    heartbeat.Heartbeat(store, ["alive"], visiting=False).beat()
+    assert ([one.queues for one in heartbeat.workers(store)], len(store.scan("worker:"))) == ([("alive",)], 1)
 
 
 @pytest.mark.parametrize(

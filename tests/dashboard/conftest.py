@@ -16,8 +16,8 @@ from tests.support.programs import need
 @pytest.fixture(autouse=True)
 def _counts_are_current(monkeypatch):
     """On a busy machine a small count could take long enough to be put in the background."""
-    monkeypatch.setattr(tally, "SLOW", math.inf)
-    monkeypatch.setattr(tally, "PATIENCE", 30)
+    monkeypatch.setattr(tally, "SLOW_S", math.inf)
+    monkeypatch.setattr(tally, "COUNT_WAIT_S", 30)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from starlette.responses import RedirectResponse
 
 from mailq import ConfigError, Mail, Queue
 from mailq.dashboard import access, create_app, pages
-from mailq.dashboard.access import GUESSES, SESSION, Secret
+from mailq.dashboard.access import GUESSES, SESSION_S, Secret
 from tests.dashboard.servers import served, start
 
 
@@ -70,7 +70,7 @@ def test_a_session_ends_on_signing_out_and_with_age(monkeypatch):
         client.post("/sign-out")
         assert client.get("/", headers=cookie).status_code == 401
         client.post("/sign-in", data={"secret": "sesame"})
-        later = access.monotonic() + SESSION
+        later = access.monotonic() + SESSION_S
         monkeypatch.setattr(access, "monotonic", lambda: later)
         assert client.get("/").status_code == 401
 

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from mailq import ConfigError, Mail
 from mailq.admin import counts as tally_module
-from mailq.admin.counts import HOUR, Tally
+from mailq.admin.counts import HOUR_MS, CountCache
 from mailq.admin.metrics import listen
 from mailq.delivery.trouble import Shared, Trouble, share
 from mailq.jobs.pauses import pause
@@ -69,14 +69,14 @@ def test_a_large_count_is_taken_in_the_background(monkeypatch):
         return count(states, ended)
 
     monkeypatch.setattr(store, "counts", held)
-    tally = Tally(store)
+    tally = CountCache(store)
     add(store, 4)
     allowed.set()
     assert tally.counts() == {("default", "done"): 4}
     tally.hours()
 
     allowed.clear()
-    add(store, 1, ended=store.now() - 2 * HOUR)
+    add(store, 1, ended=store.now() - 2 * HOUR_MS)
     add(store, 1, "failed")
     clock[0] += 3600
     assert tally.counts() == {("default", "done"): 4, ("default", "failed"): 1}  # the small one is current
@@ -93,7 +93,7 @@ def test_an_hour_that_was_never_counted_is_not_shown_as_empty(client, monkeypatc
     store = current().store
     add(store, 5, "failed")
     clock = store.now
-    for later in (0, HOUR):  # after a start, and when the hour turns
+    for later in (0, HOUR_MS):  # after a start, and when the hour turns
         monkeypatch.setattr(store, "now", lambda later=later: clock() + later)
         assert texts(client.get("/"), ".legend") == ["0 done 5 failed"]
 
@@ -102,7 +102,7 @@ def test_an_action_shows_at_once_however_large_the_count(client, monkeypatch):
     monkeypatch.setattr(tally_module, "LARGE", 3)
     monkeypatch.setattr(tally_module, "REST", 10**9)
     store = current().store
-    add(store, 5, "failed", ended=store.now() - 2 * HOUR)
+    add(store, 5, "failed", ended=store.now() - 2 * HOUR_MS)
     wait_until(lambda: texts(client.get("/"), ".legend") == ["0 done 5 failed"])
     page = client.post("/do/retry", data={"state": "failed"})
     waiting, _, _, failed = texts(page, ".figures b")
@@ -111,7 +111,7 @@ def test_an_action_shows_at_once_however_large_the_count(client, monkeypatch):
 
 def test_neither_a_button_nor_a_scrape_waits_for_a_slow_count(client, url, monkeypatch):
     monkeypatch.setattr(tally_module, "LARGE", 3)
-    monkeypatch.setattr(tally_module, "PATIENCE", 0)
+    monkeypatch.setattr(tally_module, "COUNT_WAIT_S", 0)
     store, allowed = current().store, threading.Event()
     add(store, 5)
     add(store, 1, "failed")

@@ -11,7 +11,7 @@ from mailq.admin.search import BY_PREFIX, PAGE, RECENT
 from mailq.delivery.new_job import JOB_NAME, message_id_tag, recipient_tag, subject_tag
 from mailq.delivery.suppression import suppress, suppressed
 from mailq.delivery.trouble import Shared, Trouble, share
-from mailq.jobs.heartbeat import Presence
+from mailq.jobs.heartbeat import Heartbeat
 from mailq.jobs.pauses import paused_queues
 from mailq.jobs.record import Record, new_id
 from mailq.message.address import Address
@@ -73,7 +73,7 @@ def test_the_overview_says_whether_mail_is_going_out(client):
 
     store = current().store
     assert verdicts() == ["No worker is running"]
-    Presence(store, ["default"], visiting=False).beat()
+    Heartbeat(store, ["default"], visiting=False).beat()
     assert verdicts() == ["Ready to send"]
     add()
     assert verdicts() == ["Mail is going out"]

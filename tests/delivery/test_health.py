@@ -6,13 +6,13 @@ import pytest
 
 from mailq.delivery import breaker as module
 from mailq.delivery.breaker import Health
-from mailq.drivers.base import Fate, Kind
+from mailq.drivers.base import Kind, RecipientResult
 from mailq.runtime.app import current
 
-ACCEPTED = Fate(Kind.ACCEPTED, "250 ok")
-DOWN = Fate(Kind.DOWN, "no connection")
-THROTTLED = Fate(Kind.THROTTLED, "450 rate limit")
-GONE = Fate(Kind.REFUSED, "550 5.1.1 no such user", particular=True)
+ACCEPTED = RecipientResult(Kind.ACCEPTED, "250 ok")
+DOWN = RecipientResult(Kind.DOWN, "no connection")
+THROTTLED = RecipientResult(Kind.THROTTLED, "450 rate limit")
+GONE = RecipientResult(Kind.REFUSED, "550 5.1.1 no such user", particular=True)
 
 
 class Clock:
@@ -107,7 +107,9 @@ def test_one_workers_recovery_reaches_the_others(clock, health, send, fate):
     assert (health.trouble, other.trouble, other.paused) == (None, None, False)
 
 
-@pytest.mark.parametrize("fate", [Fate(Kind.DOUBTFUL, "550 Relaying denied"), Fate(Kind.REFUSED, "554 no")])
+@pytest.mark.parametrize(
+    "fate", [RecipientResult(Kind.DOUBTFUL, "550 Relaying denied"), RecipientResult(Kind.REFUSED, "554 no")]
+)
 def test_pauses_stay_short_for_one_bad_batch_and_grow_for_a_whole_backlog(health, send, fate):
     def pause_after(mail_ids):
         return max(send(mail_id, fate) and round(health.allow(1, 0).wait) for mail_id in mail_ids)

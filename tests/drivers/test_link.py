@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailq.drivers.base import Kind, Parcel
-from mailq.drivers.smtp.connect import Server
-from mailq.drivers.smtp.connection import MAX_TEXT, Link, command_bytes
+from mailq.drivers.base import DeliveryStatus, Submission
+from mailq.drivers.smtp.connect import SmtpServer
+from mailq.drivers.smtp.connection import MAX_TEXT, SmtpConnection, command_bytes
 from mailq.drivers.smtp.pool import SmtpDriver
 from mailq.drivers.smtp.replies import Reply, Stage, sort
 from tests.support.seeded import SCALE, seeded
@@ -26,7 +26,7 @@ MISHAPS += ["530 log in", "550 5.4.5 quota", "452 no more messages this session"
 
 def received(*packets):
     async def feed():
-        link = Link(Mock(), {}, Mock())
+        link = SmtpConnection(Mock(), {}, Mock())
         for packet in packets:
             link.data_received(packet)
         return link
@@ -59,7 +59,9 @@ def test_any_bytes_give_the_same_replies_however_they_are_cut(data, cut):
         assert 200 <= reply.code < 600
         assert len(reply.text) <= MAX_TEXT
         assert not set(reply.text) & set("\r\n\x1b\0")
-        assert all(sort(reply, stage).kind is not Kind.ACCEPTED for stage in (Stage.MAIL, Stage.RCPT, Stage.DATA))
+        assert all(
+            sort(reply, stage).kind is not DeliveryStatus.ACCEPTED for stage in (Stage.MAIL, Stage.RCPT, Stage.DATA)
+        )
 
 
 @pytest.mark.parametrize("extensions", [PIPELINED, LOCK_STEP], ids=["pipelined", "lock-step"])
@@ -70,28 +72,32 @@ def test_fates_match_what_an_erratic_server_took(smtp, extensions, seed):
     smtp.script = lambda *_: chance.choice(MISHAPS) if chance.random() < 0.06 else None
 
     async def send_all():
-        driver, slots = SmtpDriver(Server("127.0.0.1", smtp.port, "none"), 3), asyncio.Semaphore(9)
+        driver, slots = SmtpDriver(SmtpServer("127.0.0.1", smtp.port, "none"), 3), asyncio.Semaphore(9)
 
         async def send(number):
             recipients = [f"user{number}-{n}@example.org" for n in range(1 + number % 3)]
-            parcel = Parcel("app@sender.test", recipients, [b"\r\n%d\r\n" % number], None, lambda: number % 17 > 0)
+            submission = Submission(
+                "app@sender.test", recipients, [b"\r\n%d\r\n" % number], None, lambda: number % 17 > 0
+            )
             async with slots:
-                driver.submit(parcel)
-                fates = await parcel.fates
-            asyncio.get_running_loop().call_later(0.001, parcel.release)
-            assert sorted(fates) == recipients
-            return fates.items()
+                driver.submit(submission)
+                results = await submission.results
+            asyncio.get_running_loop().call_later(0.001, submission.release)
+            assert sorted(results) == recipients
+            return results.items()
 
         everyone = await asyncio.gather(*map(send, range(300)))
         await driver.close()
-        return {address: fate for fates in everyone for address, fate in fates}
+        return {address: result for results in everyone for address, result in results}
 
-    fates = asyncio.run(send_all())
+    results = asyncio.run(send_all())
     wait_until(lambda: not smtp.open)
-    accepted, unknown = ({to for to in fates if fates[to].kind is kind} for kind in (Kind.ACCEPTED, Kind.UNKNOWN))
+    accepted, unknown = (
+        {to for to in results if results[to].kind is kind} for kind in (DeliveryStatus.ACCEPTED, DeliveryStatus.UNKNOWN)
+    )
     assert accepted and accepted <= set(smtp.recipients) <= accepted | unknown
     assert set(Counter(smtp.recipients).values()) == {1}
-    assert not any(fate.spends_connection for fate in fates.values())
+    assert not any(result.spends_connection for result in results.values())
     assert all(one.recipients[0].startswith(f"user{int(one.data)}-") for one in smtp.arrivals)
     assert all(int(one.data) % 17 for one in smtp.arrivals)
 
@@ -103,16 +109,18 @@ def test_no_message_ends_before_the_last_delivery_is_on_record(smtp, extensions,
     smtp.script = lambda visit, verb, _: answer if verb == "DOT" and not smtp.arrivals else None
 
     async def send_two():
-        driver = SmtpDriver(Server("127.0.0.1", smtp.port, "none"), 1)
-        first, second = (Parcel("app@sender.test", [to], [b"\r\nHi\r\n"], None, lambda: True) for to in ("a@b", "c@d"))
+        driver = SmtpDriver(SmtpServer("127.0.0.1", smtp.port, "none"), 1)
+        first, second = (
+            Submission("app@sender.test", [to], [b"\r\nHi\r\n"], None, lambda: True) for to in ("a@b", "c@d")
+        )
         driver.submit(first)
         driver.submit(second)
-        await first.fates
+        await first.results
         await asyncio.to_thread(wait_until, lambda: smtp.commands.count("DATA") == 2)
-        await asyncio.wait([second.fates], timeout=0.1)
+        await asyncio.wait([second.results], timeout=0.1)
         assert not second.handed_over
         first.release()
-        assert (await second.fates)["c@d"].kind is Kind.ACCEPTED
+        assert (await second.results)["c@d"].kind is DeliveryStatus.ACCEPTED
         await driver.close()
 
     asyncio.run(send_two())

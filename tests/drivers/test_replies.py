@@ -84,6 +84,6 @@ RCPT REFUSED   550 <rate-limit.credits@throttle.example>: go away
 @pytest.mark.parametrize("row", [row for row in TABLE.strip().splitlines() if not row.startswith("#")])
 def test_a_reply_is_sorted_by_whose_trouble_it_is(row):
     stage, verdict, code, text = row.split(maxsplit=3)
-    fate = sort(Reply(int(code), text), Stage[stage])
-    assert fate.kind.name + "!" * fate.particular == verdict
-    assert fate.reply == f"{code} {text}"
+    result = sort(Reply(int(code), text), Stage[stage])
+    assert result.kind.name + "!" * result.particular == verdict
+    assert result.reply == f"{code} {text}"

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from mailq import Queue
 from mailq.cli import cli
 from mailq.merge.grid import Row
-from mailq.merge.row_mail import Letter
+from mailq.merge.row_mail import RowMail
 from mailq.merge.run import Merge
 from mailq.testing import capture
 
@@ -155,17 +155,17 @@ def test_what_another_run_queued_meanwhile_counts_as_a_repeat(outbox):
         yield Row(2, "ann@example.org", {"first_name": "Ann <A>", "invoice_no": "1"})
         merge()
 
-    run = Merge(Letter("bill", [], [], {}), skip_invalid=False)
+    run = Merge(RowMail("bill", [], [], {}), skip_invalid=False)
     run.queue(rows(), {}, again=False, dry_run=False)
     assert run.repeats == 1
     outbox.assert_queued("ann@example.org")
 
 
 def test_an_edit_during_a_run_does_not_reach_its_later_rows(site):
-    letter, row = Letter("bill", [], [], {}), Row(2, "ann@example.org", {"first_name": "Ann", "invoice_no": "1"})
-    before = letter.write(row).message.bodies
+    row_mail, row = RowMail("bill", [], [], {}), Row(2, "ann@example.org", {"first_name": "Ann", "invoice_no": "1"})
+    before = row_mail.write(row).message.bodies
     site.write("templates/bill.md", "half-written {{")
-    assert letter.write(row).message.bodies == before
+    assert row_mail.write(row).message.bodies == before
 
 
 def test_a_template_s_file_does_not_set_off_a_search_of_its_folder(site, outbox, monkeypatch):

@@ -22,7 +22,7 @@ def rows(site):
     return rows
 
 
-def essence(rows):
+def dedup_bytes(rows):
     return [(row.to, row.values["first_name"], row.values["amount"]) for row in rows]
 
 
@@ -48,14 +48,14 @@ def essence(rows):
     ],
 )
 def test_csv_as_spreadsheets_save_it(rows, content):
-    assert essence(rows(content)) == EXPECTED
+    assert dedup_bytes(rows(content)) == EXPECTED
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_is_asked_for_and_not_guessed(rows, encoding):
     with pytest.raises(InvalidMail, match=f"--encoding {encoding}"):
         rows(CLEAN.encode(encoding))
-    assert essence(rows(None, encoding=encoding)) == EXPECTED
+    assert dedup_bytes(rows(None, encoding=encoding)) == EXPECTED
 
 
 def test_rows_have_the_numbers_that_a_spreadsheet_shows(rows):

@@ -11,7 +11,7 @@ from mailq.runtime.app import settings_with
 from mailq.settings import Settings
 from mailq.settings.model import CODE_ONLY, KEYS
 from mailq.settings.named import chain
-from mailq.settings.rate import DAY
+from mailq.settings.rate import DAY_MS
 from mailq.settings.relay import RELAY_KEYS
 from tests.providers.lookalikes import AUTHORITY
 
@@ -57,11 +57,11 @@ def test_each_env_on_the_providers_page_is_valid(site, caplog, block):
 @pytest.mark.parametrize(
     ("text", "limits"),
     [
-        ("14/s, 50000/day", [(14, 1000), (50_000, DAY)]),
-        ("50,000 / Day;14 per second,", [(14, 1000), (50_000, DAY)]),
+        ("14/s, 50000/day", [(14, 1000), (50_000, DAY_MS)]),
+        ("50,000 / Day;14 per second,", [(14, 1000), (50_000, DAY_MS)]),
         ("30/min,100/h", [(30, 60_000), (100, 3_600_000)]),
         ("500/5min", [(500, 300_000)]),
-        ("9/24h, 5/day", [(5, DAY)]),
+        ("9/24h, 5/day", [(5, DAY_MS)]),
         (["1/s", "2/m"], [(1, 1000), (2, 60_000)]),
     ],
 )

@@ -8,8 +8,8 @@ import pytest
 
 import mailq
 from mailq import DeliveryError, Mail, Queue, Retry
-from mailq.delivery.rate.state import HOLD, Request, deal
-from mailq.settings.rate import DAY, Limit
+from mailq.delivery.rate.state import HOLD_MS, Request, reserve
+from mailq.settings.rate import DAY_MS, Limit
 from tests.providers.mails import fates, mail, people, refusing
 from tests.support.waiting import wait_until
 
@@ -153,12 +153,12 @@ class Clocked:
 
 def test_permits_of_a_dead_worker_count_as_used(site):
     store, limits = Clocked(mailq.app.current().store), [Limit(10, 60_000)]
-    assert deal(store, "r", limits, Request("dead", 0, [], 1, 10)).permits == 10
-    store.time += HOLD + 59_000
-    assert deal(store, "r", limits, Request("live", 0, [], 1, 10)).permits == 0
-    assert not deal(store, "r", limits, Request("dead", 10, [])).kept
+    assert reserve(store, "r", limits, Request("dead", 0, [], 1, 10)).permits == 10
+    store.time += HOLD_MS + 59_000
+    assert reserve(store, "r", limits, Request("live", 0, [], 1, 10)).permits == 0
+    assert not reserve(store, "r", limits, Request("dead", 10, [])).kept
     store.time += 2_000
-    assert deal(store, "r", limits, Request("live", 0, [], 1, 10)).permits == 10
+    assert reserve(store, "r", limits, Request("live", 0, [], 1, 10)).permits == 10
 
 
 def test_a_mail_does_not_leave_on_a_permit_that_ran_out(site, smtp, monkeypatch):
@@ -166,34 +166,34 @@ def test_a_mail_does_not_leave_on_a_permit_that_ran_out(site, smtp, monkeypatch)
     store, frozen_for = mailq.app.current().store, []
     now = store.now
     monkeypatch.setattr(store, "now", lambda: now() + sum(frozen_for))
-    smtp.script = lambda visit, verb, _: frozen_for.append(HOLD) if verb == "DATA" else None
+    smtp.script = lambda visit, verb, _: frozen_for.append(HOLD_MS) if verb == "DATA" else None
     with pytest.raises(DeliveryError, match="not sent"):
         mail().send()
-    assert (frozen_for, smtp.arrivals) == ([HOLD], [])
+    assert (frozen_for, smtp.arrivals) == ([HOLD_MS], [])
 
 
 def test_a_new_window_remembers_what_the_old_one_counted(site):
     store = Clocked(mailq.app.current().store)
-    deal(store, "r", [Limit(10, 3_600_000)], Request("a", 0, [(store.time, 8)]))
-    assert deal(store, "r", [Limit(10, DAY)], Request("a", 0, [], 1, 10)).permits == 2
+    reserve(store, "r", [Limit(10, 3_600_000)], Request("a", 0, [(store.time, 8)]))
+    assert reserve(store, "r", [Limit(10, DAY_MS)], Request("a", 0, [], 1, 10)).permits == 2
 
 
 def test_a_short_window_is_free_again_after_each_quiet_spell(site):
-    store, limits = Clocked(mailq.app.current().store), [Limit(14, 1000), Limit(50_000, DAY)]
+    store, limits = Clocked(mailq.app.current().store), [Limit(14, 1000), Limit(50_000, DAY_MS)]
     for _ in range(5):
-        assert deal(store, "r", limits, Request("a", 0, [], 1, 14)).permits == 14
-        deal(store, "r", limits, Request("a", 0, [(store.time, 14)]))
+        assert reserve(store, "r", limits, Request("a", 0, [], 1, 14)).permits == 14
+        reserve(store, "r", limits, Request("a", 0, [(store.time, 14)]))
         store.time += 2000
-        deal(store, "r", limits, Request("idle", 0, []))
+        reserve(store, "r", limits, Request("idle", 0, []))
 
 
 def test_a_new_short_window_holds_mail_back_for_one_window_at_most(site):
-    store, daily = Clocked(mailq.app.current().store), Limit(500, DAY)
-    deal(store, "r", [daily], Request("a", 0, [(store.time, 100)]))
+    store, daily = Clocked(mailq.app.current().store), Limit(500, DAY_MS)
+    reserve(store, "r", [daily], Request("a", 0, [(store.time, 100)]))
     limits = [Limit(14, 1000), daily]
-    assert deal(store, "r", limits, Request("a", 0, [], 1, 14)).permits == 0
+    assert reserve(store, "r", limits, Request("a", 0, [], 1, 14)).permits == 0
     store.time += 1000
-    assert deal(store, "r", limits, Request("a", 0, [], 1, 14)).permits == 14
+    assert reserve(store, "r", limits, Request("a", 0, [], 1, 14)).permits == 14
 
 
 def test_no_window_is_exceeded_however_holders_stall_and_die(site):
@@ -201,7 +201,7 @@ def test_no_window_is_exceeded_however_holders_stall_and_die(site):
     limits, sent = [Limit(5, 1000), Limit(60, 60_000)], []
     holders = {name: {"permits": 0, "until": 0, "used": []} for name in "abcd"}
     for _ in range(3000):
-        store.time += chance.choice([1, 20, 300, 300, 900]) if chance.random() < 0.995 else 2 * HOLD
+        store.time += chance.choice([1, 20, 300, 300, 900]) if chance.random() < 0.995 else 2 * HOLD_MS
         name = chance.choice(list(holders))
         holder = holders[name]
         if holder["permits"] and store.time < holder["until"] and chance.random() < 0.7:
@@ -211,7 +211,9 @@ def test_no_window_is_exceeded_however_holders_stall_and_die(site):
         elif chance.random() < 0.01:
             holders[name + "'"] = holders.pop(name) | {"permits": 0, "used": []}
         else:
-            grant = deal(store, "r", limits, Request(name, holder["permits"], holder["used"], 1, chance.randint(1, 3)))
+            grant = reserve(
+                store, "r", limits, Request(name, holder["permits"], holder["used"], 1, chance.randint(1, 3))
+            )
             holder.update(permits=holder["permits"] * grant.kept + grant.permits, until=grant.until, used=[])
     assert len(sent) > 400
     assert busiest(sent, 1000) <= 5

@@ -1,7 +1,7 @@
 import pytest
 
 from mailq import DeliveryError, InvalidMail, Queue, Suppressions
-from mailq.deliverability.bounces.classify import proves_no_mailbox
+from mailq.deliverability.bounces.classify import is_hard_bounce
 from tests.providers.mails import fates, mail, people, refusing
 from tests.support.waiting import wait_until
 
@@ -96,7 +96,7 @@ def test_a_refusal_of_the_whole_message_suppresses_nobody(smtp):
     ],
 )
 def test_what_proves_that_a_mailbox_does_not_exist(reply, status, proof):
-    assert proves_no_mailbox(reply, status) is proof
+    assert is_hard_bounce(reply, status) is proof
 
 
 def test_send_skips_and_learns_too(smtp):

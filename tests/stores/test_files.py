@@ -222,7 +222,7 @@ def test_a_backup_made_of_hard_links_is_not_written_over(store, root):
 
 
 def test_a_lock_that_is_never_freed_is_an_error(store, root, monkeypatch):
-    monkeypatch.setattr(folder_module, "PATIENCE", 0.05)
+    monkeypatch.setattr(folder_module, "LOCK_WAIT_S", 0.05)
     add(store, job())
     with Folder(root, 0o600).locked(), pytest.raises(StoreError, match="held its lock"):
         claim(store)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from mailq.jobs.record import Record, new_id
 from mailq.jobs.store import Query
 from mailq.stores import open_store
-from mailq.stores.sql.server import Server
+from mailq.stores.sql.server import SqlServer
 
 JOBS = 3000  # of each kind
 BLOB = "b" * 64
@@ -41,7 +41,7 @@ def test_no_operation_reads_many_more_rows_than_it_needs(request, site, monkeypa
     if statistics == "fresh":
         server.sql(analyze, database)
 
-    once, costs = Server._once, []
+    once, costs = SqlServer._once, []
 
     def measured(self, work):
         def counting(link):
@@ -54,7 +54,7 @@ def test_no_operation_reads_many_more_rows_than_it_needs(request, site, monkeypa
 
         return once(self, counting)
 
-    monkeypatch.setattr(Server, "_once", measured)
+    monkeypatch.setattr(SqlServer, "_once", measured)
 
     def cheap(operation, *arguments, **options):
         costs.clear()

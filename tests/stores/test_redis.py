@@ -82,7 +82,7 @@ def test_a_policy_that_could_drop_jobs_is_refused(redis_server, store, connect, 
     admin.config_set("maxmemory-policy", "volatile-lru")
     add(store, job())
     admin.config_set("maxmemory-policy", "allkeys-lru")
-    monkeypatch.setattr(server_module, "RECHECK", 0)
+    monkeypatch.setattr(server_module, "RECHECK_S", 0)
     for producer in (connect(redis_server.url), store, store):
         with pytest.raises(StoreError, match=r"maxmemory-policy.*noeviction"):
             add(producer, job())

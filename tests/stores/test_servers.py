@@ -17,7 +17,7 @@ from mailq import ConfigError, Mail, Queue, StoreError
 from mailq.jobs.store import Swap
 from mailq.runtime.app import current
 from mailq.stores import open_store
-from mailq.stores.sql.address import Address, parse_address
+from mailq.stores.sql.address import DatabaseUrl, parse_url
 from mailq.stores.sql.script import Script
 from tests.stores.test_contract import add, claim, job, read, write
 from tests.support.producer import PRODUCER
@@ -62,7 +62,7 @@ def works(url, site):
     ],
 )
 def test_urls_are_read_as_apps_have_them(url, expected):
-    address = parse_address(url)
+    address = parse_url(url)
     assert address[:5] == expected
     assert not address.password or f":{address.password}" not in address.shown
 
@@ -113,7 +113,7 @@ def test_tls_is_verified_when_the_url_asks(db, site):
 def test_postgres_gets_no_password_in_clear_unless_it_is_local_or_the_url_says_so(db, site, monkeypatch):
     with PgBouncer(db.server, auth="plain") as bouncer:
         assert works(bouncer.url(db.name), site)
-        monkeypatch.setattr(Address, "is_local", False)
+        monkeypatch.setattr(DatabaseUrl, "is_local", False)
         assert works(db.url, site)
         assert works(bouncer.url(db.name) + "?sslmode=disable", site)
         with pytest.raises(StoreError, match="password in clear"):
@@ -136,7 +136,7 @@ def test_mysql_gets_no_password_in_clear(site, monkeypatch):
                     client.sendall(packet(2, b"\xfemysql_clear_password\0"))
                     heard.append(client.recv(4096))
 
-    monkeypatch.setattr(Address, "is_local", False)
+    monkeypatch.setattr(DatabaseUrl, "is_local", False)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
         with pytest.raises(StoreError, match="password in clear"):

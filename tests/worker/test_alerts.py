@@ -159,7 +159,7 @@ def test_alerts_are_no_part_of_the_users_counts_or_turns(site, webhook):
 
 
 def test_a_hook_that_hangs_keeps_no_other_from_hearing(monkeypatch):
-    monkeypatch.setattr("mailq.admin.alerts.jobs.HOOK_TIMEOUT", 0.05)
+    monkeypatch.setattr("mailq.admin.alerts.jobs.HOOK_TIMEOUT_S", 0.05)
     heard = []
 
     @Queue.on_failure

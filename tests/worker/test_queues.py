@@ -32,7 +32,7 @@ def few_seats(site):
         import tests.worker.sample
         from mailq.worker import config as plan
         from mailq.worker import seats
-        plan.Plan.seats, seats.SPARE = 2, 1
+        plan.WorkerConfig.seats, seats.SPARE = 2, 1
         """,
     )
     return site.worker("--app", "few")

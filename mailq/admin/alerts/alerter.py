@@ -9,10 +9,10 @@ from mailq.admin.alerts import QUEUE, digest, jobs, webhook
 from mailq.admin.alerts.digest import Alert, Digest
 from mailq.delivery.trouble import Trouble, troubles
 from mailq.errors import ConfigError, InvalidMail
-from mailq.jobs.enqueue import Draft, enqueue
+from mailq.jobs.enqueue import NewJob, enqueue
 from mailq.jobs.hooks import hooks
 from mailq.jobs.info import moment
-from mailq.jobs.options import Placement
+from mailq.jobs.options import EnqueueOptions
 from mailq.jobs.record import Record, new_id, storable
 from mailq.message.address import parse_addresses, split_addresses
 from mailq.runtime.app import App
@@ -22,7 +22,7 @@ PAUSED_MS = 5 * 60_000  # a relay that is paused for longer is reported
 log = logging.getLogger("mailq")
 
 
-class Watch:
+class Alerter:
     def __init__(self, app: App) -> None:
         settings, self._store = app.settings, app.store
         secret = settings.queue_alert_webhook
@@ -42,8 +42,8 @@ class Watch:
         if records and self._tells:
             digest.edit(self._store, lambda state: state.add(records))
         if records and hooks:
-            notice = jobs.Notice({record.id: record.ended for record in records})
-            self._add(jobs.hooks_draft(notice), f"{records[0].id}:{records[0].ended}")
+            notice = jobs.HookCalls({record.id: record.ended for record in records})
+            self._add(jobs.hooks_job(notice), f"{records[0].id}:{records[0].ended}")
 
     def tick(self) -> float:
         """A worker's chore."""
@@ -67,7 +67,7 @@ class Watch:
         summary = storable(f"sending on relay {name} has been {how} since {since}: {trouble.reason}", 1000)
         log.error("%s", summary)
         if hooks:
-            self._add(jobs.hooks_draft(jobs.Notice(relays={name: summary})), f"{name[:64]}:{trouble.since}")
+            self._add(jobs.hooks_job(jobs.HookCalls(relays={name: summary})), f"{name[:64]}:{trouble.since}")
 
         def note(state: Digest) -> None:
             if state.relays.get(name) != trouble.since:
@@ -82,16 +82,16 @@ class Watch:
         """Another worker may be doing the same, or may have died halfway; the keys see to that."""
         alert = Alert(alert.id, alert.title, f"{alert.text}\nStore: {self._store.where}")
         if self._url:
-            self._add(jobs.webhook_draft(alert), alert.id)
+            self._add(jobs.webhook_job(alert), alert.id)
         if self._sender:
-            self._add(jobs.mail_draft(alert, self._sender, self._to), alert.id)
+            self._add(jobs.mail_job(alert, self._sender, self._to), alert.id)
 
         def strike(state: Digest) -> None:
             state.outgoing = [other for other in state.outgoing if other.id != alert.id]
 
         digest.edit(self._store, strike)
 
-    def _add(self, draft: Draft, key: str) -> None:
+    def _add(self, draft: NewJob, key: str) -> None:
         now = self._store.now()
-        placement = Placement(QUEUE, 0, jobs.ATTEMPTS, f"alert:{draft.name}:{key}", now, now, None)
-        enqueue(self._store, [(draft, placement)], bulk=False)
+        where = EnqueueOptions(QUEUE, 0, jobs.ATTEMPTS, f"alert:{draft.name}:{key}", now, now, None)
+        enqueue(self._store, [(draft, where)], bulk=False)

@@ -20,7 +20,7 @@ MOST_KINDS = 20
 _NAME = "alerts"
 
 
-class Kind(Struct):
+class FailureGroup(Struct):
     """The failures of one job in one queue, and the first of them."""
 
     name: str
@@ -38,7 +38,7 @@ class Alert(Struct):
 
 class Digest(Struct, omit_defaults=True):
     count: int = 0
-    kinds: list[Kind] = []
+    kinds: list[FailureGroup] = []
     since: int = 0  # the first of these failures
     told_at: int = 0
     relays: dict[str, int] = {}  # the start of each pause that has been reported
@@ -51,7 +51,7 @@ class Digest(Struct, omit_defaults=True):
         for record in records:
             key = (record.name, record.queue)
             if key not in kinds and len(kinds) < MOST_KINDS:
-                kinds[key] = Kind(*key, record.id, reason_of(record))
+                kinds[key] = FailureGroup(*key, record.id, reason_of(record))
             if key in kinds:
                 kinds[key].count += 1
         self.kinds = list(kinds.values())

@@ -14,11 +14,11 @@ from msgspec import Struct
 
 from mailq.admin.alerts import webhook
 from mailq.admin.alerts.digest import Alert, reason_of
-from mailq.delivery.new_job import draft
-from mailq.jobs.calling import call_plain
+from mailq.delivery.new_job import new_mail_job
+from mailq.jobs.calling import call_sync
 from mailq.jobs.data import load_data
 from mailq.jobs.definition import Call, Definition
-from mailq.jobs.enqueue import Draft
+from mailq.jobs.enqueue import NewJob
 from mailq.jobs.hooks import Failure, hooks
 from mailq.jobs.info import describe
 from mailq.jobs.outcome import Retry
@@ -29,22 +29,22 @@ from mailq.message.model import VERSION, Body, Message, dump_message
 from mailq.worker.thread import apart
 
 ATTEMPTS = 30
-BACKOFF = (5, 30, 120, 600, 3600)
-HOOK_TIMEOUT = 60  # for each call; one for the whole job would repeat the calls made so far
+BACKOFF_S = (5, 30, 120, 600, 3600)
+HOOK_TIMEOUT_S = 60  # for each call; one for the whole job would repeat the calls made so far
 
 _POST, _CALL = "mailq.PostAlert", "mailq.CallHooks"
 
 log = logging.getLogger("mailq")
 
 
-class Notice(Struct, omit_defaults=True):
+class HookCalls(Struct, omit_defaults=True):
     """What the hooks are to hear."""
 
     failed: dict[str, int | None] = {}  # when each job failed, by id
     relays: dict[str, str] = {}  # a summary for each
 
 
-def mail_draft(alert: Alert, sender: Address, to: Sequence[Address]) -> Draft:
+def mail_job(alert: Alert, sender: Address, to: Sequence[Address]) -> NewJob:
     job_id = new_id()
     message = Message(
         version=VERSION,
@@ -55,20 +55,20 @@ def mail_draft(alert: Alert, sender: Address, to: Sequence[Address]) -> Draft:
         headers=(("Auto-Submitted", "auto-generated"),),
         bodies=(Body("text/plain", alert.text),),
     )
-    return draft(job_id, message, dump_message(message), {})
+    return new_mail_job(job_id, message, dump_message(message), {})
 
 
-def webhook_draft(alert: Alert) -> Draft:
-    return Draft(new_id(), _POST, msgspec.json.encode(f"mailq: {alert.title}\n{alert.text}"), label=alert.title)
+def webhook_job(alert: Alert) -> NewJob:
+    return NewJob(new_id(), _POST, msgspec.json.encode(f"mailq: {alert.title}\n{alert.text}"), label=alert.title)
 
 
-def hooks_draft(notice: Notice) -> Draft:
-    return Draft(new_id(), _CALL, msgspec.json.encode(notice))
+def hooks_job(notice: HookCalls) -> NewJob:
+    return NewJob(new_id(), _CALL, msgspec.json.encode(notice))
 
 
 def definitions(store: Store, url: str | None) -> Iterator[Definition]:
     """Those that this worker is able to run. It leaves the others, as it does any job that it doesn't know."""
-    define = partial(Definition, kind=Notice, is_async=True, max_attempts=ATTEMPTS, backoff=BACKOFF)
+    define = partial(Definition, kind=HookCalls, is_async=True, max_attempts=ATTEMPTS, backoff=BACKOFF_S)
     if url:
         yield define(_POST, timeout=300, run=lambda call: apart(partial(webhook.post, url, load_data(call.payload))))
     if hooks:
@@ -76,7 +76,7 @@ def definitions(store: Store, url: str | None) -> Iterator[Definition]:
 
 
 async def _call_hooks(store: Store, call: Call) -> None:
-    notice: Notice = load_data(call.payload, msgspec.json.Decoder(Notice))
+    notice: HookCalls = load_data(call.payload, msgspec.json.Decoder(HookCalls))
     records = await apart(partial(store.find, Query(ids=list(notice.failed), limit=len(notice.failed) + 1)))
     if any(record.state == "running" for record in records):  # the notice is written before the failure is
         raise Retry(after=0.5)
@@ -93,7 +93,7 @@ async def _call_hooks(store: Store, call: Call) -> None:
 
 async def _call_hook(hook: Any, failure: Failure) -> None:
     try:
-        async with asyncio.timeout(HOOK_TIMEOUT):
-            await (hook(failure) if inspect.iscoroutinefunction(hook) else apart(partial(call_plain, hook, failure)))
+        async with asyncio.timeout(HOOK_TIMEOUT_S):
+            await (hook(failure) if inspect.iscoroutinefunction(hook) else apart(partial(call_sync, hook, failure)))
     except Exception as error:  # not tried again, which would repeat the other hooks' calls
         log.error("the on_failure hook %s raised %s", getattr(hook, "__qualname__", "?"), type(error).__name__)

@@ -9,7 +9,7 @@ import msgspec
 
 from mailq.errors import ConfigError
 
-TIMEOUT = 15
+TIMEOUT_S = 15
 
 
 class WebhookError(Exception):
@@ -39,7 +39,7 @@ def post(url: str, text: str) -> None:
     body = msgspec.json.encode({"text": html.escape(text, quote=False)})  # Slack reads <...> as a link or a mention
     request = urllib.request.Request(url, body, {"Content-Type": "application/json", "User-Agent": "mailq"})
     try:
-        urllib.request.build_opener(NoRedirects).open(request, timeout=TIMEOUT).close()
+        urllib.request.build_opener(NoRedirects).open(request, timeout=TIMEOUT_S).close()
     except urllib.error.HTTPError as error:
         error.close()
         raise WebhookError(f"QUEUE_ALERT_WEBHOOK answered {error.code}") from None

@@ -11,15 +11,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mailq.admin.doctor.finding import Finding
-from mailq.delivery.rate.state import Request, deal
+from mailq.delivery.rate.state import Request, reserve
 from mailq.delivery.relays.relay import build_driver, build_server, build_signer
 from mailq.delivery.relays.storage import Storage
-from mailq.drivers.smtp.connect import Server, Unreachable, connect
+from mailq.drivers.smtp.connect import SmtpServer, Unreachable, connect
 from mailq.errors import ConfigError, MailqError
 from mailq.jobs.record import new_token
 from mailq.settings.named import NamedRelay
 
-BRIEF = 60_000  # ms; that a window this short is full is no news
+BRIEF_MS = 60_000  # ms; that a window this short is full is no news
 
 
 def check_relay(named: NamedRelay, storage: Storage, sender: str) -> Iterator[Finding]:
@@ -37,10 +37,10 @@ def check_relay(named: NamedRelay, storage: Storage, sender: str) -> Iterator[Fi
 
 def _check_rate(named: NamedRelay, storage: Storage) -> Finding:
     """Nothing else tells why mail waits for hours beside a sound relay."""
-    limits = [limit for limit in named.settings.mail_rate if limit.window > BRIEF]
+    limits = [limit for limit in named.settings.mail_rate if limit.window > BRIEF_MS]
     try:
         store = storage.store_if_any() if limits else None
-        grant = store and deal(store, named.name, limits, Request(new_token(), keep=0, used=(), least=1))
+        grant = store and reserve(store, named.name, limits, Request(new_token(), keep=0, used=(), least=1))
     except MailqError:
         return Finding("rate", "skip", "needs the store")
     if not grant or not grant.bulk_wait:
@@ -58,7 +58,7 @@ def _check_sendmail(named: NamedRelay, storage: Storage) -> Finding:
     return Finding("connection", "fail", f"can't run {where}; {advice}")
 
 
-def _check_smtp(server: Server) -> Iterator[Finding]:
+def _check_smtp(server: SmtpServer) -> Iterator[Finding]:
     address = f"{server.host}:{server.port}"
     problem = asyncio.run(_try(replace(server, username=None, password=None, tokens=None)))
     if problem and not re.search("certificate|STARTTLS|speak TLS", problem):
@@ -81,7 +81,7 @@ def _check_smtp(server: Server) -> Iterator[Finding]:
         yield Finding("login", "ok", f"as {server.username}, by {'OAuth' if server.tokens else 'password'}")
 
 
-async def _try(server: Server) -> str | None:
+async def _try(server: SmtpServer) -> str | None:
     try:
         link = await connect(server)
     except Unreachable as error:

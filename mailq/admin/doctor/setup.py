@@ -10,7 +10,7 @@ from mailq.admin.doctor.finding import Finding
 from mailq.api.content import templates_of
 from mailq.delivery.trouble import troubles
 from mailq.errors import ConfigError, MailqError, TemplateError
-from mailq.jobs.heartbeat import is_attended, served_queues, workers
+from mailq.jobs.heartbeat import has_worker, served_queues, workers
 from mailq.jobs.operations import oldest_waits
 from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import new_token
@@ -67,7 +67,7 @@ def _check_workers(store: Store) -> Iterator[Finding]:
         served = served_queues(live)
         for queue in () if ALL in served else sorted(oldest_waits(store).keys() - served):
             yield Finding("worker", "warn", f"none takes the jobs that are due in {queue}; add --queue {queue} to one")
-    elif is_attended(store):
+    elif has_worker(store):
         yield Finding("worker", "ok", "none is running, but one ran lately")
     else:
         yield Finding("worker", "warn", "none is running, so queued jobs wait; start `mailq worker`")
@@ -80,14 +80,14 @@ def _check_workers(store: Store) -> Iterator[Finding]:
 
 def check_templates(app: App) -> Iterator[Finding]:
     templates = templates_of(app)
-    folder = templates.folders.folder
+    folder = templates.loader.folder
     if not folder.is_dir() and "mail_templates" in app.settings.model_fields_set:
         yield Finding("templates", "fail", f"there is no folder {folder}; correct MAIL_TEMPLATES")
         return
     own = [name for name in templates.names() if any((folder / (name + kind)).is_file() for kind in KINDS)]
     faults = []
     for name in own:
-        sample = templates.folders.sample_file(name, None)
+        sample = templates.loader.sample_file(name, None)
         has_sample = sample is not None and not sample.is_relative_to(BUILT_IN)
         try:
             templates.preview(name)

@@ -10,7 +10,7 @@ import click
 
 from mailq.cli.base import Command, existing_store, json_option
 from mailq.cli.output import plain, print_json
-from mailq.deliverability.bounces.apply import Finding, act_on
+from mailq.deliverability.bounces.apply import BounceResult, act_on
 from mailq.deliverability.bounces.reports import MAX_BYTES, read_report
 from mailq.errors import InvalidMail, MailqError
 from mailq.jobs.store import Store
@@ -44,7 +44,7 @@ def bounce(paths: tuple[Path, ...], as_json: bool) -> None:
             with click.open_file(path, "rb") as file:
                 findings = [finding for data in _mails(file) for finding in _findings(store, data)]  # type: ignore[arg-type]
         except OSError as error:
-            findings, failed = [Finding(f"can't be read: {error.strerror}", "nothing done")], True
+            findings, failed = [BounceResult(f"can't be read: {error.strerror}", "nothing done")], True
         source = "stdin" if str(path) == "-" else plain(path)
         for finding in findings:
             if as_json:
@@ -57,18 +57,18 @@ def bounce(paths: tuple[Path, ...], as_json: bool) -> None:
         raise SystemExit(1)
 
 
-def _findings(store: Store, data: bytes) -> list[Finding]:
+def _findings(store: Store, data: bytes) -> list[BounceResult]:
     try:
         return act_on(store, read_report(data))
     except InvalidMail as error:
-        return [Finding("unreadable", f"nothing done: {error}")]
+        return [BounceResult("unreadable", f"nothing done: {error}")]
 
 
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    folders = [path / name for name in ("new", "cur") if (path / name).is_dir()] or [path]
-    return sorted(file for folder in folders for file in folder.glob("[!.]*") if file.is_file())
+    loader = [path / name for name in ("new", "cur") if (path / name).is_dir()] or [path]
+    return sorted(file for folder in loader for file in folder.glob("[!.]*") if file.is_file())
 
 
 def _mails(file: BinaryIO) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ import click
 
 from mailq.cli.base import Command, existing_store
 from mailq.cli.selection import explain_missed, filter_options, ids_argument, select, state_option
-from mailq.jobs import transitions as policy
+from mailq.jobs import transitions
 from mailq.jobs.operations import edit
 
 
@@ -18,6 +18,6 @@ from mailq.jobs.operations import edit
 def cancel(ids: tuple[str, ...], everything: bool, **filters: Any) -> None:
     """Cancel waiting or failed jobs. Their records stay; their data goes."""
     store = existing_store()
-    cancelled = edit(store, select(store, ids, everything, filters, "waiting"), policy.cancelled)
+    cancelled = edit(store, select(store, ids, everything, filters, "waiting"), transitions.cancelled)
     click.echo(f"Cancelled {len(cancelled):,}.")
     explain_missed(store, ids, cancelled, lambda job: f"is {job.state}")

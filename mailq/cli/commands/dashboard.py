@@ -18,11 +18,11 @@ def dashboard(host: str, port: int) -> None:
     """
     require("mailq dashboard", "starlette", "uvicorn", "prometheus_client")
     from mailq.dashboard import pages
-    from mailq.dashboard.serve import secret_door, serve
+    from mailq.dashboard.serve import secret_auth, serve
 
     store = existing_store()
     with bind(host, port, "--host or --port") as listener:
-        door, url = secret_door(listener, current().settings)
+        auth, url = secret_auth(listener, current().settings)
         click.echo(f"The dashboard for {store.where} is at\n\n    {url}\n")
-        click.echo("That address is its key: keep it to yourself." if door.token else "Sign in with the password.")
-        serve(pages.dashboard(door), listener)
+        click.echo("That address is its key: keep it to yourself." if auth.token else "Sign in with the password.")
+        serve(pages.dashboard(auth), listener)

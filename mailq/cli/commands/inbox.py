@@ -25,15 +25,15 @@ def inbox(host: str, port: int, smtp_port: int) -> None:
     from mailq.dashboard.access import ThisMachine
     from mailq.dashboard.inbox import pages
     from mailq.dashboard.inbox.mailbox import Mailbox
-    from mailq.dashboard.serve import is_loopback, secret_door, serve
+    from mailq.dashboard.serve import is_loopback, secret_auth, serve
 
     settings, mailbox = current().settings, Mailbox()
     with bind(host, port, "--host or --port") as web, bind(host, smtp_port, "--smtp-port") as smtp:
-        door, url = (ThisMachine(), url_of(web) + "/") if is_loopback(web) else secret_door(web, settings)
+        auth, url = (ThisMachine(), url_of(web) + "/") if is_loopback(web) else secret_auth(web, settings)
         setup = _setup(settings, *smtp.getsockname()[:2])
         lines = "".join(f"    {key}={value}\n" for key, value in setup.items())
         click.echo(f"To send mail here, put these lines in .env:\n\n{lines}\nThe inbox is at {url}")
-        serve(pages.inbox(mailbox, door, setup), web, lambda: mailbox.listen(smtp))
+        serve(pages.inbox(mailbox, auth, setup), web, lambda: mailbox.listen(smtp))
 
 
 def _setup(settings: Settings, host: str, port: int) -> dict[str, object]:

@@ -12,7 +12,7 @@ from mailq.cli.output import plain
 from mailq.errors import InvalidMail
 from mailq.jobs.options import Options
 from mailq.merge.grid import Row
-from mailq.merge.row_mail import Letter
+from mailq.merge.row_mail import RowMail
 from mailq.merge.run import BadRows, Merge
 from mailq.merge.table import Table
 from mailq.message.model import Message
@@ -62,7 +62,7 @@ def merge(
     to --attach. Nothing is queued if a row is bad, and a second run queues only what is new.
     """
     steps = [("--" + name.strip("_").replace("_", "-"), text) for name, given in texts.items() for text in given]
-    run = Merge(Letter(template_named(template), steps, attach, read_values(data) if data else {}), skip_invalid)
+    run = Merge(RowMail(template_named(template), steps, attach, read_values(data) if data else {}), skip_invalid)
     rows = _with_progress(Table(file, to_column, sheet, encoding))
     try:
         run.queue(rows, Options(queue=queue, priority=priority), again, dry_run)

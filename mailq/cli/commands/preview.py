@@ -39,7 +39,7 @@ def preview(
     mail = Mail.to("recipient@example.com").from_(current().from_address or "sender@example.com")
     message = (mail.locale(locale) if locale else mail).template(template, values).as_bytes()
 
-    own = templates.folders.folder.resolve()
+    own = templates.loader.folder.resolve()
     if out and (out.resolve() == own if isinstance(template, Path) else out.resolve().is_relative_to(own)):
         raise click.UsageError("--out is among the templates, which the files would replace; choose another folder")
     stem = Path(name).stem if name.endswith(KINDS) else Path(name).name

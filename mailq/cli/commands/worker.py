@@ -15,7 +15,7 @@ from mailq.cli import logs
 from mailq.cli.base import Command, app_modules, existing_store
 from mailq.cli.values import duration
 from mailq.errors import StoreError
-from mailq.jobs.heartbeat import Presence
+from mailq.jobs.heartbeat import Heartbeat
 from mailq.jobs.options import check_queue_name
 from mailq.runtime.app import current
 from mailq.runtime.child import child_command
@@ -76,9 +76,9 @@ def worker(
     with ExitStack() as stack:
         stack.callback(current().close)
         if listen:
-            from mailq.admin import metrics as monitor
+            from mailq.admin import metrics
 
-            stack.enter_context(monitor.listen(store, listen))
+            stack.enter_context(metrics.listen(store, listen))
         trouble = run_loop(_work(shift))
     if trouble and mode != "forever":
         raise click.ClickException(f"mail is waiting: {trouble}")
@@ -99,7 +99,7 @@ async def _work(shift: _Shift) -> str | None:
     pool: Pool = (
         ThreadPool() if shift.pool == "thread" else ProcessPool(child_command(app_modules(), app.settings.home))
     )
-    presence = Presence(app.store, shift.queues or (), visiting=shift.mode != "forever" or bool(shift.max_time))
+    presence = Heartbeat(app.store, shift.queues or (), visiting=shift.mode != "forever" or bool(shift.max_time))
     worker, mail = build_worker(app, pool, [presence.beat], grace=shift.grace, queues=shift.queues)
     graces = [shift.grace]
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from aiosmtpd.smtp import SMTP, AuthResult, Envelope, Session
 
-from mailq.dashboard.mail_view import Letter, parsed_letter
+from mailq.dashboard.mail_view import MailView, parsed_letter
 from mailq.jobs.record import new_id
 
 log = logging.getLogger("mailq")
@@ -30,7 +30,7 @@ class Arrival(NamedTuple):
     sender: str
     recipients: list[str]
     size: int
-    letter: Letter
+    letter: MailView
 
 
 class _Connection(SMTP):

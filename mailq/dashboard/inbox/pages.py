@@ -12,21 +12,21 @@ from starlette.routing import Router
 from mailq.dashboard.inbox.mailbox import Arrival, Mailbox
 from mailq.dashboard.inbox.previews import preview_pages
 from mailq.dashboard.reader import letter_pages, reading
-from mailq.dashboard.request import Visit
-from mailq.dashboard.site import Door, Page, site
+from mailq.dashboard.request import RequestContext
+from mailq.dashboard.site import Auth, Page, site
 
 LISTED = 200
 
 
-def inbox(mailbox: Mailbox, door: Door, setup: Mapping[str, object]) -> Router:
+def inbox(mailbox: Mailbox, auth: Auth, setup: Mapping[str, object]) -> Router:
     """`setup` holds the settings that point mailq here."""
 
-    def find(visit: Visit) -> Arrival:
+    def find(visit: RequestContext) -> Arrival:
         if not (arrival := next((one for one in mailbox.arrivals if one.id == visit["id"]), None)):
             raise HTTPException(404, "This mail is no longer in the inbox.")
         return arrival
 
-    def show(visit: Visit) -> Response:
+    def show(visit: RequestContext) -> Response:
         words = visit["q"].lower()
         matches = [one for one in mailbox.arrivals if not words or words in _text_of(one)]
         chosen = find(visit) if visit["id"] else next(iter(matches), None)
@@ -40,7 +40,7 @@ def inbox(mailbox: Mailbox, door: Door, setup: Mapping[str, object]) -> Router:
             now=time.time_ns() // 1_000_000,
         )
 
-    def clear(visit: Visit) -> Response:
+    def clear(visit: RequestContext) -> Response:
         mailbox.clear()
         return visit.go("/")
 
@@ -51,7 +51,7 @@ def inbox(mailbox: Mailbox, door: Door, setup: Mapping[str, object]) -> Router:
         Page("/do/clear", clear, "POST"),
         *preview_pages(),
     ]
-    return site("inbox", pages, door, [("Inbox", "/"), ("Templates", "/templates")])
+    return site("inbox", pages, auth, [("Inbox", "/"), ("Templates", "/templates")])
 
 
 def _text_of(arrival: Arrival) -> str:

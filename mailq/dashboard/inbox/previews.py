@@ -6,9 +6,9 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from mailq.api.content import templates_of
-from mailq.dashboard.mail_view import Letter, stored_letter
+from mailq.dashboard.mail_view import MailView, stored_letter
 from mailq.dashboard.reader import letter_pages, reading
-from mailq.dashboard.request import Visit
+from mailq.dashboard.request import RequestContext
 from mailq.dashboard.site import Page
 from mailq.errors import InvalidMail, TemplateError
 from mailq.message.headers import check_subject
@@ -22,7 +22,7 @@ def preview_pages() -> list[Page]:
     return [Page(_PATH, _show), *letter_pages(_PATH, lambda visit: _sample(_chosen(visit)[0]))]
 
 
-def _show(visit: Visit) -> Response:
+def _show(visit: RequestContext) -> Response:
     chosen, names = _chosen(visit)
     content, problem = None, ""
     try:
@@ -33,7 +33,7 @@ def _show(visit: Visit) -> Response:
     return visit.render("templates", names=names, chosen=chosen, content=content, problem=problem, folder=folder)
 
 
-def _chosen(visit: Visit) -> tuple[str, list[str]]:
+def _chosen(visit: RequestContext) -> tuple[str, list[str]]:
     """The template that was asked for, and all of them. Only a listed name is ever looked up."""
     names = templates_of(current()).names()
     if (name := visit["name"] or names[0]) not in names:
@@ -41,7 +41,7 @@ def _chosen(visit: Visit) -> tuple[str, list[str]]:
     return name, names
 
 
-def _sample(name: str) -> Letter:
+def _sample(name: str) -> MailView:
     app = current()
     rendered = templates_of(app).preview(name)
     bodies = {"text/plain": rendered.text, "text/html": rendered.html}

@@ -21,7 +21,7 @@ _OTHER_CAUSE = re.compile(
 )
 
 
-def proves_no_mailbox(reply: str, status: str = "") -> bool:
+def is_hard_bounce(reply: str, status: str = "") -> bool:
     """`reply` is a server's refusal of that recipient; `status` is the code that a bounce report gives it."""
     words = " ".join(_ECHO.sub("", reply[:2000]).split())
     codes = [code for code in (*_STATUS.findall(words)[:1], status) if code not in _VAGUE]

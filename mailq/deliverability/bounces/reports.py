@@ -25,7 +25,7 @@ _STATUS = re.compile(r"[245]\.[0-9]{1,3}\.[0-9]{1,3}")
 _ESCAPED = re.compile(r"\\x\{([0-9A-Fa-f]{2,5})\}")  # RFC 6533
 
 
-class Notice(NamedTuple):
+class ReportedRecipient(NamedTuple):
     """What a report says of one recipient."""
 
     address: str  # as it was sent to, in lower case; empty if the report hides it
@@ -38,7 +38,7 @@ class Notice(NamedTuple):
 class Report(NamedTuple):
     kind: Literal["bounce", "complaint", "auto-reply", "other"]
     message_ids: list[str]  # of the mail that it is about, the likeliest first
-    notices: list[Notice]
+    notices: list[ReportedRecipient]
 
 
 class _Part(Message):
@@ -101,7 +101,7 @@ def read_report(data: bytes, unwrap: bool = True) -> Report:
         fields = [field for block in _blocks(feedback) for field in block]
         kind = _word(dict(fields).get("feedback-type", ""))
         addresses = [_address(value) for name, value in fields if name == "original-rcpt-to"]
-        return Report("complaint", ids, [Notice(address, kind) for address in addresses or [""]])
+        return Report("complaint", ids, [ReportedRecipient(address, kind) for address in addresses or [""]])
     # A gateway, or a person who forwards it, wraps the report in a mail of their own.
     if unwrap and "multipart/report" in returned.get("content-type", "").lower():
         return read_report((first(*_RETURNED_TYPES) or "").encode(), unwrap=False)
@@ -124,14 +124,16 @@ def _blocks(text: str) -> Iterator[list[tuple[str, str]]]:
             block = []
 
 
-def _deliveries(text: str) -> Iterator[Notice]:
+def _deliveries(text: str) -> Iterator[ReportedRecipient]:
     for fields in _per_recipient(text):
         final = _address(fields.get("final-recipient", ""))
         if address := _address(fields.get("original-recipient", "")) or final:
             status = _STATUS.match(fields.get("status", ""))
             diagnostic = re.sub(r"^[\w-]+ ?;", "", fields.get("diagnostic-code", ""))
             action, elsewhere = _word(fields.get("action", "")), final if final != address else ""
-            yield Notice(address, action, status[0] if status else "", " ".join(diagnostic.split()), elsewhere)
+            yield ReportedRecipient(
+                address, action, status[0] if status else "", " ".join(diagnostic.split()), elsewhere
+            )
 
 
 def _per_recipient(text: str) -> Iterator[dict[str, str]]:

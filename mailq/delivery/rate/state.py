@@ -14,24 +14,24 @@ from msgspec import Struct
 
 from mailq.jobs.operations import edit_value
 from mailq.jobs.store import Store
-from mailq.settings.rate import DAY, Limit
+from mailq.settings.rate import DAY_MS, Limit
 
-HOLD = 6000  # ms that permits last unless renewed; after that they count as used
+HOLD_MS = 6000  # ms that permits last unless renewed; after that they count as used
 STEPS = 100  # times are rounded up to this fraction of the window, which bounds the record's size
 BULK_SHARE = 0.9  # of a daily limit, for mail of negative priority
 
 _PREFIX = "rate:"
 
 
-class _Holding(Struct, frozen=True):
+class HeldPermits(Struct, frozen=True):
     permits: int
     until: int
     waits_for: int
 
 
-class _Books(Struct):
+class RateState(Struct):
     used: dict[int, dict[int, int]] = {}  # window: time: recipients
-    held: dict[str, _Holding] = {}
+    held: dict[str, HeldPermits] = {}
 
 
 class Request(NamedTuple):
@@ -57,35 +57,35 @@ class Grant(NamedTuple):
 
 
 def size(limit: Limit, bulk: bool) -> int:
-    return max(1, int(limit.recipients * BULK_SHARE)) if bulk and limit.window >= DAY else limit.recipients
+    return max(1, int(limit.recipients * BULK_SHARE)) if bulk and limit.window >= DAY_MS else limit.recipients
 
 
-def deal(store: Store, relay: str, limits: Sequence[Limit], request: Request) -> Grant:
+def reserve(store: Store, relay: str, limits: Sequence[Limit], request: Request) -> Grant:
     """Report use and ask for permits, in one atomic step. Writes nothing if nothing changes."""
     grants = []
 
     def change(value: str | None) -> str | None:
-        books = msgspec.json.decode(value or "{}", type=_Books)
-        grants.append(_deal(books, limits, request, store.now()))
+        state = msgspec.json.decode(value or "{}", type=RateState)
+        grants.append(_reserve(state, limits, request, store.now()))
         # An empty window stays listed, or it would be taken for a new one.
-        return msgspec.json.encode(books).decode() if any(books.used.values()) or books.held else None
+        return msgspec.json.encode(state).decode() if any(state.used.values()) or state.held else None
 
     edit_value(store, _PREFIX + relay, change)
     return grants[-1]
 
 
-def _deal(books: _Books, limits: Sequence[Limit], request: Request, now: int) -> Grant:
-    _bring_up_to_date(books, limits, request.used, now)
-    mine = books.held.pop(request.holder, None)
+def _reserve(state: RateState, limits: Sequence[Limit], request: Request, now: int) -> Grant:
+    _bring_up_to_date(state, limits, request.used, now)
+    mine = state.held.pop(request.holder, None)
     keep = request.keep if mine else 0
-    others = sum(one.permits + (0 if request.patience else one.waits_for) for one in books.held.values())
-    taken = {limit: keep + others + sum(books.used[limit.window].values()) for limit in limits}
+    others = sum(one.permits + (0 if request.patience else one.waits_for) for one in state.held.values())
+    taken = {limit: keep + others + sum(state.used[limit.window].values()) for limit in limits}
 
     def room(bulk: bool) -> int:
         return min(size(limit, bulk) - taken[limit] for limit in limits)
 
     def wait(bulk: bool) -> int:
-        return max(_wait(books, limit, taken[limit] + request.least - size(limit, bulk), now) for limit in limits)
+        return max(_wait(state, limit, taken[limit] + request.least - size(limit, bulk), now) for limit in limits)
 
     left, permits, waits_for = room(request.bulk), 0, 0
     waits = wait(False), wait(True)
@@ -94,33 +94,33 @@ def _deal(books: _Books, limits: Sequence[Limit], request: Request, now: int) ->
     elif request.patience and waits[request.bulk] <= request.patience:
         waits_for = request.least
     if keep or permits or waits_for:
-        books.held[request.holder] = _Holding(keep + permits, now + HOLD, waits_for)
-    daily = min((size(limit, True) - taken[limit] for limit in limits if limit.window >= DAY), default=1 << 60)
+        state.held[request.holder] = HeldPermits(keep + permits, now + HOLD_MS, waits_for)
+    daily = min((size(limit, True) - taken[limit] for limit in limits if limit.window >= DAY_MS), default=1 << 60)
     contested = left < request.least <= left + others
-    return Grant(permits, now + HOLD, bool(mine), room(False) - permits, daily - permits, *waits, contested)
+    return Grant(permits, now + HOLD_MS, bool(mine), room(False) - permits, daily - permits, *waits, contested)
 
 
-def _bring_up_to_date(books: _Books, limits: Sequence[Limit], used: Sequence[tuple[int, int]], now: int) -> None:
+def _bring_up_to_date(state: RateState, limits: Sequence[Limit], used: Sequence[tuple[int, int]], now: int) -> None:
     for limit in limits:
-        if limit.window not in books.used:  # the setting has changed: start from the longest memory
-            log = books.used[limit.window] = {}
-            for at, recipients in books.used[max(books.used.keys() - {limit.window}, default=limit.window)].items():
+        if limit.window not in state.used:  # the setting has changed: start from the longest memory
+            log = state.used[limit.window] = {}
+            for at, recipients in state.used[max(state.used.keys() - {limit.window}, default=limit.window)].items():
                 log[min(at, now)] = log.get(min(at, now), 0) + recipients  # its rounding may reach far ahead
-    lapsed = [books.held.pop(holder) for holder, one in list(books.held.items()) if one.until <= now]
+    lapsed = [state.held.pop(holder) for holder, one in list(state.held.items()) if one.until <= now]
     used = [*used, *((one.until, one.permits) for one in lapsed if one.permits)]
-    for window, log in books.used.items():
+    for window, log in state.used.items():
         step = window // STEPS
         for at, recipients in used:
             at += step - at % step
             log[at] = log.get(at, 0) + recipients
-        books.used[window] = {at: recipients for at, recipients in sorted(log.items()) if at + window > now}
+        state.used[window] = {at: recipients for at, recipients in sorted(log.items()) if at + window > now}
 
 
-def _wait(books: _Books, limit: Limit, excess: int, now: int) -> int:
+def _wait(state: RateState, limit: Limit, excess: int, now: int) -> int:
     """Ms until `excess` recipients have left the window, supposing that held permits are used at once."""
     if excess <= 0:
         return 0
-    for at, recipients in books.used[limit.window].items():
+    for at, recipients in state.used[limit.window].items():
         if (excess := excess - recipients) <= 0:
             return at + limit.window - now
     return limit.window

@@ -21,7 +21,7 @@ from mailq.drivers.smtp.connect import Tokens, Unreachable
 from mailq.settings.relay import RelaySettings
 from mailq.worker.thread import apart
 
-EARLY = 60  # seconds before its end at which a token is renewed
+RENEW_EARLY_S = 60  # seconds before its end at which a token is renewed
 MAX_ANSWER = 1 << 20
 
 _TOKEN = re.compile(r"[!-~]+")
@@ -77,7 +77,10 @@ class _Endpoint:
             if not self._reused:
                 asked_at, answer = time.time(), await apart(self._ask)
                 life = 600 if answer.expires_in is None else answer.expires_in
-                self._token, self._good_until = answer.access_token or "", asked_at + life - min(EARLY, life / 2)
+                self._token, self._good_until = (
+                    answer.access_token or "",
+                    asked_at + life - min(RENEW_EARLY_S, life / 2),
+                )
             return self._token
 
     def reject(self, token: str) -> bool:

@@ -7,7 +7,7 @@ import logging
 import os
 import threading
 
-from mailq.delivery.relays.storage import WRITE_WAIT, Storage
+from mailq.delivery.relays.storage import WRITE_WAIT_S, Storage
 from mailq.errors import MailqError
 from mailq.jobs.operations import edit_value
 
@@ -42,7 +42,7 @@ class RefreshToken:
         if self._token != self._stored:
             saving = threading.Thread(target=self._save, args=[self._token], name="mailq-oauth", daemon=False)
             saving.start()
-            saving.join(WRITE_WAIT)
+            saving.join(WRITE_WAIT_S)
 
     def _save(self, token: str) -> None:
         try:

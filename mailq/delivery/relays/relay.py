@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mailq.delivery.breaker import Health
-from mailq.delivery.rate.limiter import Meter
+from mailq.delivery.rate.limiter import RateLimiter
 from mailq.delivery.relays.storage import Storage
 from mailq.drivers.base import Driver
 from mailq.errors import ConfigError
@@ -14,7 +14,7 @@ from mailq.settings.named import NamedRelay
 
 if TYPE_CHECKING:
     from mailq.delivery.dkim.signer import Signer
-    from mailq.drivers.smtp.connect import Server
+    from mailq.drivers.smtp.connect import SmtpServer
 
 
 @dataclass(eq=False)
@@ -22,7 +22,7 @@ class Relay:
     driver: Driver
     connections: int
     health: Health
-    meter: Meter | None = None
+    limiter: RateLimiter | None = None
     signer: Signer | None = None
     in_flight: int = 0
     informed: bool = False  # of what other workers know of its health
@@ -34,14 +34,14 @@ class Relay:
 
     async def close(self) -> None:
         await self.driver.close()
-        if self.meter:
-            await self.meter.close()
+        if self.limiter:
+            await self.limiter.close()
 
 
 def build_relay(named: NamedRelay, health: Health, storage: Storage) -> Relay:
     settings = named.settings
-    meter = Meter(storage.store, named.name, settings.mail_rate) if settings.mail_rate else None
-    return Relay(build_driver(named, storage), settings.mail_connections, health, meter, build_signer(named))
+    limiter = RateLimiter(storage.store, named.name, settings.mail_rate) if settings.mail_rate else None
+    return Relay(build_driver(named, storage), settings.mail_connections, health, limiter, build_signer(named))
 
 
 def build_signer(named: NamedRelay) -> Signer | None:
@@ -70,15 +70,15 @@ def build_driver(named: NamedRelay, storage: Storage) -> Driver:
     return SmtpDriver(build_server(named, storage), settings.mail_connections)
 
 
-def build_server(named: NamedRelay, storage: Storage) -> Server:
-    from mailq.drivers.smtp.connect import Server
+def build_server(named: NamedRelay, storage: Storage) -> SmtpServer:
+    from mailq.drivers.smtp.connect import SmtpServer
 
     settings, tokens = named.settings, None
     if settings.uses_oauth:
         from mailq.delivery.relays.oauth import tokens_for
 
         tokens = tokens_for(settings, storage)
-    return Server(
+    return SmtpServer(
         host=settings.host,
         port=settings.mail_port,
         encryption=settings.encryption,

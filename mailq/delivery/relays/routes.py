@@ -11,7 +11,7 @@ from functools import partial
 from mailq.delivery.breaker import Health
 from mailq.delivery.relays.relay import Relay, build_relay
 from mailq.delivery.relays.storage import Storage
-from mailq.drivers.base import Driver, Fate, Kind, Parcel
+from mailq.drivers.base import DeliveryStatus, Driver, RecipientResult, Submission
 from mailq.errors import ConfigError
 from mailq.settings import Settings
 from mailq.settings.named import DEFAULT, NamedRelay, UnknownRelay, chain, find
@@ -121,10 +121,10 @@ class _Unusable:
     where = "nowhere"
 
     def __init__(self, reason: str) -> None:
-        self._fate = Fate(Kind.DOWN, reason)
+        self._fate = RecipientResult(DeliveryStatus.DOWN, reason)
 
-    def submit(self, parcel: Parcel) -> None:
-        parcel.finish_all(self._fate)
+    def submit(self, submission: Submission) -> None:
+        submission.finish_all(self._fate)
 
     def withdraw(self) -> None:
         """Nothing ever waits."""

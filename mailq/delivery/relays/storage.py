@@ -7,7 +7,7 @@ from typing import Protocol
 from mailq.jobs.store import Store
 
 # Seconds to wait for a write, which then goes on alone: a caller of send() may hold the store's lock until it returns.
-WRITE_WAIT = 2
+WRITE_WAIT_S = 2
 
 
 class Storage(Protocol):

@@ -13,7 +13,7 @@ from typing import Literal, Protocol, cast
 
 import aiosmtplib
 
-from mailq.drivers.smtp.connection import Link
+from mailq.drivers.smtp.connection import SmtpConnection
 
 Encryption = Literal["starttls", "ssl", "none"]
 
@@ -37,7 +37,7 @@ class Tokens(Protocol):
 
 
 @dataclass(frozen=True)
-class Server:
+class SmtpServer:
     host: str
     port: int
     encryption: Encryption
@@ -58,14 +58,14 @@ class Server:
         return ssl.create_default_context(cafile=self.ca_file)  # costly, so shared by all connections
 
 
-async def connect(server: Server) -> Link:
+async def connect(server: SmtpServer) -> SmtpConnection:
     try:
         return await _connect(server, await server.tokens.get() if server.tokens else server.password)
     except Unreachable as error:
         raise Unreachable(server.reword(str(error)), error.passing) from None
 
 
-async def _connect(server: Server, secret: str | None) -> Link:
+async def _connect(server: SmtpServer, secret: str | None) -> SmtpConnection:
     client = None
     try:
         client = aiosmtplib.SMTP(
@@ -89,12 +89,12 @@ async def _connect(server: Server, secret: str | None) -> Link:
             raise _explain(error, server, secret) from None
         raise
     # aiosmtplib can't pipeline, nor tell "not sent" from "maybe sent", so the transactions are ours.
-    link = Link(transport, dict(client.esmtp_extensions), lambda: client.close())
+    link = SmtpConnection(transport, dict(client.esmtp_extensions), lambda: client.close())
     transport.set_protocol(link)
     return link
 
 
-async def _open(client: aiosmtplib.SMTP, server: Server, secret: str) -> None:
+async def _open(client: aiosmtplib.SMTP, server: SmtpServer, secret: str) -> None:
     await client.connect()
     await _greet(client)
     if server.encryption == "starttls":
@@ -120,7 +120,7 @@ async def _greet(client: aiosmtplib.SMTP) -> None:
         await client.helo()
 
 
-async def _log_in(client: aiosmtplib.SMTP, server: Server) -> None:
+async def _log_in(client: aiosmtplib.SMTP, server: SmtpServer) -> None:
     # One mechanism only: trying each in turn makes one wrong password count as three.
     methods = {"plain": client.auth_plain, "login": client.auth_login, "cram-md5": client.auth_crammd5}
     for name, method in methods.items():
@@ -134,7 +134,7 @@ async def _log_in(client: aiosmtplib.SMTP, server: Server) -> None:
     raise Unreachable(f"{server} offers no login by password: {_where_to_log_in(client)}, or unset MAIL_USERNAME")
 
 
-async def _present_token(client: aiosmtplib.SMTP, server: Server, token: str) -> None:
+async def _present_token(client: aiosmtplib.SMTP, server: SmtpServer, token: str) -> None:
     if "xoauth2" not in client.server_auth_methods:
         raise Unreachable(f"{server} offers no login by OAuth: {_where_to_log_in(client)}, or use MAIL_PASSWORD")
     await client.auth_xoauth2(server.username or "", token)
@@ -144,7 +144,7 @@ def _where_to_log_in(client: aiosmtplib.SMTP) -> str:
     return "set MAIL_ENCRYPTION=starttls" if client.supports_extension("starttls") else "check MAIL_HOST and MAIL_PORT"
 
 
-def _explain(error: BaseException, server: Server, secret: str | None) -> Unreachable:
+def _explain(error: BaseException, server: SmtpServer, secret: str | None) -> Unreachable:
     cause = error if isinstance(error, ssl.SSLError) else error.__cause__
     if isinstance(cause, ssl.SSLCertVerificationError):
         return Unreachable(
@@ -183,7 +183,7 @@ def _hide(words: str, username: str, secret: str | None) -> str:
     return words
 
 
-def _login_advice(server: Server, words: str) -> str:
+def _login_advice(server: SmtpServer, words: str) -> str:
     if server.tokens:
         return "Check that the token is for MAIL_USERNAME, with a scope that allows SMTP (MAIL_OAUTH_SCOPE)"
     if "SmtpClientAuthentication" in words:

@@ -34,7 +34,7 @@ def _parse(line: bytes) -> Reply | None:
     return Reply(int(line[:3]), _CONTROL.sub(" ", line[4:].strip()[:MAX_TEXT].decode(errors="replace")))
 
 
-class Link(asyncio.Protocol):
+class SmtpConnection(asyncio.Protocol):
     """Takes over a connection that is ready for mail."""
 
     def __init__(self, transport: asyncio.Transport, extensions: dict[str, str], on_close: Callable[[], None]) -> None:
@@ -103,7 +103,7 @@ class Link(asyncio.Protocol):
         if not self.lost:
             self.lost = reason
             self._transport.abort()
-            self._rouse()
+            self._wakeup()
 
     def data_received(self, data: bytes) -> None:
         self._unread += len(data)
@@ -121,19 +121,19 @@ class Link(asyncio.Protocol):
                 self._lines.clear()
             self.replies.append(reply)
         if 0 < self._wanted <= len(self.replies):
-            self._rouse()
+            self._wakeup()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.lost = self.lost or "the server closed the connection" + (f" ({exc})" if exc else "")
         self._on_close()
-        self._rouse()
+        self._wakeup()
 
     def pause_writing(self) -> None:
         self._paused = True
 
     def resume_writing(self) -> None:
         self._paused = False
-        self._rouse()
+        self._wakeup()
 
     async def _sleep(self, timeout: float) -> bool:
         """False if nothing happened in that time."""
@@ -141,14 +141,14 @@ class Link(asyncio.Protocol):
             return True
         self._waiter = waiter = self._loop.create_future()
         expired: list[bool] = []
-        timer = self._loop.call_later(timeout, self._rouse, expired)
+        timer = self._loop.call_later(timeout, self._wakeup, expired)
         try:
             await waiter
         finally:
             timer.cancel()
         return not expired
 
-    def _rouse(self, expired: list[bool] | None = None) -> None:
+    def _wakeup(self, expired: list[bool] | None = None) -> None:
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
             if expired is not None:

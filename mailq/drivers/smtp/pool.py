@@ -7,10 +7,10 @@ import logging
 import time
 from collections import deque
 
-from mailq.drivers.base import WITHDRAWN, Fate, Kind, Parcel
-from mailq.drivers.smtp.connect import Server, Unreachable, connect
-from mailq.drivers.smtp.connection import Link
-from mailq.drivers.smtp.session import Session
+from mailq.drivers.base import WITHDRAWN, DeliveryStatus, RecipientResult, Submission
+from mailq.drivers.smtp.connect import SmtpServer, Unreachable, connect
+from mailq.drivers.smtp.connection import SmtpConnection
+from mailq.drivers.smtp.session import SmtpSession
 
 IDLE = 30.0  # seconds that an unused connection is kept
 CAPPED = 30.0  # seconds to stay at fewer connections after the server refused one more
@@ -19,10 +19,10 @@ log = logging.getLogger("mailq")
 
 
 class SmtpDriver:
-    def __init__(self, server: Server, connections: int) -> None:
+    def __init__(self, server: SmtpServer, connections: int) -> None:
         self.overlap = True
         self._server, self._most = server, connections
-        self._line: deque[Parcel] = deque()
+        self._line: deque[Submission] = deque()
         self._carriers: set[asyncio.Task[None]] = set()
         self._sleepers: list[asyncio.Future[None]] = []
         self._open = 0
@@ -34,20 +34,20 @@ class SmtpDriver:
     def where(self) -> str:
         return f"smtp {self._server}"
 
-    def submit(self, parcel: Parcel) -> None:
-        self._line.append(parcel)
-        self._staff()
+    def submit(self, submission: Submission) -> None:
+        self._line.append(submission)
+        self._dispatch()
 
-    def put_back(self, parcel: Parcel) -> None:
-        self._line.appendleft(parcel)
-        self._staff()
+    def put_back(self, submission: Submission) -> None:
+        self._line.appendleft(submission)
+        self._dispatch()
 
-    def poll(self) -> Parcel | None:
+    def poll(self) -> Submission | None:
         while self._line:
-            parcel = self._line.popleft()
-            if parcel.wanted():
-                return parcel
-            parcel.finish_all(WITHDRAWN)
+            submission = self._line.popleft()
+            if submission.wanted():
+                return submission
+            submission.finish_all(WITHDRAWN)
         return None
 
     def shrink(self) -> bool:
@@ -63,11 +63,11 @@ class SmtpDriver:
             task.cancel()
         await asyncio.gather(*self._carriers, return_exceptions=True)
 
-    def _turn_away(self, fate: Fate) -> None:
+    def _turn_away(self, result: RecipientResult) -> None:
         while self._line:
-            self._line.popleft().finish_all(fate)
+            self._line.popleft().finish_all(result)
 
-    def _staff(self) -> None:
+    def _dispatch(self) -> None:
         """Find a connection for the line: one that is idle, or else a new one."""
         while self._sleepers:
             if not (sleeper := self._sleepers.pop()).done():
@@ -76,33 +76,37 @@ class SmtpDriver:
             # Until one login has worked, try no more: a wrong password must not lock the account.
             if busy and (not self._open or time.monotonic() < self._capped_until):
                 return
-            self._hire(None)
+            self._open_connection(None)
 
-    def _hire(self, parcel: Parcel | None) -> None:
+    def _open_connection(self, submission: Submission | None) -> None:
         self._connecting += 1
-        task = asyncio.create_task(self._carry(parcel))
+        task = asyncio.create_task(self._run_connection(submission))
         self._carriers.add(task)
         task.add_done_callback(self._carriers.discard)
 
-    async def _carry(self, parcel: Parcel | None) -> None:
-        """The life of one connection. `parcel` is one that must be the first on it."""
-        session = await self._connect(parcel)
+    async def _run_connection(self, submission: Submission | None) -> None:
+        """The life of one connection. `submission` is one that must be the first on it."""
+        session = await self._connect(submission)
         if not session:
             return
         self._open += 1
         again = None
         try:
-            parcel = parcel or self.poll()
+            submission = submission or self.poll()
             self._staff_others()
-            while parcel := parcel or await self._next(session):
-                if (again := await session.carry(parcel)) or not session.usable():
+            while submission := submission or await self._next(session):
+                if (again := await session.carry(submission)) or not session.usable():
                     break
-                parcel = None
+                submission = None
             session.link.quit()
         except Exception as error:
             log.exception("the SMTP connection failed")
-            for parcel in session.in_hand:
-                parcel.finish_all(Fate(Kind.UNKNOWN if parcel.handed_over else Kind.DEFERRED, repr(error)))
+            for submission in session.in_hand:
+                submission.finish_all(
+                    RecipientResult(
+                        DeliveryStatus.UNKNOWN if submission.handed_over else DeliveryStatus.DEFERRED, repr(error)
+                    )
+                )
         finally:
             self._open -= 1
             if session.in_hand:
@@ -112,38 +116,38 @@ class SmtpDriver:
         if session.barrier and not session.barrier.done():
             self._barriers.append(session.barrier)
         if again:
-            self._hire(again)
+            self._open_connection(again)
         self._staff_others()
 
     def _staff_others(self) -> None:
         if self._line:
-            self._staff()
+            self._dispatch()
 
-    async def _connect(self, parcel: Parcel | None) -> Session | None:
+    async def _connect(self, submission: Submission | None) -> SmtpSession | None:
         try:
             link = await _reach(self._server)
         except Unreachable as error:
             link = None
-            if parcel:
-                self._line.appendleft(parcel)
+            if submission:
+                self._line.appendleft(submission)
             if self._open:  # a cap on connections, or a passing fault: those that are open carry on
                 self._capped_until = time.monotonic() + CAPPED
             elif self._connecting == 1:
-                self._turn_away(Fate(Kind.DOWN, str(error)))
+                self._turn_away(RecipientResult(DeliveryStatus.DOWN, str(error)))
         finally:
             self._connecting -= 1
         if not link:
             self._staff_others()
             return None
-        return Session(link, self, self._server.timeout, self._barriers.pop() if self._barriers else None)
+        return SmtpSession(link, self, self._server.timeout, self._barriers.pop() if self._barriers else None)
 
-    async def _next(self, session: Session) -> Parcel | None:
+    async def _next(self, session: SmtpSession) -> Submission | None:
         """The next parcel, or None when this connection has been idle too long or has gone stale."""
         deadline = time.monotonic() + IDLE
         while session.usable():
-            if parcel := self.poll():
-                return parcel
-            session.aged = True
+            if submission := self.poll():
+                return submission
+            session.reused = True
             sleeper = asyncio.get_running_loop().create_future()
             self._sleepers.append(sleeper)
             try:
@@ -156,7 +160,7 @@ class SmtpDriver:
         return None
 
 
-async def _reach(server: Server, tries: int = 2) -> Link:
+async def _reach(server: SmtpServer, tries: int = 2) -> SmtpConnection:
     try:
         return await connect(server)
     except Unreachable as error:

@@ -9,8 +9,8 @@ from __future__ import annotations
 import asyncio
 from typing import Protocol
 
-from mailq.drivers.base import WITHDRAWN, Fate, Kind, Parcel
-from mailq.drivers.smtp.connection import Link, command_bytes
+from mailq.drivers.base import WITHDRAWN, DeliveryStatus, RecipientResult, Submission
+from mailq.drivers.smtp.connection import SmtpConnection, command_bytes
 from mailq.drivers.smtp.replies import LOST, Reply, Stage, sort
 from mailq.drivers.smtp.transaction import Transaction
 
@@ -22,20 +22,22 @@ class Source(Protocol):
 
     overlap: bool  # whether the relay answers a dot soon enough for the next envelope to go with it
 
-    def poll(self) -> Parcel | None: ...
+    def poll(self) -> Submission | None: ...
 
-    def put_back(self, parcel: Parcel) -> None: ...
+    def put_back(self, submission: Submission) -> None: ...
 
     def shrink(self) -> bool:
         """Do with one connection fewer for a while. False if this is the only one."""
 
 
-class Session:
-    def __init__(self, link: Link, source: Source, timeout: float, barrier: asyncio.Future[None] | None) -> None:
+class SmtpSession:
+    def __init__(
+        self, link: SmtpConnection, source: Source, timeout: float, barrier: asyncio.Future[None] | None
+    ) -> None:
         self.link = link
         self.barrier = barrier  # done when the last delivery on this connection is on record
-        self.aged = False  # it has carried mail or stood idle, so a new connection might fare better
-        self.in_hand: list[Parcel] = []
+        self.reused = False  # it has carried mail or stood idle, so a new connection might fare better
+        self.in_hand: list[Submission] = []
         self._source, self._timeout = source, timeout
         self._pipelining = "pipelining" in link.extensions
         self._dirty = False  # a transaction was left unfinished, so the next starts with RSET
@@ -45,9 +47,9 @@ class Session:
             self.link.abort("the server spoke unasked")
         return not self.link.lost
 
-    async def carry(self, parcel: Parcel) -> Parcel | None:
+    async def carry(self, submission: Submission) -> Submission | None:
         """Send this parcel and those that follow on its heels. Returns one that needs a new connection."""
-        current = self._begin(parcel)
+        current = self._begin(submission)
         if current and self._pipelining:
             self.link.write(current.envelope)
         while current:
@@ -59,20 +61,22 @@ class Session:
                 self.link.abort("the server asked for a message that has no recipient")
             else:
                 self._dirty = True
-            self.in_hand.remove(current.parcel)
-            if (current.sender_refused and self.aged) or any(one.spends_connection for one in current.fates.values()):
+            self.in_hand.remove(current.submission)
+            if (current.sender_refused and self.reused) or any(
+                one.spends_connection for one in current.results.values()
+            ):
                 return self._leave(current, following)
-            self.aged = True
-            current.parcel.finish(current.fates)
+            self.reused = True
+            current.submission.finish(current.results)
             current = following
         return None
 
-    def _begin(self, parcel: Parcel) -> Transaction | None:
-        self.in_hand.append(parcel)
-        transaction = Transaction(parcel, self.link.extensions, self._dirty)
+    def _begin(self, submission: Submission) -> Transaction | None:
+        self.in_hand.append(submission)
+        transaction = Transaction(submission, self.link.extensions, self._dirty)
         if not transaction.recipients:
-            self.in_hand.remove(parcel)
-            parcel.finish(transaction.fates)
+            self.in_hand.remove(submission)
+            submission.finish(transaction.results)
             return None
         self._dirty = False
         return transaction
@@ -93,7 +97,7 @@ class Session:
 
     async def _send_body(self, transaction: Transaction) -> Transaction | None:
         """Returns the transaction whose envelope went with the dot."""
-        link, parcel = self.link, transaction.parcel
+        link, submission = self.link, transaction.submission
         tail = await link.stream(transaction.content, self._timeout)
         if self.barrier and not self.barrier.done():
             await self.barrier
@@ -101,14 +105,14 @@ class Session:
             link.abort("the server answered before the end of the message")
             transaction.settle(sort((await link.read(1, 0))[0], Stage.DATA))
             return None
-        if not parcel.wanted():
+        if not submission.wanted():
             link.abort("the mail was withdrawn")
             transaction.settle(WITHDRAWN)
             return None
         following = None
         if self._pipelining and self._source.overlap and (next_parcel := self._source.poll()):
             following = self._begin(next_parcel)
-        parcel.handed_over = True
+        submission.handed_over = True
         link.write(b"".join([*tail, b".\r\n", following.envelope if following else b""]))
         self._source.overlap = prompt = await link.wait(1, SLOW)
         if following and not prompt:
@@ -121,31 +125,37 @@ class Session:
 
     def _judge_dot(self, transaction: Transaction, reply: Reply) -> None:
         if reply.positive:
-            transaction.settle(Fate(Kind.ACCEPTED, str(reply)))
+            transaction.settle(RecipientResult(DeliveryStatus.ACCEPTED, str(reply)))
         elif reply.code == LOST:
-            transaction.settle(Fate(Kind.UNKNOWN, f"may have been delivered: {reply} after the end of the message"))
+            transaction.settle(
+                RecipientResult(
+                    DeliveryStatus.UNKNOWN, f"may have been delivered: {reply} after the end of the message"
+                )
+            )
         else:
             transaction.settle(sort(reply, Stage.DATA))
-            transaction.parcel.handed_over = False
+            transaction.submission.handed_over = False
             return  # with no barrier: the parcel may go again, and would wait for its own record
-        self.barrier = transaction.parcel.recorded
+        self.barrier = transaction.submission.recorded
 
-    def _leave(self, current: Transaction, following: Transaction | None) -> Parcel | None:
+    def _leave(self, current: Transaction, following: Transaction | None) -> Submission | None:
         """The connection is spent, and nobody got `current`. Returns its parcel if that should try a new one."""
         self.link.abort("the connection is spent")
         # Before anything is put back, which could open another connection.
-        fewer = any(fate.kind is Kind.CROWDED for fate in current.fates.values()) and self._source.shrink()
+        fewer = (
+            any(result.kind is DeliveryStatus.CROWDED for result in current.results.values()) and self._source.shrink()
+        )
         if following:
             self._put_back(following)
         if fewer:
-            self._source.put_back(current.parcel)
-        elif self.aged:
-            return current.parcel
+            self._source.put_back(current.submission)
+        elif self.reused:
+            return current.submission
         else:
             current.blame_relay()
-            current.parcel.finish(current.fates)
+            current.submission.finish(current.results)
         return None
 
     def _put_back(self, transaction: Transaction) -> None:
-        self.in_hand.remove(transaction.parcel)
-        self._source.put_back(transaction.parcel)
+        self.in_hand.remove(transaction.submission)
+        self._source.put_back(transaction.submission)

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from mailq.drivers.base import Fate, Fates, Kind, Parcel
+from mailq.drivers.base import DeliveryStatus, RecipientResult, Results, Submission
 from mailq.drivers.smtp.connection import command_bytes
 from mailq.drivers.smtp.replies import Reply, Stage, by_digit, sort
 
 
 class Transaction:
-    def __init__(self, parcel: Parcel, extensions: dict[str, str], reset: bool) -> None:
+    def __init__(self, submission: Submission, extensions: dict[str, str], reset: bool) -> None:
         """With `reset`, it starts with RSET."""
-        self.parcel, self.content = parcel, parcel.content
-        self.recipients = parcel.recipients  # those who have no fate yet
-        self.fates: Fates = {}
+        self.submission, self.content = submission, submission.content
+        self.recipients = submission.recipients  # those who have no fate yet
+        self.results: Results = {}
         self.sender_refused = False
         self._partly_heard = False  # the server answered for some recipients, but did not take them all
         self.first_rcpt = reset + 1  # its place among the commands
         options = self._utf8_option(extensions) + self._size_option(extensions)
-        self.commands = ["RSET"] * reset + [f"MAIL FROM:<{parcel.sender}>{options}"]
+        self.commands = ["RSET"] * reset + [f"MAIL FROM:<{submission.sender}>{options}"]
         self.commands += [*(f"RCPT TO:<{address}>" for address in self.recipients), "DATA"]
         try:
             self.envelope = command_bytes(self.commands)
@@ -36,48 +36,50 @@ class Transaction:
         for address, reply in answered.items():
             if reply.positive:
                 continue
-            fate = sort(reply, Stage.RCPT)
-            if fate.kind is Kind.DOUBTFUL and taken:  # others were let through, so the sender is in order
-                fate = Fate(by_digit(fate.reply), fate.reply, particular=True)
-            elif fate.kind is Kind.OVERFLOW and len(answered) == 1:
-                fate = Fate(Kind.DEFERRED, fate.reply, particular=True)
-            elif fate.spends_connection and taken and data.code == 354:
-                fate = Fate(Kind.OVERFLOW, fate.reply)
-            self.fates[address] = fate
-            self._partly_heard |= answers[0].positive or not fate.spends_connection
+            result = sort(reply, Stage.RCPT)
+            if result.kind is DeliveryStatus.DOUBTFUL and taken:  # others were let through, so the sender is in order
+                result = RecipientResult(by_digit(result.reply), result.reply, particular=True)
+            elif result.kind is DeliveryStatus.OVERFLOW and len(answered) == 1:
+                result = RecipientResult(DeliveryStatus.DEFERRED, result.reply, particular=True)
+            elif result.spends_connection and taken and data.code == 354:
+                result = RecipientResult(DeliveryStatus.OVERFLOW, result.reply)
+            self.results[address] = result
+            self._partly_heard |= answers[0].positive or not result.spends_connection
         if taken and data.code != 354:
             self.settle(sort(data, Stage.DATA))
         return bool(taken) and data.code == 354
 
-    def settle(self, fate: Fate) -> None:
+    def settle(self, result: RecipientResult) -> None:
         """One fate for all who have none yet."""
-        if fate.kind is Kind.OVERFLOW and len(self.parcel.recipients) == 1:
-            fate = Fate(by_digit(fate.reply), fate.reply)
-        if fate.kind is Kind.REFUSED or fate.kind is Kind.DOUBTFUL:
-            fate = fate._replace(whole=True)
+        if result.kind is DeliveryStatus.OVERFLOW and len(self.submission.recipients) == 1:
+            result = RecipientResult(by_digit(result.reply), result.reply)
+        if result.kind is DeliveryStatus.REFUSED or result.kind is DeliveryStatus.DOUBTFUL:
+            result = result._replace(whole=True)
         for address in self.recipients:
-            self.fates[address] = fate
+            self.results[address] = result
 
     def blame_relay(self) -> None:
         """A new connection ended too, so its age was not the cause."""
-        for address, fate in self.fates.items():
-            if fate.spends_connection:
-                kind = Kind.THROTTLED if fate.reply.startswith("4") else Kind.DOUBTFUL
+        for address, result in self.results.items():
+            if result.spends_connection:
+                kind = DeliveryStatus.THROTTLED if result.reply.startswith("4") else DeliveryStatus.DOUBTFUL
                 # Servers hang up after too many recipients, or too many unknown ones. Fewer will get further.
-                self.fates[address] = Fate(Kind.OVERFLOW if self._partly_heard else kind, fate.reply)
+                self.results[address] = RecipientResult(
+                    DeliveryStatus.OVERFLOW if self._partly_heard else kind, result.reply
+                )
 
     def _utf8_option(self, extensions: dict[str, str]) -> str:
-        parcel = self.parcel
-        if not parcel.downgrade and parcel.sender.isascii() and all(map(str.isascii, self.recipients)):
+        submission = self.submission
+        if not submission.downgrade and submission.sender.isascii() and all(map(str.isascii, self.recipients)):
             return ""
         if "smtputf8" in extensions:
             return " SMTPUTF8 BODY=8BITMIME" if "8bitmime" in extensions else " SMTPUTF8"
         reason = "address is not ASCII, and the relay does not offer SMTPUTF8"
         self._refuse([address for address in self.recipients if not address.isascii()], f"the {reason}")
-        if not parcel.sender.isascii():
+        if not submission.sender.isascii():
             self._refuse(self.recipients, f"the sender's {reason}", whole=True)
-        if parcel.downgrade:
-            self.content = parcel.downgrade()
+        if submission.downgrade:
+            self.content = submission.downgrade()
         return ""
 
     def _size_option(self, extensions: dict[str, str]) -> str:
@@ -90,5 +92,7 @@ class Transaction:
         return f" SIZE={size}"
 
     def _refuse(self, addresses: list[str], reason: str, whole: bool = False) -> None:
-        self.fates |= dict.fromkeys(addresses, Fate(Kind.REFUSED, reason, particular=True, whole=whole))
-        self.recipients = [address for address in self.recipients if address not in self.fates]
+        self.results |= dict.fromkeys(
+            addresses, RecipientResult(DeliveryStatus.REFUSED, reason, particular=True, whole=whole)
+        )
+        self.recipients = [address for address in self.recipients if address not in self.results]

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import asdict, astuple
 
-from mailq.jobs.record import SPENT, STATES, Record
+from mailq.jobs.record import FINISHED, STATES, Record
 from mailq.jobs.store import HIGHEST_PRIORITY
 
 KINDS = (*STATES, "blob", "due", "ended", "key", "tag", "value")  # an entry is its kind and more, a line each
@@ -102,7 +102,7 @@ def moving_entries(record: Record) -> set[str]:
         entries.add(f"ended\n{stamp(record.ended)}\n{listing(state, id, record.queue)}")
     if record.key is not None and state != "cancelled":
         entries.add(f"key\n{record.key}\n{id}")
-    if state not in SPENT:
+    if state not in FINISHED:
         entries.update(f"blob\n{hash}\n{id}" for hash in record.blobs)
     return entries
 

@@ -19,7 +19,7 @@ from mailq.jobs.record import STATES, new_token
 from mailq.stores.files.spares import PREFIX, Spares
 
 FORMAT = 1
-PATIENCE = 30  # seconds to wait for another process's lock
+LOCK_WAIT_S = 30  # seconds to wait for another process's lock
 _USUAL = 64 << 10  # bytes; most files are smaller, and are read without asking their size
 _TOGETHER = 32  # files that are open at once, to be flushed
 _NOT_A_FILE = (errno.ELOOP, errno.ENXIO, errno.EOPNOTSUPP)  # a link that leads in a circle, or a socket
@@ -209,9 +209,9 @@ class Folder:
         except FileNotFoundError:
             pass
         except IsADirectoryError:
-            self.set_aside(name, "a folder")
+            self.quarantine(name, "a folder")
 
-    def set_aside(self, name: str, reason: object) -> None:
+    def quarantine(self, name: str, reason: object) -> None:
         place = f"damaged/{new_token()[:6]}-{name.replace('/', '-')[:60]}"
         with suppress(FileNotFoundError):
             self.move(name, place)
@@ -239,7 +239,7 @@ class Folder:
                     f"the store {self.path} has format {int(mark)}, and this mailq knows only {FORMAT}. Upgrade mailq"
                 )
         elif mark is not None:
-            self.set_aside(_MARK, "not a number")
+            self.quarantine(_MARK, "not a number")
         elif taken := [part for part in (*_PARTS, "index") if not all(map(is_temporary, self.names(part)))]:
             # Tidying would move another program's files.
             raise StoreError(
@@ -261,8 +261,8 @@ def _acquire(lock: int) -> None:
         try:
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            if (waited := time.monotonic() - started) > PATIENCE:
-                raise OSError(f"another process has held its lock for over {PATIENCE} s") from None
+            if (waited := time.monotonic() - started) > LOCK_WAIT_S:
+                raise OSError(f"another process has held its lock for over {LOCK_WAIT_S} s") from None
             time.sleep(random.uniform(0.0001, 0.001 + min(waited / 200, 0.02)))
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from mailq.jobs.record import SPENT, STATES, Record
+from mailq.jobs.record import FINISHED, STATES, Record
 from mailq.jobs.store import LAST
 from mailq.stores.files import documents
 from mailq.stores.files.documents import Value, id_in, job_file, value_file
@@ -33,7 +33,7 @@ class Change(NamedTuple):
     staged: str | None = None  # the new file, unless the old one is already right
 
 
-class Cabinet:
+class JobFiles:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self.index = Index(folder, "index")
@@ -86,7 +86,7 @@ class Cabinet:
             if value_file(value.name) != file:
                 raise ValueError("its name is not the hash of the name in it")
         except ValueError as error:
-            self._folder.set_aside(file, error)
+            self._folder.quarantine(file, error)
             return None
         return value
 
@@ -112,7 +112,7 @@ class Cabinet:
             elif old and new and old.state != new.state:
                 self._folder.move(job_file(old.state, old.id), job_file(new.state, new.id))
         self.forget(removed)
-        self.free({hash for old, new, _ in changes if old and (not new or new.state in SPENT) for hash in old.blobs})
+        self.free({hash for old, new, _ in changes if old and (not new or new.state in FINISHED) for hash in old.blobs})
 
     def forget(self, entries: Collection[str]) -> None:
         if entries:
@@ -139,7 +139,7 @@ class Cabinet:
         id = name.removesuffix(".json")
         if id != name and documents.is_id(id):
             return self.job(id, state)
-        self._folder.set_aside(f"{state}/{name}", "not named as a job's file")
+        self._folder.quarantine(f"{state}/{name}", "not named as a job's file")
         return None
 
     def _needed(self, hash: str) -> bool:
@@ -169,7 +169,7 @@ class Cabinet:
         folder.sync()
         shutil.rmtree(f"{folder.path}/index", ignore_errors=True)
         if folder.exists("index"):
-            folder.set_aside("index", "not a folder")
+            folder.quarantine("index", "not a folder")
         folder.move("tmp/index", "index")
         folder.sync()
 
@@ -188,7 +188,7 @@ class Cabinet:
         try:
             return documents.load_job(raw, id)
         except (ValueError, RecursionError) as error:
-            self._folder.set_aside(job_file(state, id), error)
+            self._folder.quarantine(job_file(state, id), error)
             return None
 
     @contextmanager

@@ -14,7 +14,7 @@ from mailq.jobs.record import PENDING, Record, State
 from mailq.jobs.store import LAST, Query
 from mailq.stores.files.documents import id_in, job_file, stamp
 from mailq.stores.files.folder import Folder
-from mailq.stores.files.job_files import Cabinet
+from mailq.stores.files.job_files import JobFiles
 from mailq.stores.matching import id_range, tag_range
 
 STEP = 100  # files read under one lock
@@ -22,8 +22,8 @@ FEW = 5000  # so many entries can be sorted in memory
 
 
 class Search:
-    def __init__(self, folder: Folder, cabinet: Cabinet) -> None:
-        self._folder, self._cabinet, self._locked = folder, cabinet, cabinet.locked
+    def __init__(self, folder: Folder, job_files: JobFiles) -> None:
+        self._folder, self._files, self._locked = folder, job_files, job_files.locked
 
     def candidates(self, query: Query) -> Iterator[Record]:
         """Jobs that may match, from the index that narrows the query most."""
@@ -37,7 +37,7 @@ class Search:
         else:
             streams = [self._in_state(query, state, step) for state in query.states]
             return heapq.merge(*streams, key=attrgetter("id"), reverse=True)
-        return self._stepwise(entries, step, self._cabinet.jobs)
+        return self._stepwise(entries, step, self._files.jobs)
 
     def count(self, states: Sequence[State]) -> dict[tuple[str, State], int]:
         """It counts files, not entries, and so notices what a person added or removed."""
@@ -65,7 +65,7 @@ class Search:
         return counts
 
     def entries(self, low: str, high: str, *, reverse: bool = False) -> Iterator[str]:
-        while page := self._locked(partial(self._cabinet.index.some, low, high, reverse=reverse)):
+        while page := self._locked(partial(self._files.index.some, low, high, reverse=reverse)):
             yield from page
             low, high = (low, page[-1]) if reverse else (page[-1] + "\0", high)
 
@@ -82,20 +82,20 @@ class Search:
                 entries = iter(sorted(ended, key=id_in, reverse=True))
         if query.queue is not None:
             entries = (entry for entry in entries if entry.endswith(f"\t{query.queue}"))
-        return self._stepwise(entries, step, partial(self._cabinet.jobs, likely=state))
+        return self._stepwise(entries, step, partial(self._files.jobs, likely=state))
 
     def _listed(self, state: State, names: Iterator[str]) -> Iterator[Record]:
         def identify(names: Sequence[str]) -> list[Record]:
-            records = [record for name in names if (record := self._cabinet.identify(state, name))]
+            records = [record for name in names if (record := self._files.identify(state, name))]
             for record in records:
                 if record.state == state != "running":  # it was listed because the index lacks it
-                    self._cabinet.adopt(record, state)
+                    self._files.adopt(record, state)
             return records
 
         return self._stepwise(names, STEP, identify)
 
     def _by_id(self, ids: Sequence[str]) -> list[Record]:
-        return [record for id in ids if (record := self._cabinet.job(id))]
+        return [record for id in ids if (record := self._files.job(id))]
 
     def _stepwise(
         self, items: Iterator[str], step: int, read: Callable[[Sequence[str]], list[Record]]

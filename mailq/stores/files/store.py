@@ -11,30 +11,30 @@ from pathlib import Path
 from msgspec.structs import astuple, replace
 
 from mailq.errors import InvalidJob
-from mailq.jobs.record import SPENT, STATES, Record, State, new_token
+from mailq.jobs.record import FINISHED, STATES, Record, State, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query
 from mailq.stores.files.documents import dump_job, first_line, is_id, job_file, rank, unstamp
 from mailq.stores.files.folder import Folder
-from mailq.stores.files.job_files import Cabinet, Change
+from mailq.stores.files.job_files import Change, JobFiles
 from mailq.stores.files.search import Search
 from mailq.stores.files.sweep import sweep
 from mailq.stores.files.values import Values
 from mailq.stores.matching import pick, refuse_connection
-from mailq.stores.notifier import Doorbell
+from mailq.stores.notifier import Notifier
 
-SWEEP_EVERY = 60  # seconds
+SWEEP_INTERVAL_S = 60  # seconds
 
 
 class FileStore:
     def __init__(self, folder: Folder) -> None:
-        self._folder, self._cabinet = folder, Cabinet(folder)
-        self._search = Search(folder, self._cabinet)
-        self._locked, self._index = self._cabinet.locked, self._cabinet.index
-        self._bell = Doorbell(Path(folder.path, "wake"), folder.mode)
+        self._folder, self._files = folder, JobFiles(folder)
+        self._search = Search(folder, self._files)
+        self._locked, self._index = self._files.locked, self._files.index
+        self._notifier = Notifier(Path(folder.path, "wake"), folder.mode)
         self._sweep_at = 0.0
-        values = Values(folder, self._cabinet, self._search)
+        values = Values(folder, self._files, self._search)
         self.get, self.scan, self.swap = values.get, values.scan, values.swap
-        self.wait, self.wake, self.close = self._bell.wait, self._bell.wake, self._bell.close
+        self.wait, self.wake, self.close = self._notifier.wait, self._notifier.wake, self._notifier.close
 
     @property
     def where(self) -> str:
@@ -47,33 +47,33 @@ class FileStore:
         refuse_connection(connection, "a folder of files")
         if not all(is_id(name) for record in records for name in (record.id, *record.blobs)):
             raise InvalidJob("a job's id and its blobs' hashes must be letters and digits")
-        records = [replace(one, payload=None) if one.state in SPENT else one for one in records]
+        records = [replace(one, payload=None) if one.state in FINISHED else one for one in records]
 
         def work(staged: list[str]) -> list[str]:
             ids, changes, holders = [], {}, dict[str | None, Record]()
             for record, file in zip(records, staged, strict=True):
-                holder = self._cabinet.job(record.id)
+                holder = self._files.job(record.id)
                 if not holder and record.key is not None:
-                    holder = holders.get(record.key) or self._cabinet.holder(record.key)
+                    holder = holders.get(record.key) or self._files.holder(record.key)
                 if not holder:
                     holder = holders[record.key] = record
                     changes[record.id] = Change(None, record, file)
                 ids.append(holder.id)
                 self._folder.rely_on(job_file(holder.state, holder.id))
             for hash in {
-                hash for _, new, _ in changes.values() if new and new.state not in SPENT for hash in new.blobs
+                hash for _, new, _ in changes.values() if new and new.state not in FINISHED for hash in new.blobs
             }:
                 self._folder.rely_on(f"blobs/{hash}")
                 if not self._folder.exists(f"blobs/{hash}"):
                     self._folder.write(f"blobs/{hash}", blobs[hash])
-            self._cabinet.apply(list(changes.values()))
+            self._files.apply(list(changes.values()))
             self._folder.sync()
             return ids
 
         # Writing the files is the slow part, and is done before the lock is taken.
         with self._folder.opened(), self._folder.staged(map(dump_job, records)) as staged:
             ids = self._locked(partial(work, staged))
-        self._bell.ring()
+        self._notifier.notify()
         return ids
 
     def claim(self, queue: str, lane: str, limit: int, lease: int, min_priority: int = LOWEST_PRIORITY) -> list[Record]:
@@ -84,7 +84,7 @@ class FileStore:
             while len(due) < limit and (entries := self._index.some(low, high)[: limit - len(due)]):
                 track = entries[0].rsplit("\n", 2)[0]
                 ready = [one for one in entries if one.startswith(track) and unstamp(one.split("\n")[4]) <= now]
-                due += self._cabinet.jobs(ready)
+                due += self._files.jobs(ready)
                 low = ready[-1] + "\0" if ready else f"{track}\n{LAST}"
             pairs = [(old, replace(old, state="running", lease=now + lease, token=token)) for old in due]
             self._change(pairs, [new for old, new in pairs if not self._start(old, new)], durable=False)
@@ -96,7 +96,7 @@ class FileStore:
         def work() -> set[str]:
             refused, changes = set(), {}
             for record in records:
-                old = self._cabinet.job(record.id, "running")
+                old = self._files.job(record.id, "running")
                 if old and old.token == record.token:
                     changes[old.id] = old, _updated(old, record, token)
                 elif not old or old.token != token:
@@ -106,14 +106,14 @@ class FileStore:
 
         refused = self._locked(work)
         if any(one.state == "waiting" for one in records):
-            self._bell.ring()
+            self._notifier.notify()
         return refused
 
     def delete(self, records: Sequence[Record]) -> int:
         def work() -> int:
-            stored = ((self._cabinet.job(one.id, one.state), one.token) for one in records)
+            stored = ((self._files.job(one.id, one.state), one.token) for one in records)
             changes = {old.id: Change(old, None) for old, token in stored if old and old.token == token}
-            self._cabinet.apply(list(changes.values()))
+            self._files.apply(list(changes.values()))
             self._folder.sync()
             return len(changes)
 
@@ -136,16 +136,16 @@ class FileStore:
             heads, low = [], "due\n"
             while entries := self._index.some(low, f"due\n{LAST}"):
                 _, queue, lane, place, due, id = entries[0].split("\n")
-                if self._folder.exists(job_file("waiting", id)) or self._cabinet.jobs(entries[:1]):
+                if self._folder.exists(job_file("waiting", id)) or self._files.jobs(entries[:1]):
                     heads.append(Head(queue, lane, HIGHEST_PRIORITY - int(place), unstamp(due)))
                     low = f"due\n{queue}\n{lane}\n{place}\n{LAST}"
                 else:
-                    self._cabinet.jobs(entries)  # where one is stale many may be, and these go in one write
+                    self._files.jobs(entries)  # where one is stale many may be, and these go in one write
             return heads
 
         if time.monotonic() >= self._sweep_at:
-            sweep(self._folder, self._cabinet, self._search)
-            self._sweep_at = time.monotonic() + SWEEP_EVERY
+            sweep(self._folder, self._files, self._search)
+            self._sweep_at = time.monotonic() + SWEEP_INTERVAL_S
         return self._locked(work)
 
     def blob(self, hash: str) -> bytes | None:
@@ -153,7 +153,7 @@ class FileStore:
             data = self._folder.read(f"blobs/{hash}") if is_id(hash) else None
         if data is None or hashlib.sha256(data).hexdigest() == hash:
             return data
-        self._locked(lambda: self._folder.set_aside(f"blobs/{hash}", "its name is not the hash of its content"))
+        self._locked(lambda: self._folder.quarantine(f"blobs/{hash}", "its name is not the hash of its content"))
         return None
 
     def sync(self) -> None:
@@ -172,11 +172,11 @@ class FileStore:
         with self._folder.staged(map(dump_job, rewritten), reuse=True) as staged:
             files = {new.id: file for new, file in zip(rewritten, staged, strict=True)}
             # Unless it is durable the caller will `sync`, which discards the spares.
-            self._cabinet.apply([Change(old, new, files.get(new.id)) for old, new in pairs], spare=not durable)
+            self._files.apply([Change(old, new, files.get(new.id)) for old, new in pairs], spare=not durable)
         if durable:
             self._folder.sync()
 
 
 def _updated(old: Record, wanted: Record, token: str) -> Record:
-    new = Record(*astuple(old)[:12], *astuple(wanted)[12:22], token, None if wanted.state in SPENT else old.payload)  # type: ignore[call-arg]
+    new = Record(*astuple(old)[:12], *astuple(wanted)[12:22], token, None if wanted.state in FINISHED else old.payload)  # type: ignore[call-arg]
     return replace(new, key=None) if new.state == "cancelled" else new

@@ -11,18 +11,18 @@ import msgspec
 from mailq.jobs.store import LAST, Swap
 from mailq.stores.files.documents import Value, value_file
 from mailq.stores.files.folder import Folder
-from mailq.stores.files.job_files import Cabinet
+from mailq.stores.files.job_files import JobFiles
 from mailq.stores.files.search import STEP, Search
 
 
 class Values:
-    def __init__(self, folder: Folder, cabinet: Cabinet, search: Search) -> None:
-        self._folder, self._cabinet, self._search = folder, cabinet, search
+    def __init__(self, folder: Folder, job_files: JobFiles, search: Search) -> None:
+        self._folder, self._files, self._search = folder, job_files, search
 
     def get(self, names: Sequence[str]) -> dict[str, str]:
         with self._folder.opened():  # most names have no value, and that takes no lock to see
             present = [file for file in map(value_file, names) if self._folder.exists(file)]
-        values = self._cabinet.locked(lambda: list(map(self._cabinet.value, present))) if present else []
+        values = self._files.locked(lambda: list(map(self._files.value, present))) if present else []
         return {one.name: one.value for one in values if one}
 
     def scan(self, prefix: str, after: str = "", limit: int = 1000) -> dict[str, str]:
@@ -36,11 +36,11 @@ class Values:
     def swap(self, swaps: Sequence[Swap]) -> list[bool]:
         effects: list[bool] = []
         for at in range(0, len(swaps), STEP):
-            effects += self._cabinet.locked(partial(self._swap, swaps[at : at + STEP]))
+            effects += self._files.locked(partial(self._swap, swaps[at : at + STEP]))
         return effects
 
     def _swap(self, swaps: Sequence[Swap]) -> list[bool]:
-        stored = {name: self._cabinet.value(value_file(name)) for name, _, _ in swaps}
+        stored = {name: self._files.value(value_file(name)) for name, _, _ in swaps}
         before = {name: value.value if value else None for name, value in stored.items()}
         after, effects = dict(before), []
         for name, old, new in swaps:
@@ -48,7 +48,7 @@ class Values:
             if effects[-1]:
                 after[name] = new
         changed = {name: value for name, value in after.items() if value != before[name]}
-        self._cabinet.index.add(f"value\n{name}" for name in changed if before[name] is None)
+        self._files.index.add(f"value\n{name}" for name in changed if before[name] is None)
         self._folder.sync()
         for name, value in changed.items():
             if value is None:
@@ -56,5 +56,5 @@ class Values:
             else:
                 self._folder.write(value_file(name), msgspec.json.encode(Value(name, value)) + b"\n")
         self._folder.sync()
-        self._cabinet.forget([f"value\n{name}" for name, value in changed.items() if value is None])
+        self._files.forget([f"value\n{name}" for name, value in changed.items() if value is None])
         return effects

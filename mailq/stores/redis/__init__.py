@@ -12,7 +12,7 @@ def open_redis(url: str) -> Store:
     if not find_spec("redis"):
         raise ConfigError("a Redis store needs the redis extra: pip install '.[redis]'")
     from mailq.stores.redis.address import parse
-    from mailq.stores.redis.server import Server
+    from mailq.stores.redis.server import RedisServer
     from mailq.stores.redis.store import RedisStore
 
-    return RedisStore(Server(parse(url)))
+    return RedisStore(RedisServer(parse(url)))

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from mailq.errors import ConfigError
 
-TIMEOUT = 5.0
+TIMEOUT_S = 5.0
 _FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 _OPTIONS = ("prefix", "socket_timeout", "allow_cleartext_password", *_FILES)
 _SHAPE = (
@@ -21,18 +21,18 @@ _SHAPE = (
 
 
 @dataclass(frozen=True)
-class Address:
+class RedisUrl:
     where: str
     prefix: str  # of every key; its braces put them all in one Cluster slot
     client: dict[str, Any] = field(repr=False)  # arguments for redis.Redis
 
 
-def parse(url: str) -> Address:
+def parse(url: str) -> RedisUrl:
     try:
         parts = urlsplit(url)
         options = dict(parse_qsl(parts.query))
         host, port, db = parts.hostname or "localhost", parts.port or 6379, int(parts.path.strip("/") or 0)
-        timeout = float(options.get("socket_timeout", TIMEOUT))
+        timeout = float(options.get("socket_timeout", TIMEOUT_S))
     except ValueError:
         raise ConfigError(_SHAPE) from None
     if parts.scheme not in ("redis", "rediss"):  # redis+tls:// must not quietly go without
@@ -69,7 +69,7 @@ def parse(url: str) -> Address:
         "ssl_check_hostname": True,
         **files,
     }
-    return Address(where if prefix == "mailq" else f"{where}?prefix={prefix}", f"{{{prefix}}}:", client)
+    return RedisUrl(where if prefix == "mailq" else f"{where}?prefix={prefix}", f"{{{prefix}}}:", client)
 
 
 def _is_loopback(host: str) -> bool:

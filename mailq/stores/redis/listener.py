@@ -10,23 +10,23 @@ from typing import Any
 import redis
 
 
-class Listener:
+class RedisListener:
     """Subscribes on a thread of its own, so that a dead server holds up neither `wait` nor `wake`."""
 
     def __init__(self, client: Any, channel: str) -> None:
         self._client, self._channel = client, channel
-        self._rung, self._closed = threading.Event(), threading.Event()
+        self._notified, self._closed = threading.Event(), threading.Event()
         self._owner = 0  # the process in which the thread runs
 
     def wait(self, seconds: float) -> None:
         if self._owner != os.getpid():
             self._owner, self._closed = os.getpid(), threading.Event()
             threading.Thread(target=self._listen, args=[self._closed], name="mailq-redis", daemon=True).start()
-        if self._rung.wait(seconds):
-            self._rung.clear()
+        if self._notified.wait(seconds):
+            self._notified.clear()
 
     def wake(self) -> None:
-        self._rung.set()
+        self._notified.set()
 
     def close(self) -> None:
         self._owner = 0
@@ -38,5 +38,5 @@ class Listener:
                 subscription.subscribe(self._channel)
                 while not closed.is_set():
                     if subscription.get_message(timeout=1):  # the confirmation too: a job may have come before it
-                        self._rung.set()
+                        self._notified.set()
             closed.wait(1)

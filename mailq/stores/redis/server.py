@@ -14,10 +14,10 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from mailq.errors import StoreError
-from mailq.stores.redis.address import Address
-from mailq.stores.redis.listener import Listener
+from mailq.stores.redis.address import RedisUrl
+from mailq.stores.redis.listener import RedisListener
 
-RECHECK = 10  # seconds between looks at the server's clock and eviction policy
+RECHECK_S = 10  # seconds between looks at the server's clock and eviction policy
 
 log = logging.getLogger("mailq")
 
@@ -31,8 +31,8 @@ _ADVICE: dict[type[Exception], str] = {
 }
 
 
-class Server:
-    def __init__(self, address: Address) -> None:
+class RedisServer:
+    def __init__(self, address: RedisUrl) -> None:
         self.where, self._prefix = address.where, address.prefix
         self._client = redis.Redis(
             **address.client,
@@ -47,7 +47,7 @@ class Server:
         self._offset: int | None = None  # the server's clock less ours
         self._checked = 0.0
         self._described = False
-        self.listener = Listener(self._client, f"{address.prefix}wake")
+        self.listener = RedisListener(self._client, f"{address.prefix}wake")
 
     def now(self) -> int:
         if self._offset is None:
@@ -59,7 +59,7 @@ class Server:
     def run(self, operation: str, request: object, *attached: bytes | memoryview) -> Any:
         """Run one operation of store.lua."""
         try:
-            if self._checked and time.monotonic() > self._checked + RECHECK:
+            if self._checked and time.monotonic() > self._checked + RECHECK_S:
                 self._recheck()
             return self._script([self._prefix], [operation, msgspec.json.encode(request), *attached])
         except (redis.RedisError, OSError) as error:

@@ -9,10 +9,10 @@ import msgspec
 from msgspec.structs import astuple
 
 from mailq.errors import StoreError
-from mailq.jobs.record import SPENT, STATES, Record, State, new_token
+from mailq.jobs.record import FINISHED, STATES, Record, State, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query, Swap
 from mailq.stores.matching import id_range, pick, refuse_connection, tag_range
-from mailq.stores.redis.server import Server
+from mailq.stores.redis.server import RedisServer
 
 PAGE = 500  # jobs read by one call, during which the server does nothing else
 PIECE = 1 << 20  # a blob is sent in pieces, because the timeout is for each
@@ -24,7 +24,7 @@ _records = msgspec.json.Decoder(Record)
 
 
 class RedisStore:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: RedisServer) -> None:
         self._server, self._run = server, server.run
         self.now, self.close = server.now, server.close
         self.wait, self.wake = server.listener.wait, server.listener.wake
@@ -43,7 +43,7 @@ class RedisStore:
 
         jobs, places = [], {}
         for record in records:
-            live = record.state not in SPENT
+            live = record.state not in FINISHED
             fixed = _encode(dict(zip(_FIXED, astuple(record), strict=False))).decode()
             payload = attach(record.payload)[0] if live and record.payload is not None else 0
             jobs.append((_change(record), fixed, payload))

@@ -22,7 +22,7 @@ _FOREIGN = re.compile(
 )
 
 
-class Address(NamedTuple):
+class DatabaseUrl(NamedTuple):
     user: str
     password: str
     hosts: list[tuple[str, str]]  # each with its port; either may be empty
@@ -38,7 +38,7 @@ class Address(NamedTuple):
         return all(host in ("localhost", "127.0.0.1", "::1") or host.startswith("/") for host in hosts)
 
 
-def parse_address(url: str) -> Address:
+def parse_url(url: str) -> DatabaseUrl:
     if not (match := _URL.fullmatch(url.strip())):
         raise ConfigError(f"QUEUE_URL must look like {url.partition(':')[0]}://user:password@host:port/database")
     pairs = [pair.partition("=") for pair in (match["query"] or "").split("&") if pair]
@@ -55,7 +55,7 @@ def parse_address(url: str) -> Address:
         hosts.append((unquote(host.strip("[]")), port))
     shown = f"{match['scheme'].lower()}://{user and user + '@'}{match['hosts']}/{match['database'] or ''}"
     timeouts = _seconds(options, "connect_timeout", 5), _seconds(options, "read_timeout", 10)
-    return Address(user, password, hosts, unquote(match["database"] or ""), options, shown, *timeouts)
+    return DatabaseUrl(user, password, hosts, unquote(match["database"] or ""), options, shown, *timeouts)
 
 
 def unknown_option(name: str, known: list[str]) -> ConfigError:

@@ -22,7 +22,7 @@ _VENDORS = {
 }
 
 
-class Caller:
+class AppConnection:
     """mailq never commits on it, rolls back only its own statements, and changes none of its settings."""
 
     vendor: str
@@ -60,7 +60,7 @@ class Caller:
         )
 
 
-class DriverCaller(Caller):
+class DbApiConnection(AppConnection):
     """A DB-API connection. `inner` is the driver's own, where SQLAlchemy has adapted an async one."""
 
     def __init__(self, vendor: str, connection: Any, inner: Any = None) -> None:
@@ -99,8 +99,8 @@ class DriverCaller(Caller):
             return "open"
 
 
-def caller_of(connection: Any) -> Caller:
-    if isinstance(connection, Caller):
+def wrap_connection(connection: Any) -> AppConnection:
+    if isinstance(connection, AppConnection):
         return connection
     kinds = packages(connection)
     if is_async(connection):
@@ -110,16 +110,16 @@ def caller_of(connection: Any) -> Caller:
             connection.validate_thread_sharing()
             connection.validate_no_broken_transaction()
             connection.ensure_connection()
-            return DriverCaller(connection.vendor, connection.connection)
+            return DbApiConnection(connection.vendor, connection.connection)
         if "sqlalchemy" in kinds and hasattr(connection, "execute"):
             if hasattr(connection, "get_bind"):  # a session
                 connection = connection.connection()
             if not connection.in_transaction():
                 connection.begin()  # as its first statement would; without it, its commit() does nothing
             pooled = connection.connection
-            return DriverCaller(connection.dialect.name, pooled.dbapi_connection, pooled.driver_connection)
+            return DbApiConnection(connection.dialect.name, pooled.dbapi_connection, pooled.driver_connection)
     if (known := kinds.intersection(_VENDORS)) and hasattr(connection, "cursor"):
-        return DriverCaller(min(known), connection)
+        return DbApiConnection(min(known), connection)
     raise InvalidMailOption(
         "connection= takes a sqlite3, psycopg or PyMySQL connection, a SQLAlchemy connection or session,"
         f" or Django's connection, not {type(connection).__module__}.{type(connection).__qualname__}"

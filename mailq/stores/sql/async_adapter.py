@@ -12,20 +12,20 @@ from mailq.errors import StoreError
 from mailq.stores.sql.app_connection import (
     UNDO,
     Answer,
-    Caller,
-    DriverCaller,
+    AppConnection,
+    DbApiConnection,
     Mode,
-    caller_of,
     explained,
     is_async,
     packages,
     plain,
+    wrap_connection,
 )
 
 T = TypeVar("T")
 
 
-class Bridge(Caller):
+class AsyncAdapter(AppConnection):
     """Each statement is run by the task that awaits `serve`, just as if that task had made it."""
 
     def __init__(self, connection: Any) -> None:
@@ -74,17 +74,17 @@ class Bridge(Caller):
         return reply.result()
 
     async def _perform(self, name: str, *arguments: Any) -> Any:
-        def on(caller: Caller) -> Any:
+        def on(caller: AppConnection) -> Any:
             return caller.vendor if name == "vendor" else getattr(caller, name)(*arguments)
 
         connection = self._connection
         if not is_async(connection):  # it may be bound to this thread, as sqlite3's are
-            return on(caller_of(connection))
+            return on(wrap_connection(connection))
         with explained():
             if "sqlalchemy" in packages(connection):
                 current = connection() if callable(connection) else connection  # a scoped session
-                return await current.run_sync(lambda blocking: on(caller_of(blocking)))
-            psycopg = DriverCaller("psycopg", connection)
+                return await current.run_sync(lambda blocking: on(wrap_connection(blocking)))
+            psycopg = DbApiConnection("psycopg", connection)
             if name != "execute":
                 return on(psycopg)
             async with psycopg.cursor() as cursor:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
-    from mailq.stores.sql.app_connection import Caller
+    from mailq.stores.sql.app_connection import AppConnection
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -49,10 +49,10 @@ class Database(Protocol):
         to `count` may report all its rows without waiting to hear: if that proves wrong, `work` is run again.
         """
 
-    def join(self, caller: Caller) -> Session | None:
+    def join(self, caller: AppConnection) -> Session | None:
         """A session in the caller's transaction, which must be on this database. None if it has no transaction."""
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         """Tell waiting workers that there is work."""
 
     def wait(self, seconds: float) -> None: ...

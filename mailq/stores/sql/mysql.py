@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 from mailq.errors import StoreError
 from mailq.stores.sql import schema
-from mailq.stores.sql.address import Address, parse_address
+from mailq.stores.sql.address import DatabaseUrl, parse_url
 from mailq.stores.sql.database import Names, Row, Session
 from mailq.stores.sql.dialects import MYSQL
-from mailq.stores.sql.mysql_connection import MysqlLink, arguments
+from mailq.stores.sql.mysql_connection import MysqlConnection, arguments
 from mailq.stores.sql.script import Script, Statement, is_constant
-from mailq.stores.sql.server import Link, Server, Trouble, log
+from mailq.stores.sql.server import ServerConnection, ServerError, SqlServer, log
 from mailq.stores.sql.store import SqlStore
 
 if TYPE_CHECKING:
-    from mailq.stores.sql.app_connection import Caller
+    from mailq.stores.sql.app_connection import AppConnection
 
 _TABLE_IS_NEWER = 1412
 # Otherwise newer MariaDBs fail a transaction that tries to lock a row which has changed since its snapshot.
@@ -25,7 +25,7 @@ _LENIENT = "SET STATEMENT innodb_snapshot_isolation = OFF"
 
 
 def open_mysql(url: str) -> SqlStore:
-    return SqlStore(Mysql(parse_address(url)), MYSQL)
+    return SqlStore(Mysql(parse_url(url)), MYSQL)
 
 
 class MysqlScript(Script):
@@ -60,53 +60,53 @@ class MysqlScript(Script):
         return f"DELETE {table} FROM {source}", ()
 
 
-class Mysql(Server):
+class Mysql(SqlServer):
     vendor = "mysql"
     script = MysqlScript
     clock = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000"
     identity = "SELECT DATABASE(), @@hostname, @@port, @@server_id, @@datadir"
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: DatabaseUrl) -> None:
         super().__init__(address)
         self._arguments = arguments(address)
         self._before_locking = ""
-        self._bell = threading.Event()  # the server has no notifications, so workers elsewhere poll
-        self.ring = self.wake = self._bell.set
+        self._notifier = threading.Event()  # the server has no notifications, so workers elsewhere poll
+        self.notify = self.wake = self._notifier.set
 
-    def connect(self) -> Link:
-        link = MysqlLink(self._arguments, self.address.read_timeout)
+    def connect(self) -> ServerConnection:
+        link = MysqlConnection(self._arguments, self.address.read_timeout)
         if link.send("SHOW VARIABLES LIKE 'innodb_snapshot_isolation'")[0]:
             link.send(_LENIENT.replace("STATEMENT", "SESSION"))
             self._before_locking = f"{_LENIENT} FOR "
         return link
 
-    def version(self, link: Link) -> int | None:
+    def version(self, link: ServerConnection) -> int | None:
         try:
             version: int | None = link.send("SELECT MAX(version) FROM mailq_schema")[0][0][0]
-        except Trouble as trouble:
-            if trouble.kind != "no table":
+        except ServerError as failure:
+            if failure.kind != "no table":
                 raise
             return None
         return version
 
-    def make_tables(self, link: Link) -> None:
+    def make_tables(self, link: ServerConnection) -> None:
         lock = "CONCAT('mailq:', CRC32(DATABASE()))"
         for _ in range(60):  # briefly each time, to stay within the time that an answer may take
             if link.send(f"SELECT GET_LOCK({lock}, 0.5)")[0][0][0]:
                 break
         else:
-            raise Trouble("another process has been making them for too long")
+            raise ServerError("another process has been making them for too long")
         if self.version(link) is None:
             for statement in schema.statements(MYSQL):
                 try:
                     link.send(statement)
-                except Trouble as trouble:
-                    if trouble.kind != "exists":  # each statement commits, so an earlier try may have got this far
+                except ServerError as failure:
+                    if failure.kind != "exists":  # each statement commits, so an earlier try may have got this far
                         raise
             log.info("created the store %s", self.where)
         link.send(f"DO RELEASE_LOCK({lock})")
 
-    def enter(self, caller: Caller) -> Session | None:
+    def enter(self, caller: AppConnection) -> Session | None:
         def send(sql: str) -> tuple[list[Row], int]:
             try:
                 return caller.execute(self._before_locking + sql if sql.endswith("SKIP LOCKED") else sql)
@@ -127,5 +127,5 @@ class Mysql(Server):
         return self.script(send, hold=False)
 
     def wait(self, seconds: float) -> None:
-        self._bell.wait(seconds)
-        self._bell.clear()
+        self._notifier.wait(seconds)
+        self._notifier.clear()

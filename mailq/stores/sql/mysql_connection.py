@@ -8,10 +8,10 @@ import ssl
 from typing import Any
 
 from mailq.errors import ConfigError
-from mailq.stores.sql.address import Address, unknown_option
+from mailq.stores.sql.address import DatabaseUrl, unknown_option
 from mailq.stores.sql.database import Row
 from mailq.stores.sql.script import Loader, inline
-from mailq.stores.sql.server import CLEAR_PASSWORD, Kind, Trouble, locked_out, silence
+from mailq.stores.sql.server import CLEAR_PASSWORD, ErrorKind, ServerError, locked_out, silence
 
 try:
     import pymysql
@@ -37,7 +37,7 @@ _SSL_MODES = {
     **dict.fromkeys(("verify_identity", "verify_full", "strict", "true", "1"), "verify_identity"),
 }
 _LOST = (CR.CR_SERVER_GONE_ERROR, CR.CR_SERVER_LOST, ER.SERVER_SHUTDOWN, 1927, 4031)  # killed; idle for too long
-_KINDS: dict[int, Kind] = {
+_KINDS: dict[int, ErrorKind] = {
     ER.LOCK_DEADLOCK: "deadlock",
     ER.NO_SUCH_TABLE: "no table",
     ER.TABLE_EXISTS_ERROR: "exists",
@@ -53,7 +53,7 @@ class _NotInClear(Exception):
         raise self
 
 
-def arguments(address: Address) -> dict[str, Any]:
+def arguments(address: DatabaseUrl) -> dict[str, Any]:
     """For `pymysql.connect`."""
     options = {_ALIASES.get(name, name): value for name, value in address.options.items()}
     for name in options.keys() - _OPTIONS:
@@ -122,7 +122,7 @@ def _unchecked() -> ssl.SSLContext:
     return context
 
 
-class MysqlLink:
+class MysqlConnection:
     settings = ""
     bind = staticmethod(inline)
     load: Loader | None = None  # PyMySQL can send values only as text
@@ -137,10 +137,10 @@ class MysqlLink:
                 del arguments["auth_plugin_map"]
                 self._connection = _Connection(**arguments)
         except (pymysql.Error, OSError, RuntimeError, UnicodeError) as error:
-            raise Trouble(f"{why}{self._sort(error)}") from None
+            raise ServerError(f"{why}{self._sort(error)}") from None
         try:
             self._set_up()
-        except Trouble:
+        except ServerError:
             self.close()
             raise
 
@@ -171,7 +171,7 @@ class MysqlLink:
             SELECT VERSION()"""
         )[0][0][0]
         if [int(n) for n in re.findall(r"\d+", version)[:3]] < ([10, 6] if "MariaDB" in version else [8, 0, 17]):
-            raise Trouble(f"the server is version {version}; mailq needs MySQL 8.0.17 or MariaDB 10.6, or later")
+            raise ServerError(f"the server is version {version}; mailq needs MySQL 8.0.17 or MariaDB 10.6, or later")
         # So that a frozen or cut-off process lets go of its locks. MySQL has no limit for transactions alone.
         self._begin, self.commit = "START TRANSACTION", "COMMIT"
         if "MariaDB" in version:
@@ -180,12 +180,12 @@ class MysqlLink:
             self._begin = f"SET wait_timeout = {self._seconds}; {self._begin}"
             self.commit += "; SET wait_timeout = DEFAULT"
 
-    def _sort(self, error: Exception) -> Trouble:
+    def _sort(self, error: Exception) -> ServerError:
         code, message = error.args[:2] if len(error.args) > 1 else (0, str(error))
         if isinstance(error.__context__, TimeoutError) and code in _LOST:
             return silence(self._seconds)
         if code in _LOST or isinstance(error, (pymysql.InterfaceError, OSError)):
-            return Trouble(message, "lost")
+            return ServerError(message, "lost")
         if code == ER.LOCK_WAIT_TIMEOUT:
             return locked_out()
-        return Trouble(message, _KINDS.get(code, "other"))
+        return ServerError(message, _KINDS.get(code, "other"))

@@ -19,12 +19,12 @@ class Closable(Protocol):
 
 C = TypeVar("C", bound=Closable)
 
-_pools: weakref.WeakSet[Pool[Any]] = weakref.WeakSet()
-_emptied: list[Pool[Any]] = []
+_pools: weakref.WeakSet[ConnectionPool[Any]] = weakref.WeakSet()
+_emptied: list[ConnectionPool[Any]] = []
 _forking = threading.Lock()
 
 
-class Pool(Generic[C]):
+class ConnectionPool(Generic[C]):
     def __init__(self, connect: Callable[[], C], size: int) -> None:
         self._connect, self._size = connect, size
         self._idle: list[C] = []
@@ -67,16 +67,16 @@ class Pool(Generic[C]):
     def _await_permit(self, seconds: float | None = None) -> None:
         # Without the door, a thread that asks again at once would take back its permit before a waiting one woke.
         started = time.monotonic()
-        if not self._door.acquire(timeout=-1 if seconds is None else seconds):
+        if not self._turn.acquire(timeout=-1 if seconds is None else seconds):
             raise Empty
         try:
             self._permits.get(True, seconds and max(started + seconds - time.monotonic(), 0))
         finally:
-            self._door.release()
+            self._turn.release()
 
     def _reset(self) -> None:
         self._pid = os.getpid()
-        self._door = threading.Lock()
+        self._turn = threading.Lock()
         self._permits: SimpleQueue[None] = SimpleQueue()
         for _ in range(self._size):
             self._permits.put(None)

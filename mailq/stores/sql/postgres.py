@@ -11,12 +11,12 @@ import msgspec
 
 from mailq.errors import StoreError
 from mailq.stores.sql import schema
-from mailq.stores.sql.address import Address, parse_address
+from mailq.stores.sql.address import DatabaseUrl, parse_url
 from mailq.stores.sql.database import Names, Row
 from mailq.stores.sql.dialects import POSTGRES
-from mailq.stores.sql.postgres_connection import Listener, PostgresLink, conninfo
+from mailq.stores.sql.postgres_connection import PostgresConnection, PostgresListener, conninfo
 from mailq.stores.sql.script import Script, Statement, is_constant
-from mailq.stores.sql.server import Link, Server, log
+from mailq.stores.sql.server import ServerConnection, SqlServer, log
 from mailq.stores.sql.store import SqlStore
 
 _ELEMENTS = "json_array_elements_text(?::text::json)"
@@ -24,7 +24,7 @@ _SCHEMA_LOCK = int.from_bytes(b"mailq")
 
 
 def open_postgres(url: str) -> SqlStore:
-    return SqlStore(Postgres(parse_address(url)), POSTGRES)
+    return SqlStore(Postgres(parse_url(url)), POSTGRES)
 
 
 class PostgresScript(Script):
@@ -79,25 +79,25 @@ def _compare(keys: Names, operator: str, values: Sequence[str]) -> str:
     return " AND ".join([f"{key} {operator} {value}" for key, value in zip(keys, values, strict=True)])
 
 
-class Postgres(Server):
+class Postgres(SqlServer):
     vendor = "postgresql"
     script = PostgresScript
     clock = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint"
     identity = """SELECT current_database()::text, to_regclass('mailq_jobs')::oid::text AS jobs,
         extract(epoch FROM pg_postmaster_start_time())::text AS started"""
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: DatabaseUrl) -> None:
         super().__init__(address)
         options = dict(address.options)
         path = options.pop("schema", None) or options.pop("currentschema", None) or options.pop("search_path", None)
         self._conninfo = conninfo(address, options)
         self._path = path
-        self._listener = Listener(self.connect)
+        self._listener = PostgresListener(self.connect)
 
-    def connect(self) -> PostgresLink:
-        return PostgresLink(self._conninfo, self.address.read_timeout, self._path)
+    def connect(self) -> PostgresConnection:
+        return PostgresConnection(self._conninfo, self.address.read_timeout, self._path)
 
-    def version(self, link: Link) -> int | None:
+    def version(self, link: ServerConnection) -> int | None:
         # Unlike to_regclass, this sees what was committed while the transaction waited for the lock.
         exists = (
             "SELECT 1 FROM pg_tables WHERE tablename = 'mailq_schema' AND schemaname = ANY (current_schemas(false))"
@@ -106,14 +106,14 @@ class Postgres(Server):
             return int(link.send(f"{link.settings}SELECT version FROM mailq_schema")[0][0][0])
         return None
 
-    def make_tables(self, link: Link) -> None:
+    def make_tables(self, link: ServerConnection) -> None:
         link.send(f"{link.begin(True)}; SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
         missing = self.version(link) is None
         link.send(";\n".join([*(schema.statements(POSTGRES) if missing else []), "COMMIT"]))
         if missing:
             log.info("created the store %s", self.where)
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         # Apart from the job's transaction: a NOTIFY holds a server-wide lock while its commit waits for the disk.
         with suppress(StoreError):
             self._run(lambda link: link.send("SET LOCAL synchronous_commit = off; NOTIFY mailq"))
@@ -128,7 +128,7 @@ class Postgres(Server):
         super().close()
         self._own_listener().close()
 
-    def _own_listener(self) -> Listener:
+    def _own_listener(self) -> PostgresListener:
         if self._listener.pid != os.getpid():
-            self._listener = Listener(self.connect)
+            self._listener = PostgresListener(self.connect)
         return self._listener

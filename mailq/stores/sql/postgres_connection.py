@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mailq.errors import ConfigError
-from mailq.stores.sql.address import Address, unknown_option
+from mailq.stores.sql.address import DatabaseUrl, unknown_option
 from mailq.stores.sql.database import Row
 from mailq.stores.sql.script import Loader, inline
-from mailq.stores.sql.server import CLEAR_PASSWORD, Kind, Trouble, locked_out, silence
-from mailq.stores.sql.watchdog import Watch
+from mailq.stores.sql.server import CLEAR_PASSWORD, ErrorKind, ServerError, locked_out, silence
+from mailq.stores.sql.watchdog import SocketTimeout
 
 try:
     import psycopg
@@ -28,12 +28,12 @@ _WAYS = ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin", "material")
 _PLANNER = ["jit", *(f"enable_{way}" for way in _WAYS)]
 _PLANS_LAST = 1  # seconds; a plan that was made for an empty table may not suit a full one
 _NOT_IN_CLEAR = "!password"
-_KINDS: dict[bytes, Kind] = {b"42P01": "no table", b"22P02": "miscount"}
+_KINDS: dict[bytes, ErrorKind] = {b"42P01": "no table", b"22P02": "miscount"}
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 _SSL_WORDS = {"true": "require", "1": "require", "no-verify": "require", "false": "disable", "0": "disable"}
 
 
-def conninfo(address: Address, options: dict[str, str]) -> dict[str, str]:
+def conninfo(address: DatabaseUrl, options: dict[str, str]) -> dict[str, str]:
     """libpq's parameters."""
     hosts, ports = (",".join(part) for part in zip(*address.hosts, strict=True))
     given = {"host": hosts, "port": ports.strip(",") and ports, "dbname": address.database, "user": address.user}
@@ -63,7 +63,7 @@ def _connect(conninfo: dict[str, str], why: str = "") -> psycopg.Connection[Row]
         return psycopg.connect(psycopg.conninfo.make_conninfo(**conninfo), autocommit=True)
     except (psycopg.Error, UnicodeError) as error:
         if conninfo.get("require_auth") != _NOT_IN_CLEAR or _NOT_IN_CLEAR not in str(error):
-            raise Trouble(why + _first_line(error)) from None
+            raise ServerError(why + _first_line(error)) from None
     return _connect(conninfo | {"require_auth": "", "sslmode": "require"}, f"{CLEAR_PASSWORD}: ")
 
 
@@ -80,7 +80,7 @@ def _settings(seconds: int, path: str | None) -> dict[str, object]:
     return settings
 
 
-class PostgresLink:
+class PostgresConnection:
     """Behind a pooler the session is not mailq's: there each transaction has its settings, and nothing is prepared."""
 
     commit = "COMMIT"
@@ -90,13 +90,13 @@ class PostgresLink:
         self._connection.adapters.register_loader("varchar", _AsBytes)
         self.libpq = self._connection.pgconn
         self._loader = adapt.Transformer(self._connection)
-        self._watch, self._seconds, self._pid = Watch(self.libpq.socket, seconds), seconds, os.getpid()
+        self._watch, self._seconds, self._pid = SocketTimeout(self.libpq.socket, seconds), seconds, os.getpid()
         self._prepared: dict[str, str] = {}
         self._unsent: list[str] = []
         self._replan_at = 0.0
         try:
             self._set_up(_settings(seconds, path))
-        except Trouble:
+        except ServerError:
             self.close()
             raise
 
@@ -151,7 +151,7 @@ class PostgresLink:
     def _set_up(self, settings: dict[str, object]) -> None:
         encoding = self._connection.info.parameter_status("server_encoding")
         if encoding not in ("UTF8", "SQL_ASCII", None):
-            raise Trouble(f"the database's encoding is {encoding}, which can't hold all text. Use one in UTF8")
+            raise ServerError(f"the database's encoding is {encoding}, which can't hold all text. Use one in UTF8")
         # A pooler gives out a process id of its own.
         self.pooled: bool = self.send("SELECT pg_backend_pid()")[0][0][0] != self.libpq.backend_pid
         self.settings = "".join([f"SET LOCAL {name} = {value}; " for name, value in settings.items() if self.pooled])
@@ -159,29 +159,29 @@ class PostgresLink:
             settings["plan_cache_mode"] = "force_generic_plan"
             self.send("; ".join([f"SET {name} = {value}" for name, value in settings.items()]))
 
-    def _sort(self, message: str, code: bytes) -> Trouble:
+    def _sort(self, message: str, code: bytes) -> ServerError:
         if self._watch.fired:
             return silence(self._seconds)
         if self.libpq.status != pq.ConnStatus.OK or code[:2] == b"08":
-            return Trouble(message, "lost")
+            return ServerError(message, "lost")
         if code == b"55P03":
             return locked_out()
         if code == b"3F000":
-            return Trouble("the schema does not exist, or this user may not use it. CREATE SCHEMA comes first")
-        return Trouble(message, "deadlock" if code[:2] == b"40" else _KINDS.get(code, "other"))
+            return ServerError("the schema does not exist, or this user may not use it. CREATE SCHEMA comes first")
+        return ServerError(message, "deadlock" if code[:2] == b"40" else _KINDS.get(code, "other"))
 
 
 def _first_line(error: object) -> str:
     return str(error).strip().partition("\n")[0]
 
 
-class Listener:
+class PostgresListener:
     """Only a hint: without its connection, `wait` just lets the time pass."""
 
-    def __init__(self, connect: Callable[[], PostgresLink]) -> None:
+    def __init__(self, connect: Callable[[], PostgresConnection]) -> None:
         self.pid = os.getpid()
         self._connect = connect
-        self._link: PostgresLink | None = None
+        self._link: PostgresConnection | None = None
         self._retry_at = 0.0
         self._woken = threading.Event()
         self._waiting = threading.Lock()
@@ -216,7 +216,7 @@ class Listener:
                 return False
             libpq.consume_input()
             return bool(list(iter(libpq.notifies, None)))
-        except (Trouble, psycopg.Error):
+        except (ServerError, psycopg.Error):
             self._hang_up()
             self._retry_at = time.monotonic() + 2
             return False

@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
 
 from mailq.errors import StoreError
 from mailq.stores.sql import schema
-from mailq.stores.sql.address import Address
+from mailq.stores.sql.address import DatabaseUrl
 from mailq.stores.sql.database import Row, Session
-from mailq.stores.sql.pool import Pool
+from mailq.stores.sql.pool import ConnectionPool
 from mailq.stores.sql.script import Loader, Script
 
 if TYPE_CHECKING:
-    from mailq.stores.sql.app_connection import Caller
+    from mailq.stores.sql.app_connection import AppConnection
 
 T = TypeVar("T")
-Kind = Literal["deadlock", "lost", "miscount", "no table", "exists", "other"]
+ErrorKind = Literal["deadlock", "lost", "miscount", "no table", "exists", "other"]
 
 CONNECTIONS = 8  # most for one process
-CLOCK_EVERY = 5  # seconds between looks at the server's clock
+CLOCK_CHECK_S = 5  # seconds between looks at the server's clock
 MIGRATE = "Run `mailq migrate` as a user who may create tables, or give them the output of `mailq migrate --sql`"
 CLEAR_PASSWORD = (
     "the server wants the password in clear, which needs TLS (sslmode=disable in QUEUE_URL allows it without)"
@@ -33,23 +33,25 @@ CLEAR_PASSWORD = (
 log = logging.getLogger("mailq")
 
 
-class Trouble(Exception):
+class ServerError(Exception):
     """A driver's error, sorted by what helps."""
 
-    def __init__(self, message: str, kind: Kind = "other"):
+    def __init__(self, message: str, kind: ErrorKind = "other"):
         super().__init__(message)
         self.kind = kind
 
 
-def silence(seconds: int) -> Trouble:
-    return Trouble(f"no answer in {seconds} s (read_timeout in QUEUE_URL changes that)")
+def silence(seconds: int) -> ServerError:
+    return ServerError(f"no answer in {seconds} s (read_timeout in QUEUE_URL changes that)")
 
 
-def locked_out() -> Trouble:
-    return Trouble("waited too long for a lock. Has a transaction that is still open queued a job with the same key?")
+def locked_out() -> ServerError:
+    return ServerError(
+        "waited too long for a lock. Has a transaction that is still open queued a job with the same key?"
+    )
 
 
-class Link(Protocol):
+class ServerConnection(Protocol):
     """One connection."""
 
     settings: str  # leads each round trip outside a transaction
@@ -64,12 +66,12 @@ class Link(Protocol):
         """A statement of a transaction, with its values. It need not be sent."""
 
     def send(self, sql: str) -> tuple[list[Row], int]:
-        """Run statements in one round trip. Gives the last one's rows and count, or raises `Trouble`."""
+        """Run statements in one round trip. Gives the last one's rows and count, or raises `ServerError`."""
 
     def close(self) -> None: ...
 
 
-class Server:
+class SqlServer:
     """A `Database`. A subclass connects, and supplies these."""
 
     vendor: str
@@ -77,26 +79,26 @@ class Server:
     clock: str  # selects the time in milliseconds
     identity: str  # selects the database's name, and then what sets it apart from its namesakes
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: DatabaseUrl) -> None:
         self.address = address
-        self._pool = Pool(self._open, CONNECTIONS)
+        self._pool = ConnectionPool(self._open, CONNECTIONS)
         self._offset = 0
         self._measured: float | None = None
         self._failed: tuple[float, StoreError] | None = None
         self._identity: Row = ()
 
-    def connect(self) -> Link:
+    def connect(self) -> ServerConnection:
         raise NotImplementedError
 
-    def version(self, link: Link) -> int | None:
+    def version(self, link: ServerConnection) -> int | None:
         """Of the schema. None if there is none."""
         raise NotImplementedError
 
-    def make_tables(self, link: Link) -> None:
+    def make_tables(self, link: ServerConnection) -> None:
         """Under a lock, and only if they are still missing then."""
         raise NotImplementedError
 
-    def enter(self, caller: Caller) -> Session | None:
+    def enter(self, caller: AppConnection) -> Session | None:
         """`join`, for a caller that is known to be on this database."""
         return None if caller.mode() == "autocommit" else self.script(caller.execute, hold=False)
 
@@ -109,38 +111,38 @@ class Server:
             try:
                 self.read(lambda _: None)
             except StoreError as error:
-                self._measured, self._failed = -CLOCK_EVERY, (time.monotonic(), error)
+                self._measured, self._failed = -CLOCK_CHECK_S, (time.monotonic(), error)
         return time.time_ns() // 1_000_000 + self._offset
 
     def read(self, work: Callable[[Session], T]) -> T:
         return self._run(lambda link: work(self.script(link.send, hold=True, preamble=link.settings)))
 
     def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
-        def transaction(link: Link, hopeful: bool) -> T:
+        def transaction(link: ServerConnection, hopeful: bool) -> T:
             db = self.script(link.send, hold=True, hopeful=hopeful, bind=link.bind, load=link.load)
             db.later(link.begin(durable))
             result = work(db)
             db.later(link.commit)
             try:
                 db.flush()
-            except Trouble as trouble:
-                if trouble.kind == "lost" and not repeatable:
-                    trouble.kind = "other"
+            except ServerError as failure:
+                if failure.kind == "lost" and not repeatable:
+                    failure.kind = "other"
                 raise
             return result
 
-        def attempts(link: Link) -> T:
+        def attempts(link: ServerConnection) -> T:
             try:
                 return transaction(link, hopeful=repeatable)
-            except Trouble as trouble:
-                if trouble.kind != "miscount":
+            except ServerError as failure:
+                if failure.kind != "miscount":
                     raise
             link.send("ROLLBACK")
             return transaction(link, hopeful=False)
 
         return self._run(attempts)
 
-    def join(self, caller: Caller) -> Session | None:
+    def join(self, caller: AppConnection) -> Session | None:
         caller.expect(self.vendor, self.where)
         if not self._identity:
             self._identify()
@@ -161,7 +163,7 @@ class Server:
         self._identity = tuple(map(str, self.read(lambda db: db.rows(self.identity))[0]))
         return self._identity
 
-    def _run(self, work: Callable[[Link], T]) -> T:
+    def _run(self, work: Callable[[ServerConnection], T]) -> T:
         if failed := self._failed:  # `now` has just waited for the server in vain; once is enough
             self._failed = None
             if time.monotonic() - failed[0] < 0.1:
@@ -170,21 +172,21 @@ class Server:
         while True:
             try:
                 return self._once(work)
-            except Trouble as trouble:
-                if trouble.kind == "deadlock" and (deadlocks := deadlocks + 1) < 20:
+            except ServerError as failure:
+                if failure.kind == "deadlock" and (deadlocks := deadlocks + 1) < 20:
                     time.sleep(random.uniform(0, 0.005 * deadlocks))
                     continue
                 self._pool.close()  # the idle ones are likely to be as dead
-                if trouble.kind not in ("lost", "no table") or (losses := losses + 1) > 2:
-                    raise StoreError(f"can't use the store {self.where}: {trouble}") from None
+                if failure.kind not in ("lost", "no table") or (losses := losses + 1) > 2:
+                    raise StoreError(f"can't use the store {self.where}: {failure}") from None
 
-    def _once(self, work: Callable[[Link], T]) -> T:
+    def _once(self, work: Callable[[ServerConnection], T]) -> T:
         try:
             link = self._pool.take(self.address.read_timeout)
         except Empty:
             raise silence(self.address.read_timeout) from None
         try:
-            if self._measured is None or time.monotonic() - self._measured > CLOCK_EVERY:
+            if self._measured is None or time.monotonic() - self._measured > CLOCK_CHECK_S:
                 self._measure(link)
             result = work(link)
         except BaseException:
@@ -193,7 +195,7 @@ class Server:
         self._pool.give(link)
         return result
 
-    def _measure(self, link: Link) -> None:
+    def _measure(self, link: ServerConnection) -> None:
         before = time.time_ns() // 1_000_000
         theirs = int(link.send(self.clock)[0][0][0])
         after = time.time_ns() // 1_000_000
@@ -201,14 +203,14 @@ class Server:
         self._offset = min(max(self._offset, theirs - after - 1), theirs - before + 1)
         self._measured = time.monotonic()
 
-    def _open(self) -> Link:
+    def _open(self) -> ServerConnection:
         link = self.connect()
         try:
             if (version := self.version(link)) is None:
                 try:
                     self.make_tables(link)
-                except Trouble as trouble:
-                    raise Trouble(f"its tables are missing, and making them failed: {trouble}. {MIGRATE}") from None
+                except ServerError as failure:
+                    raise ServerError(f"its tables are missing, and making them failed: {failure}. {MIGRATE}") from None
                 version = self.version(link)
             schema.check_version(version or 0, self.where)
         except BaseException:

@@ -14,21 +14,21 @@ from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote
 
 from mailq.errors import ConfigError, StoreError
-from mailq.stores.notifier import Doorbell
+from mailq.stores.notifier import Notifier
 from mailq.stores.sql import schema
 from mailq.stores.sql.database import Session
 from mailq.stores.sql.dialects import SQLITE
-from mailq.stores.sql.pool import Pool
+from mailq.stores.sql.pool import ConnectionPool
 from mailq.stores.sql.sqlite_checkpoint import Checkpointer
-from mailq.stores.sql.sqlite_session import HAS_TABLES, Connection, Guest
+from mailq.stores.sql.sqlite_session import HAS_TABLES, AppSession, Connection
 from mailq.stores.sql.store import SqlStore
 
 if TYPE_CHECKING:
-    from mailq.stores.sql.app_connection import Caller
+    from mailq.stores.sql.app_connection import AppConnection
 
 T = TypeVar("T")
 
-PATIENCE = 30  # seconds to wait for another process's lock
+LOCK_WAIT_S = 30  # seconds to wait for another process's lock
 BULK = 200  # rows changed by one transaction
 
 log = logging.getLogger("mailq")
@@ -51,12 +51,12 @@ def _same_file(one: str, other: str) -> bool:
 class Sqlite:
     def __init__(self, path: Path, file_mode: int) -> None:
         self._path, self._mode = str(path), file_mode
-        self._writer = Pool(self._connect, 1)
-        self._readers = Pool(self._connect, 4)
+        self._writer = ConnectionPool(self._connect, 1)
+        self._readers = ConnectionPool(self._connect, 4)
         self._unsynced = False
         self._checkpointer = Checkpointer(self._readers)
-        self._bell = Doorbell(Path(f"{path}-wake"), file_mode)
-        self.ring, self.wait, self.wake = self._bell.ring, self._bell.wait, self._bell.wake
+        self._notifier = Notifier(Path(f"{path}-wake"), file_mode)
+        self.notify, self.wait, self.wake = self._notifier.notify, self._notifier.wait, self._notifier.wake
 
     @property
     def where(self) -> str:
@@ -92,10 +92,10 @@ class Sqlite:
 
         return self._run(self._writer, transaction)
 
-    def join(self, caller: Caller) -> Session | None:
+    def join(self, caller: AppConnection) -> Session | None:
         # All on the caller's connection: it may hold the write lock, for which one of mailq's would wait in vain.
         caller.expect("sqlite", self.where)
-        db = Guest(caller)
+        db = AppSession(caller)
         path = db.rows("PRAGMA database_list")[0][2]
         if not _same_file(path, self._path):
             raise caller.elsewhere(f"the SQLite file {path or ':memory:'}", self.where)
@@ -121,9 +121,9 @@ class Sqlite:
         self._checkpointer.finish()
         self._readers.close()
         self._writer.close()
-        self._bell.close()
+        self._notifier.close()
 
-    def _run(self, pool: Pool[Connection], work: Callable[[Connection], T]) -> T:
+    def _run(self, pool: ConnectionPool[Connection], work: Callable[[Connection], T]) -> T:
         # SQLite's own waiting sleeps up to 100 ms at a time, which starves a worker beside busy producers.
         started = time.monotonic()
         while True:
@@ -132,12 +132,12 @@ class Sqlite:
             except (sqlite3.Error, OSError) as error:
                 waited = time.monotonic() - started
                 code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-                if code not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL) or waited > PATIENCE:
+                if code not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL) or waited > LOCK_WAIT_S:
                     pool.close()
                     raise self._explain(error, code) from error
                 time.sleep(random.uniform(0.0001, 0.001 + min(waited / 50, 0.05)))
 
-    def _once(self, pool: Pool[Connection], work: Callable[[Connection], T]) -> T:
+    def _once(self, pool: ConnectionPool[Connection], work: Callable[[Connection], T]) -> T:
         connection = pool.take()
         while not self._is_current(connection):
             log.warning("%s was deleted or replaced; opening it anew", self._path)
@@ -221,7 +221,7 @@ class Sqlite:
             advice = ". Check QUEUE_URL"
         elif code == sqlite3.SQLITE_BUSY:
             advice = (
-                f". Its write lock was held for over {PATIENCE} s. If this call is inside a transaction on that"
+                f". Its write lock was held for over {LOCK_WAIT_S} s. If this call is inside a transaction on that"
                 " database, such as Django's atomic(), make it after the commit"
             )
         return StoreError(f"can't use the store {self._path}: {error}{advice}")

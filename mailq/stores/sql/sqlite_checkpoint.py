@@ -8,14 +8,14 @@ from contextlib import suppress
 from queue import Empty
 
 from mailq.errors import StoreError
-from mailq.stores.sql.pool import Pool
+from mailq.stores.sql.pool import ConnectionPool
 from mailq.stores.sql.sqlite_session import Connection
 
 
 class Checkpointer:
     """Nothing depends on it: the jobs are safe in the log, and a later commit copies what this did not."""
 
-    def __init__(self, pool: Pool[Connection]) -> None:
+    def __init__(self, pool: ConnectionPool[Connection]) -> None:
         self._pool = pool
         self._thread: threading.Thread | None = None
 

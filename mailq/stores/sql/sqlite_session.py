@@ -14,7 +14,7 @@ from mailq.stores.sql.database import Names, Row, equal, groups
 from mailq.stores.sql.dialects import SQLITE
 
 if TYPE_CHECKING:
-    from mailq.stores.sql.app_connection import Caller
+    from mailq.stores.sql.app_connection import AppConnection
 
 HAS_TABLES = "SELECT 1 FROM sqlite_master WHERE name = 'mailq_schema'"
 
@@ -62,8 +62,8 @@ class _Session:
                 self.rows(statement)
 
 
-class Guest(_Session):
-    def __init__(self, caller: Caller) -> None:
+class AppSession(_Session):
+    def __init__(self, caller: AppConnection) -> None:
         self._caller = caller
 
     def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:

@@ -9,7 +9,7 @@ from operator import attrgetter
 from msgspec.structs import astuple
 
 from mailq.errors import StoreError
-from mailq.jobs.record import SPENT, STATES, Record, State, new_token
+from mailq.jobs.record import FINISHED, STATES, Record, State, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query, Swap
 from mailq.stores.sql import blobs as blob_table
 from mailq.stores.sql.database import Database, Row, Session, select_in
@@ -17,7 +17,7 @@ from mailq.stores.sql.dialects import Dialect
 from mailq.stores.sql.rows import CHANGING, columns, head_of, record_of, row_of, track_of
 from mailq.stores.sql.search import in_states, selects
 
-SWEEP_EVERY = 60  # seconds
+SWEEP_INTERVAL_S = 60  # seconds
 
 
 class SqlStore:
@@ -39,7 +39,7 @@ class SqlStore:
         if connection is not None and (ids := self._add_for_caller(records, blobs, connection)) is not None:
             return ids
         ids = self._db.write(lambda db: self._add(db, records, blobs), durable=True)
-        self._db.ring()
+        self._db.notify()
         return ids
 
     def claim(self, queue: str, lane: str, limit: int, lease: int, min_priority: int = LOWEST_PRIORITY) -> list[Record]:
@@ -66,15 +66,15 @@ class SqlStore:
             if db.update("mailq_jobs", CHANGING, ("id", "token"), rows, count=True) < len(records):
                 tokens = _tokens(db, records)
                 refused = {one.id for one in records if tokens.get(one.id) != token}
-            spent = [one for one in records if one.state in SPENT and one.id not in refused]
+            spent = [one for one in records if one.state in FINISHED and one.id not in refused]
             _drop_content(db, spent)
             db.assign(("job_key",), (None,), [one.id for one in spent if one.key and one.state == "cancelled"])
             return refused
 
         refused = self._db.write(work, durable=durable)
-        self._free([hash for one in records if one.blobs and one.state in SPENT for hash in one.blobs])
+        self._free([hash for one in records if one.blobs and one.state in FINISHED for hash in one.blobs])
         if any(one.state == "waiting" for one in records):
-            self._db.ring()
+            self._db.notify()
         return refused
 
     def delete(self, records: Sequence[Record]) -> int:
@@ -131,7 +131,7 @@ class SqlStore:
             # For the blobs that `_free` missed: the process died first, or a transaction held them and rolled back.
             hashes = self._db.read(lambda db: blob_table.page(db, self._swept_to))
             self._free(hashes)
-            self._sweep_at = time.monotonic() + SWEEP_EVERY
+            self._sweep_at = time.monotonic() + SWEEP_INTERVAL_S
             self._swept_to = hashes[-1] if len(hashes) == blob_table.PAGE else ""
 
     def _free(self, hashes: Sequence[str]) -> None:
@@ -140,25 +140,25 @@ class SqlStore:
             self._db.write(lambda db: blob_table.free(db, self._dialect, unused), durable=False)
 
     def _add(
-        self, db: Session, records: Sequence[Record], blobs: Mapping[str, bytes], guest: bool = False
+        self, db: Session, records: Sequence[Record], blobs: Mapping[str, bytes], in_app: bool = False
     ) -> list[str]:
         ids = [one.id for one in records]
         if db.insert("mailq_jobs", list(map(row_of, records)), True) < len(records):
-            ids, records = self._settle(db, records, guest)
+            ids, records = self._settle(db, records, in_app)
         db.insert("mailq_tags", [(tag, one.id) for one in records for tag in one.tags])
-        records = [one for one in records if one.state not in SPENT]
+        records = [one for one in records if one.state not in FINISHED]
         db.insert("mailq_payloads", [(one.id, one.payload) for one in records if one.payload is not None])
         if uses := [(hash, one.id) for one in records for hash in one.blobs]:
             blob_table.keep(db, self._dialect, uses, blobs)
         return ids
 
-    def _settle(self, db: Session, records: Sequence[Record], guest: bool) -> tuple[list[str], list[Record]]:
+    def _settle(self, db: Session, records: Sequence[Record], in_app: bool) -> tuple[list[str], list[Record]]:
         """After some rows were refused: the id to return for each record, and the records that are in."""
         for _ in range(5):
             tokens = _tokens(db, records)
             left = [one for one in records if one.id not in tokens]
             holders = _holders(db, left)
-            if guest:
+            if in_app:
                 holders |= self._committed_holders(left)
             if not (again := [one for one in left if one.key not in holders]):
                 ids = [one.id if one.id in tokens else holders[one.key] for one in records]
@@ -170,15 +170,15 @@ class SqlStore:
         self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object
     ) -> list[str] | None:
         """None if the connection is in no transaction."""
-        from mailq.stores.sql.app_connection import caller_of
+        from mailq.stores.sql.app_connection import wrap_connection
 
-        caller = caller_of(connection)
+        caller = wrap_connection(connection)
         if not (db := self._db.join(caller)):
             return None
         # Running into a key would lock index gaps on MySQL, and can fail a REPEATABLE READ transaction on PostgreSQL.
         holders = self._committed_holders(records)
         with caller.savepoint():
-            added = iter(self._add(db, [one for one in records if one.key not in holders], blobs, guest=True))
+            added = iter(self._add(db, [one for one in records if one.key not in holders], blobs, in_app=True))
         return [holders.get(one.key) or next(added) for one in records]
 
     def _committed_holders(self, records: Sequence[Record]) -> dict[str | None, str]:

@@ -8,10 +8,10 @@ import threading
 import time
 from contextlib import suppress
 
-TICK = 0.25
+TICK_S = 0.25
 
 
-class Watch:
+class SocketTimeout:
     """`with watch:` round each call. When time is up the socket is shut down, and `fired` is set."""
 
     def __init__(self, descriptor: int, seconds: float) -> None:
@@ -34,19 +34,19 @@ class Watch:
 
     def tick(self) -> None:
         # Counted rather than read from a clock, so that a process which was itself suspended blames no server.
-        self._left -= TICK
+        self._left -= TICK_S
         if self._left < 0 and self._pid == os.getpid():
             self.fired = True
             with suppress(OSError):
                 self.socket.shutdown(socket.SHUT_RDWR)
 
 
-_watched: set[Watch] = set()
+_watched: set[SocketTimeout] = set()
 _patrolled: set[int] = set()  # this process, once its thread runs
 
 
 def _go_round() -> None:
     while True:
-        time.sleep(TICK)
+        time.sleep(TICK_S)
         for watch in _watched.copy():
             watch.tick()

@@ -11,9 +11,9 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from mailq.jobs.calling import run_plain
+from mailq.jobs.calling import run_sync
 from mailq.jobs.definition import registry
-from mailq.jobs.outcome import DONE, Ending, raised, stopped
+from mailq.jobs.outcome import DONE, Outcome, raised, stopped
 from mailq.worker.executors import wire
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -26,8 +26,8 @@ def serve(channel: int, lifeline: int, prepare: Callable[[], None]) -> None:
     # Never closed, so that the worker sees the end of the channel only once the exit status is settled.
     with open(channel, "rb", closefd=False) as reader, open(channel, "wb", closefd=False) as writer:
 
-        def answer(ending: Ending) -> None:
-            writer.write(wire.frame(ending))
+        def answer(outcome: Outcome) -> None:
+            writer.write(wire.frame(outcome))
             writer.flush()
 
         try:
@@ -40,7 +40,7 @@ def serve(channel: int, lifeline: int, prepare: Callable[[], None]) -> None:
         while header := reader.read(wire.HEADER):
             name, call = wire.requests.decode(reader.read(int.from_bytes(header)))
             if definition := registry.get(name):
-                answer(run_plain(definition, call))
+                answer(run_sync(definition, call))
                 with suppress(OSError):  # or the next job's relative paths would start wherever this one went
                     os.chdir(folder)
             else:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mailq.jobs.definition import Call
-from mailq.jobs.outcome import Ending, stopped
+from mailq.jobs.outcome import Outcome, stopped
 from mailq.worker.executors import wire
 
 
@@ -25,7 +25,7 @@ class Child(asyncio.Protocol):
         self.usable, self.greeted = True, False
         self._loop = asyncio.get_running_loop()
         self._buffer = bytearray()
-        self._answer: asyncio.Future[Ending] = self._loop.create_future()
+        self._answer: asyncio.Future[Outcome] = self._loop.create_future()
         self._ending: asyncio.Task[None] | None = None
         self._hung_up = asyncio.Event()
         self._channel, their_channel = socket.socketpair()
@@ -44,14 +44,14 @@ class Child(asyncio.Protocol):
             their_channel.close()
             os.close(their_lifeline)
 
-    async def greeting(self) -> Ending:
+    async def greeting(self) -> Outcome:
         """`done` once it has imported the jobs; otherwise why it could not."""
         self._transport, _ = await self._loop.create_unix_connection(lambda: self, sock=self._channel)
         greeting = await self._answer
         self.greeted = True
         return greeting
 
-    def run(self, name: str, call: Call) -> asyncio.Future[Ending]:
+    def run(self, name: str, call: Call) -> asyncio.Future[Outcome]:
         assert self._transport
         self._answer = self._loop.create_future()
         self._transport.write(wire.frame((name, call)))
@@ -66,10 +66,10 @@ class Child(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._buffer += data
         if len(self._buffer) >= wire.HEADER + int.from_bytes(self._buffer[: wire.HEADER]):
-            ending = wire.answers.decode(self._buffer[wire.HEADER :])
+            outcome = wire.answers.decode(self._buffer[wire.HEADER :])
             self._buffer.clear()
             if not self._answer.done():
-                self._answer.set_result(ending)
+                self._answer.set_result(outcome)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._hung_up.set()

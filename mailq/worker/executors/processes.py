@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from mailq.jobs.definition import Call, Definition
-from mailq.jobs.outcome import Ending
+from mailq.jobs.outcome import Outcome
 from mailq.worker.deadlines import Deadlines
 from mailq.worker.executors.child_process import Child
 
@@ -22,7 +22,7 @@ FAREWELL = 2  # seconds that it gets to run its exit handlers
 AT_ONCE = max(4, os.cpu_count() or 0)  # children starting together for one queue; twice as many for all
 PATIENCE = 0.05  # a start is costly, so a job first waits this long for a child to come free
 
-Waiter = asyncio.Future[Child | Ending]
+Waiter = asyncio.Future[Child | Outcome]
 
 
 class ProcessPool:
@@ -36,19 +36,19 @@ class ProcessPool:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._jobs = self._starting = 0
 
-    async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Ending:
+    async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Outcome:
         self._jobs += 1
         try:
             return await self._run(definition, call, timeout, queue)
         finally:
             self._jobs -= 1
 
-    async def _run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Ending:
+    async def _run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Outcome:
         child = await self._take(queue)
         while isinstance(child, Child) and not child.usable:  # it died between jobs
             self._end(child)
             child = await self._take(queue)
-        if isinstance(child, Ending):
+        if isinstance(child, Outcome):
             return child
         answer = child.run(definition.name, call)
         try:
@@ -65,7 +65,7 @@ class ProcessPool:
         endings = [child.end(FAREWELL if child in self._idle else 0) for child in self._children]
         await asyncio.gather(*self._tasks, *endings, return_exceptions=True)
 
-    async def _take(self, queue: str) -> Child | Ending:
+    async def _take(self, queue: str) -> Child | Outcome:
         if self._idle:
             return self._idle.pop()
         if not self._tasks:
@@ -84,7 +84,7 @@ class ProcessPool:
             child.idle_since = time.monotonic()
             self._idle.append(child)
 
-    def _serve(self, queue: str, outcome: Child | Ending) -> bool:
+    def _serve(self, queue: str, outcome: Child | Outcome) -> bool:
         line = self._lines.get(queue)
         while line:
             if not (waiter := line.popleft()).done():
@@ -121,7 +121,7 @@ class ProcessPool:
             greeting = await self._deadlines.limit(STARTUP, child.greeting())
         except OSError as error:  # out of processes, memory or files, which is not the job's fault
             reason = f"can't start a child process: {error}"
-            self._serve(queue, Ending("retry", error=reason, note=reason, after=5))
+            self._serve(queue, Outcome("retry", error=reason, note=reason, after=5))
             return
         finally:
             self._starting -= 1

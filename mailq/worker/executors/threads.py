@@ -5,15 +5,15 @@ from __future__ import annotations
 from functools import partial
 from typing import Protocol
 
-from mailq.jobs.calling import run_plain
+from mailq.jobs.calling import run_sync
 from mailq.jobs.definition import Call, Definition
-from mailq.jobs.outcome import Ending
+from mailq.jobs.outcome import Outcome
 from mailq.worker.deadlines import Deadlines
 from mailq.worker.thread import CallThread
 
 
 class Pool(Protocol):
-    async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Ending: ...
+    async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Outcome: ...
 
     async def close(self) -> None: ...
 
@@ -25,9 +25,9 @@ class ThreadPool:
         self._idle: list[CallThread] = []
         self._deadlines = Deadlines()
 
-    async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Ending:
+    async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Outcome:
         thread = self._idle.pop() if self._idle else CallThread().start("mailq-job")
-        work = thread.call(partial(run_plain, definition, call))
+        work = thread.call(partial(run_sync, definition, call))
         try:
             return await self._deadlines.limit(timeout, work)
         finally:
@@ -47,8 +47,8 @@ class CallerPool:
     def __init__(self, thread: CallThread) -> None:
         self._thread = thread
 
-    async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Ending:
-        return await self._thread.call(partial(run_plain, definition, call, interruptible=True))
+    async def run(self, definition: Definition, call: Call, timeout: float, queue: str) -> Outcome:
+        return await self._thread.call(partial(run_sync, definition, call, interruptible=True))
 
     async def close(self) -> None:
         """The thread is the caller's."""
