@@ -7,19 +7,17 @@ import re
 import socket
 import socketserver
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler
 from typing import TYPE_CHECKING, NamedTuple
 
-from mailq.admin.counts import CountCache
+from mailq.admin.counts import CountCache, Counts
 from mailq.admin.extras import require
 from mailq.admin.network import bind, url_of
-from mailq.delivery.trouble import troubles
+from mailq.admin.status import take_snapshot
 from mailq.errors import ConfigError, StoreError
-from mailq.jobs.heartbeat import workers
-from mailq.jobs.operations import oldest_waits
-from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import STATES
 from mailq.jobs.store import Store
 
@@ -29,6 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("mailq")
 
 PATHS = ("/metrics", "/healthz")
+_ALWAYS_LISTED: Counts = {("default", "waiting"): 0}
 
 
 class Answer(NamedTuple):
@@ -37,15 +36,16 @@ class Answer(NamedTuple):
     content_type: str = "text/plain; charset=utf-8"
 
 
-def answer(tally: CountCache, path: str) -> Answer:
+def answer(cache: CountCache, path: str, fault: Callable[[], str | None] = str) -> Answer:
+    """`fault` says why this process's worker is not working, if it has one that is not."""
     try:
         if path == "/healthz":
-            tally.store.get(["healthz"])
-            return Answer(200, b"ok\n")
+            cache.store.get(["healthz"])
+            return Answer(503, f"the worker is unwell: {why}\n".encode()) if (why := fault()) else Answer(200, b"ok\n")
         if path == "/metrics":
             from prometheus_client import generate_latest
 
-            return Answer(200, generate_latest(_Collector(tally)), "text/plain; version=0.0.4; charset=utf-8")
+            return Answer(200, generate_latest(_Collector(cache)), "text/plain; version=0.0.4; charset=utf-8")
     except StoreError as error:
         log.warning("%s: %s", path, error)
         return Answer(503, b"the store does not answer\n")
@@ -53,36 +53,37 @@ def answer(tally: CountCache, path: str) -> Answer:
 
 
 class _Collector:
-    def __init__(self, tally: CountCache) -> None:
-        self._tally = tally
+    def __init__(self, cache: CountCache) -> None:
+        self._cache = cache
 
     def collect(self) -> Iterator[Metric]:
         from prometheus_client.core import GaugeMetricFamily as Gauge
 
-        store, counts = self._tally.store, self._tally.counts(patient=True)
-        waits, paused = oldest_waits(store), paused_queues(store)
+        snapshot = take_snapshot(self._cache.store, _ALWAYS_LISTED | self._cache.counts(patient=True))
         jobs = Gauge("mailq_jobs", "Jobs on record.", labels=["queue", "state"])
         wait = Gauge("mailq_oldest_wait_seconds", "How long the longest due job has waited.", labels=["queue"])
         pause = Gauge("mailq_queue_paused", "1 while a person has paused the queue.", labels=["queue"])
-        for queue in sorted({"default", *(name for name, _ in counts), *paused} - {ALL}):
+        for queue in snapshot.queues:
             for state in STATES:
-                jobs.add_metric([queue, state], counts.get((queue, state), 0))
-            wait.add_metric([queue], waits.get(queue, 0) / 1000)
-            pause.add_metric([queue], bool(paused & {queue, ALL}))
+                jobs.add_metric([queue.name, state], queue.counts[state])
+            wait.add_metric([queue.name], (queue.wait_ms or 0) / 1000)
+            pause.add_metric([queue.name], snapshot.is_paused(queue))
         yield from (jobs, wait, pause)
-        yield Gauge("mailq_workers", "Workers that are alive.", len(workers(store)))
-        relays = sum(trouble.paused for trouble in troubles(store).values())
+        yield Gauge("mailq_workers", "Workers that are alive.", len(snapshot.workers))
+        relays = len({hold.relay for hold in snapshot.holds if not hold.mail})
         yield Gauge("mailq_relays_paused", "Relays on which sending is paused.", relays)
 
 
 @contextmanager
-def listen(store: Store, address: str) -> Iterator[str]:
+def listen(store: Store, address: str, fault: Callable[[], str | None]) -> Iterator[str]:
     """Serve both from a background thread, at `HOST:PORT`, or at `PORT` on loopback. Gives the URL."""
     require("--listen", "prometheus_client")
     parts = re.fullmatch(r"(?:(.*):)?([0-9]{1,5})", address.strip())
     if not parts or int(parts[2]) > 65535 or "/" in address:
         raise ConfigError(f"--listen takes HOST:PORT, such as 127.0.0.1:9464 or 0.0.0.0:9464, not {address!r}")
-    with _Server(bind(parts[1] or "127.0.0.1", int(parts[2]), "--listen"), CountCache(store)) as server:
+    with _Server(
+        bind(parts[1] or "127.0.0.1", int(parts[2]), "--listen"), partial(answer, CountCache(store), fault=fault)
+    ) as server:
         threading.Thread(target=server.serve_forever, args=(0.2,), name="mailq-monitor", daemon=True).start()
         log.info("serving /metrics and /healthz at %s", url_of(server.socket))
         try:
@@ -96,9 +97,9 @@ class _Server(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, listener: socket.socket, tally: CountCache) -> None:
+    def __init__(self, listener: socket.socket, answer: Callable[[str], Answer]) -> None:
         socketserver.BaseServer.__init__(self, listener.getsockname(), _Handler)
-        self.socket, self.tally = listener, tally
+        self.socket, self.answer = listener, answer
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -110,7 +111,7 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        status, body, content_type = answer(self.server.tally, self.path.partition("?")[0])
+        status, body, content_type = self.server.answer(self.path.partition("?")[0])
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))

@@ -44,7 +44,9 @@ def finalize(app: App, message: Message, blobs: Mapping[str, bytes]) -> FinalMai
         app.check_relay(message.via)
     job_id = new_id()
     message_id = message.message_id or f"<{job_id}@{sender.email.rpartition('@')[2]}>"
-    message = replace(message, version=VERSION, from_=sender, message_id=message_id)
+    message = replace(
+        message, version=VERSION, from_=sender, message_id=message_id, redirect_to=tuple(app.settings.mail_redirect_to)
+    )
     payload = dump_message(message)
     if len(payload) > room and sum(len(body.content.encode()) for body in message.bodies) > room:
         raise too_large()

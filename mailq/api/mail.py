@@ -204,7 +204,7 @@ class Mail:
     def _start_sending(self) -> Future[Receipt]:
         app = current()
         finalized = self._finalize(app)
-        return app.sender.send(finalized.message, finalized.blobs)
+        return app.sender.send(finalized.id, finalized.message, finalized.blobs)
 
     def _finalize(self, app: App) -> FinalMail:
         self._used = True

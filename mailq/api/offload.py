@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
+
+from mailq.jobs import integration
 
 T = TypeVar("T")
 
-to_thread: Callable[..., Awaitable[Any]] | None = None  # a host's own way to run blocking code
-
 
 async def off_loop(enqueue: Callable[..., T], *arguments: Any, **options: Any) -> T:
-    import asyncio
-
     if (connection := options.get("connection")) is None:
-        result: T = await (to_thread or asyncio.to_thread)(enqueue, *arguments, **options)
+        result: T = await integration.active.off_loop(partial(enqueue, *arguments, **options))
         return result
 
     from mailq.stores.sql.app_connection import packages

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
-from mailq.admin.alerts import QUEUE as ALERTS
 from mailq.api.offload import off_loop
 from mailq.api.search import search_query
 from mailq.errors import InvalidJob
@@ -15,7 +14,7 @@ from mailq.jobs import operations, pauses, transitions
 from mailq.jobs.data import dump_data
 from mailq.jobs.definition import Job, JobOptions, find_by_class, register_handler
 from mailq.jobs.enqueue import NewJob, enqueue
-from mailq.jobs.hooks import Hook, hooks
+from mailq.jobs.hooks import ALERTS_QUEUE, Hook, hooks
 from mailq.jobs.info import JobInfo, describe
 from mailq.jobs.objects import dump_object
 from mailq.jobs.options import Duration, EnqueueOptions, Options, check_options, check_queue_name
@@ -159,7 +158,9 @@ class JobQueue:
 
     def _count(self, *states: State) -> int:
         counts = current().store.counts(states).items()
-        return sum(count for (queue, _), count in counts if (queue == self.name if self.name else queue != ALERTS))
+        return sum(
+            count for (queue, _), count in counts if (queue == self.name if self.name else queue != ALERTS_QUEUE)
+        )
 
     def _add(self, jobs: Iterable[tuple[Any, Any]], options: Options, bulk: bool) -> list[str]:
         app = current()
@@ -179,10 +180,10 @@ class JobQueue:
 
     def _work(self, mode: Mode) -> int:
         from mailq.runtime.worker import build_worker
-        from mailq.worker.inline import work_here
+        from mailq.worker.inline import work_inline
 
         app, queues = current(), None if self.name is None else {self.name: None}
-        return work_here(lambda pool: build_worker(app, pool, concurrency=1, queues=queues)[0], mode)
+        return work_inline(lambda pool: build_worker(app, pool, concurrency=1, queues=queues)[0], mode)
 
 
 def _dump(job: Any, data: Any) -> tuple[type, bytes]:

@@ -4,49 +4,33 @@ from __future__ import annotations
 
 import logging
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
 
 import msgspec
 
-from mailq.jobs.record import storable
-
-GATHER = 0.005  # seconds for which a busy worker's lines wait for one another
-
-Later = Callable[[float, Callable[[], None]], object]
+from mailq.cli.output import plain
 
 
-class _Lines(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self.as_json = False
-        self.later: dict[int, Later] = {}  # by thread
-        self._lines: list[str] = []
+class _Handler(logging.Handler):
+    as_json = False
 
     def emit(self, record: logging.LogRecord) -> None:
         text = self.format(record) if record.exc_info else record.getMessage()
+        if not text.isprintable():
+            text = "\n".join(map(plain, text.splitlines() if record.exc_info else [text]))
         if self.as_json:
-            self._lines.append(_json(record, text))
+            moment = datetime.fromtimestamp(record.created, UTC)
+            fields = {"time": moment, "level": record.levelname.lower(), "message": text}
+            line = msgspec.json.encode(fields | getattr(record, "job", {})).decode()
         else:
-            self._lines.append(f"{_stamp(int(record.created))} {record.levelname:<7} {text}\n")
-        later = self.later.get(threading.get_ident())
-        if not later or record.levelno > logging.INFO:
-            self.flush()
-        elif len(self._lines) == 1:
-            later(GATHER, self.flush)
-
-    def flush(self) -> None:
-        assert self.lock
-        with self.lock, suppress(OSError, ValueError):  # a full disk or a closed pipe must not stop the mail
-            text, self._lines = "".join(self._lines), []
-            sys.stderr.write(text)
+            line = f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(record.created))} {record.levelname:<7} {text}"
+        with suppress(OSError, ValueError):  # a full disk or a closed pipe must not stop the mail
+            sys.stderr.write(line + "\n")
 
 
-_handler = _Lines()
+_handler = _Handler()
 
 
 def start(quiet: bool, as_json: bool = False) -> None:
@@ -55,25 +39,3 @@ def start(quiet: bool, as_json: bool = False) -> None:
     log.addHandler(_handler)
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     log.propagate = False
-
-
-@contextmanager
-def gathered(later: Later) -> Iterator[None]:
-    """Write this thread's routine lines in batches. `later` is its event loop's `call_later`."""
-    _handler.later = {threading.get_ident(): later}
-    try:
-        yield
-    finally:
-        _handler.later = {}
-        _handler.flush()
-
-
-@lru_cache(maxsize=1)
-def _stamp(second: int) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(second))
-
-
-def _json(record: logging.LogRecord, text: str) -> str:
-    moment = datetime.fromtimestamp(record.created, UTC)
-    line = {"time": moment, "level": record.levelname.lower(), "message": storable(text, len(text))}
-    return msgspec.json.encode(line | getattr(record, "job", {})).decode() + "\n"

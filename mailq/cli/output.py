@@ -22,16 +22,6 @@ def local(moment: datetime | None) -> str:
     return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S") if moment else ""
 
 
-def span(seconds: float | None) -> str:
-    """A length of time, roughly."""
-    if seconds is None:
-        return ""
-    for size, unit in ((86400, "d"), (3600, "h"), (60, "min")):
-        if seconds >= 2 * size:
-            return f"{seconds // size:.0f} {unit}"
-    return f"{seconds:.0f} s"
-
-
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], widest: int = 100) -> None:
     def cell(value: object) -> str:
         text = f"{value:,}" if isinstance(value, int) else plain(value)

@@ -17,7 +17,7 @@ from mailq.admin.search import PAGE, RECENT, as_stored, browse, newest, search
 from mailq.dashboard.actions import act, notice
 from mailq.dashboard.lines import fates, line
 from mailq.dashboard.mail_view import MailView, stored_letter
-from mailq.dashboard.overview import survey
+from mailq.dashboard.overview import take_overview
 from mailq.dashboard.reader import MAX_SHOWN, letter_pages, reading
 from mailq.dashboard.request import RequestContext
 from mailq.dashboard.site import Auth, Page, site
@@ -33,7 +33,7 @@ from mailq.message.model import load_message
 from mailq.runtime.app import current
 
 # Per store, since `configure()` may replace it after the app is made.
-_tally_of = cast("Callable[[Store], CountCache]", lru_cache(maxsize=1)(CountCache))
+_cache_of = cast("Callable[[Store], CountCache]", lru_cache(maxsize=1)(CountCache))
 
 
 def dashboard(auth: Auth) -> Router:
@@ -49,35 +49,35 @@ def dashboard(auth: Auth) -> Router:
     return site("dashboard", pages, auth, [("Overview", "/"), ("Jobs", "/jobs"), ("Suppressed", "/suppressed")])
 
 
-def _tally(visit: RequestContext) -> CountCache:
-    tally = _tally_of(current().store)
+def _cache(visit: RequestContext) -> CountCache:
+    cache = _cache_of(current().store)
     if notice(visit):  # another of the web server's processes may have done it
-        tally.forget()
-    return tally
+        cache.forget()
+    return cache
 
 
 def _render(visit: RequestContext, template: str, **values: object) -> Response:
     store = current().store
-    common = {"now": store.now(), "notice": notice(visit), "outdated": _tally_of(store).outdated(), "line": line}
+    common = {"now": store.now(), "notice": notice(visit), "outdated": _cache_of(store).outdated(), "line": line}
     return visit.render(template, **common, **values)
 
 
 def _overview(visit: RequestContext) -> Response:
-    tally = _tally(visit)
-    latest = newest(tally.store, Query(limit=6))
-    return _render(visit, "overview", overview=survey(tally), latest=latest, where=tally.store.where)
+    cache = _cache(visit)
+    latest = newest(cache.store, Query(limit=6))
+    return _render(visit, "overview", overview=take_overview(cache), latest=latest, where=cache.store.where)
 
 
 def _jobs(visit: RequestContext) -> Response:
-    tally, before = _tally(visit), visit["before"] or None
+    cache, before = _cache(visit), visit["before"] or None
     if visit["q"]:
-        return _render(visit, "search", found=search(tally.store, visit["q"], before), RECENT=RECENT)
+        return _render(visit, "search", found=search(cache.store, visit["q"], before), RECENT=RECENT)
     states, queue = [state for state in STATES if state == visit["state"]], visit["queue"] or None
-    counts = tally.counts()
+    counts = cache.counts()
     return _render(
         visit,
         "jobs",
-        found=browse(tally.store, Query(states=states or STATES, queue=queue, before=before)),
+        found=browse(cache.store, Query(states=states or STATES, queue=queue, before=before)),
         state=states[0] if states else None,
         queue=queue,
         queues=sorted({name for name, _ in counts} | ({queue} if queue else set())),
@@ -124,15 +124,15 @@ def _suppressed(visit: RequestContext) -> Response:
 
 
 def _act(visit: RequestContext) -> Response:
-    tally = _tally(visit)
+    cache = _cache(visit)
     try:
-        return act(tally.store, visit)
+        return act(cache.store, visit)
     finally:
-        tally.forget()
+        cache.forget()
 
 
 def _monitor(path: str, visit: RequestContext) -> Response:
-    status, body, content_type = metrics.answer(_tally_of(current().store), path)
+    status, body, content_type = metrics.answer(_cache_of(current().store), path)
     return Response(body, status, media_type=content_type)
 
 

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from mailq.deliverability.scrub import Scrubber
+from mailq.deliverability.waiting import poll_briefly
 from mailq.delivery.new_job import JOB_NAME, recipient_tag
-from mailq.delivery.still import poll_briefly
 from mailq.delivery.suppression import conceal
-from mailq.jobs.operations import edit_value, pages, payload_of
+from mailq.jobs.operations import pages, payload_of
 from mailq.jobs.record import FINISHED, Record, new_id, new_token
-from mailq.jobs.store import Query, Store
+from mailq.jobs.store import Query, Store, Swap
 from mailq.message.address import AddressLike, parse_address
 
-STANDBY_MS = 600_000  # ms after which the copy that an interrupted run leaves behind falls due
+STANDBY_MS = 600_000  # after which the copy that an interrupted run leaves behind falls due
 
 
 @dataclass
@@ -49,6 +49,7 @@ def forget(store: Store, address: AddressLike) -> Forgotten:
     outcome.running, outcome.in_data = unsettled, list(dict.fromkeys(outcome.in_data))
     outcome.suppressed = conceal(store, email)
     _forget_in_values(store, scrubber)
+    store.scrub()
     return outcome
 
 
@@ -57,7 +58,9 @@ def _forget_in_values(store: Store, scrubber: Scrubber) -> None:
     after = ""
     while values := store.scan("", after):
         for name in [name for name, value in values.items() if scrubber.in_json(value)]:
-            edit_value(store, name, lambda value: value and scrubber.json(value))
+            value: str | None = values[name]
+            while value and not store.swap([Swap(name, value, scrubber.json(value))])[0]:
+                value = store.get([name]).get(name)
         after = max(values)
 
 
@@ -79,17 +82,17 @@ def _forget_one(store: Store, record: Record, scrubber: Scrubber, outcome: Forgo
         return True
     if record.state == "running":
         return False
-    new, blobs, tally = scrubber.record(record), _blobs(store, record), outcome.scrubbed
+    new, blobs, listed = scrubber.record(record), _blobs(store, record), outcome.scrubbed
     if payload and record.name == JOB_NAME and (kept := scrubber.for_others(record, payload)):
         new, payload = _carrying(*kept, record, blobs), kept[1]
-        tally = outcome.kept_for_others if theirs else outcome.scrubbed
+        listed = outcome.kept_for_others if theirs else outcome.scrubbed
     elif theirs and record.state not in FINISHED:
         new = replace(new, state="cancelled", ended=store.now(), key=None, payload=None, blobs=())
-        payload, tally = None, outcome.cancelled
+        payload, listed = None, outcome.cancelled
     if new != record:
         if not _exchange(store, record, new, blobs):
             return False
-        tally.append(record.id)
+        listed.append(record.id)
     if scrubber.in_json(payload):
         outcome.in_data.append(record.id)
     return True

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from mailq.errors import InvalidMail
 from mailq.message.mime import encode_file
 from mailq.message.model import Attachment, Message
+from mailq.threads import to_thread
 
 Loader = Callable[[str], Awaitable[bytes | None]]
 
@@ -67,4 +68,4 @@ async def _encode(message: Message, file: Attachment, load: Loader) -> bytes:
         raise InvalidMail("an attachment is missing from the store, or damaged")
     if file.size < SMALL:
         return encode_file(message, file, data)
-    return await asyncio.to_thread(encode_file, message, file, data)
+    return await to_thread(encode_file, message, file, data)

@@ -1,46 +1,94 @@
-"""One attempt at one stored mail: who still needs it, and the record of what becomes of them."""
+"""One attempt at one mail: who still needs it, and the record of what becomes of them."""
 
 from __future__ import annotations
 
 from asyncio import Future
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from mailq.delivery.progress import BARRED, OPEN, Progress, Recipient, load_progress, note
+from mailq.delivery.breaker import MailFacts
+from mailq.delivery.circuits import OUTAGE
+from mailq.delivery.policy import MAX_UNKNOWN_TRIES, Action, Decision
+from mailq.delivery.progress import BARRED, OPEN, Progress, Recipient, Status, load_progress
 from mailq.delivery.rate.limiter import RateWait
-from mailq.drivers.base import Results
-from mailq.jobs.handler import Run
+from mailq.delivery.redirect import redirected
+from mailq.drivers.base import DeliveryStatus, Scope
+from mailq.jobs.executor import RunningJob
 from mailq.message.model import Message
 
-_UNTRIED = Recipient("waiting", "")
-_PACES = RateWait(), RateWait(bulk=True)
+UNTRIED = Recipient("waiting", "")
+
+_STATUSES: dict[Action, Status] = {Action.DONE: "accepted", Action.RETRY: "deferred", Action.FAIL: "refused"}
+_RATE_WAITS = RateWait(), RateWait(bulk=True)
 
 
 class DeliveryAttempt:
-    def __init__(self, run: Run, message: Message) -> None:
-        record = run.record
-        self.run, self.owned, self.pace = run, run.owned, _PACES[record.priority < 0]
+    queued = True  # False while a caller of `send()` waits for it
+
+    def __init__(self, job: RunningJob, message: Message, redirect_to: Sequence[str]) -> None:
+        record, redirect_to = job.record, redirect_to or message.redirect_to
+        self.job, self.rate_wait = job, _RATE_WAITS[record.priority < 0]
+        self.message = redirected(message, redirect_to) if redirect_to else message
+        sender = message.from_.email.lower() if message.from_ else ""
+        self.facts = MailFacts(record.id, sender, record.queue, record.priority, record.created)
+        self.decisions: dict[str, Decision] = {}  # by envelope recipient
+        self.circuit: str | None = None  # on which it should wait, if it is held
+        self._redirected = bool(redirect_to)
         if record.result is None:
             self.waiting = message.recipients()
-            self.progress = Progress(message.message_id, dict.fromkeys(self.waiting, _UNTRIED), record.revived)
+            self.progress = Progress(message.message_id, dict.fromkeys(self.waiting, UNTRIED), record.revived)
+            self.progress.unsubscribable = message.unsubscribable()
             return
         self.progress = progress = load_progress(record.result)
+        progress.unsubscribable = message.unsubscribable()
         if progress.revived != record.revived:  # a person asked, so those who have no copy get another try
-            progress.recipients |= dict.fromkeys(progress.having(*BARRED, "bounced"), _UNTRIED)
-            progress.revived, progress.doubted_at, progress.rest, progress.rejected = record.revived, {}, [], False
-        still_open = progress.having(*OPEN)
+            recipients = progress.recipients | dict.fromkeys(progress.having(*BARRED, "bounced"), UNTRIED)
+            self.progress = progress = Progress(
+                progress.message_id, recipients, record.revived, unsubscribable=progress.unsubscribable
+            )
+        still_open = self.still_open()
         self.waiting = [address for address in progress.rest or still_open if address in still_open]
         progress.rest = []
 
-    def keep(self, results: Results) -> Future[None]:
-        note(self.progress, results)
-        return self.run.save(self.progress.dump())
+    def still_open(self) -> dict[str, str]:
+        """Those who are to be tried again, with their last reply."""
+        tries = self.progress.unknown_tries
+        return {to: reply for to, reply in self.progress.having(*OPEN).items() if tries.get(to, 0) < MAX_UNKNOWN_TRIES}
+
+    def envelope(self) -> list[str]:
+        return self.message.recipients() if self._redirected and self.waiting else self.waiting
+
+    def hold_on(self, circuit: str) -> None:
+        """The first relay's circuit counts, unless that relay is down, which stops claims by itself."""
+        if self.circuit in (None, OUTAGE):
+            self.circuit = circuit
 
     def skip(self, reasons: Mapping[str, str]) -> None:
         self.progress.recipients |= {address: Recipient("suppressed", why) for address, why in reasons.items()}
         self.waiting = [address for address in self.waiting if address not in reasons]
-        self.keep({})
+        self.save({})
 
-    def adjourn(self, rest: Results) -> None:
-        """The rate cut this attempt short. The next run goes on with these, as the same attempt."""
-        self.progress.rest = list(rest)
-        self.keep(rest)
+    def save(self, decisions: Mapping[str, Decision]) -> Future[None]:
+        """The future is done when the store has them."""
+        self.decisions |= decisions
+        progress = self.progress
+        for address, (action, result) in self.by_recipient(decisions).items():
+            status = "unknown" if result.status is DeliveryStatus.UNKNOWN else _STATUSES.get(action, "waiting")
+            if status == "unknown" or (status == "deferred" and address in progress.unknown_tries):
+                progress.unknown_tries[address] = progress.unknown_tries.get(address, 0) + 1
+            if status == "refused" and result.scope >= Scope.MESSAGE and not progress.having("accepted"):
+                progress.rejected = True
+            # "May have been delivered" stays on record until something firmer is known.
+            if status != "waiting" or progress.recipients[address].status != "unknown":
+                progress.recipients[address] = Recipient(status, result.reply)
+        return self.job.save(progress.dump())
+
+    def by_recipient(self, decisions: Mapping[str, Decision]) -> Mapping[str, Decision]:
+        """The real recipients of a redirected mail share the best decision of those who stand in for them."""
+        if not self._redirected or not decisions:
+            return decisions
+        action, result = min(
+            self.decisions.values(), key=lambda one: (one.action is not Action.DONE, one.action is Action.FAIL)
+        )
+        if action is not Action.RELEASE:
+            result = result._replace(reply=f"{result.reply} (redirected to {', '.join(self.decisions)})")
+        return dict.fromkeys(self.waiting, Decision(action, result))

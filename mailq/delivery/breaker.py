@@ -1,229 +1,192 @@
-"""Whether a relay is in trouble, judged from the fates of the mail that went by it."""
+"""Circuit breaker for one relay: learns from each transaction, and says which mail may be tried now."""
 
 from __future__ import annotations
 
-import asyncio
 import logging
-import re
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from typing import NamedTuple
 
-from mailq.delivery.trouble import Shared, Trouble, share
-from mailq.drivers.base import DeliveryStatus, RecipientResult, Results
-from mailq.jobs.handler import Capacity
+from mailq.delivery.circuits import MIN_PAUSE_MS, OUTAGE, Acceptances, Refusal, RelayState, circuit_keys, relay_states
+from mailq.delivery.policy import Decision, Evidence, decide
+from mailq.drivers.base import DeliveryStatus, RecipientResult, Results, Scope
+from mailq.jobs.executor import Capacity
 from mailq.jobs.store import Store
+from mailq.threads import to_thread
 
-RUN = 10  # this many mails refused in a row are the sender's trouble
-BATCH = 100  # fewer than this may still be one bad batch, so the pauses stay short until all have been tried
-STRIKES = 5  # a mail that is throttled this often, while others go, is throttled on its own account
-FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
-EVIDENCE = 1.0  # seconds that a doubtful mail waits for another to go
-INHERITED_PAUSE = 1.0  # the most that a new worker waits for another's pause, since its settings may be better
-PROBE = 5.0  # seconds that a probe may keep other mail waiting
+PROBES = 10  # mails tried at once after a pause; one after an outage
+PROBE_WAIT_S = 5.0  # that a probe may keep other mail waiting
+SYNC_MS = 5000  # between looks at the store, while nothing is failing
+MAX_EVENTS = 5000
 
-_CODES = re.compile(r"\d{3}( \d\.\d+\.\d+)?|sendmail [^:]*")
+_NOT_TRIED = (DeliveryStatus.NOT_SENT, DeliveryStatus.TOO_MANY_RECIPIENTS)
 
 log = logging.getLogger("mailq")
 
 
-@dataclass
-class _Throttled:
-    """A mail that met a rate or quota, which may be the relay's or only its recipient's."""
+class MailFacts(NamedTuple):
+    """What the breaker needs to know of a mail."""
 
-    since: int
-    seen: int
-    strikes: int = 0
-
-
-class Health:
-    def __init__(self, name: str, now: Callable[[], int]) -> None:
-        self.name = name
-        self.trouble: Trouble | None = None
-        self.troubled = False  # whether this process met the trouble itself
-        self.succeeded_at = 0  # when the latest mail that was accepted set out
-        self._cleared_at = 0  # trouble seen until then is over, though no mail may have gone
-        self._now = now
-        self._pause = 0.0  # the length of the latest pause, until the relay is well again
-        self._resume_at = 0.0
-        self._probes = 1
-        self._new = True
-        self._throttled: dict[str, _Throttled] = {}
-        self._news: asyncio.Future[None] | None = None
-        # The mails refused since the last success: in doubtful words, found at fault for that, and with like codes.
-        self._doubted: set[str] = set()
-        self._blamed: set[str] = set()
-        self._alike: set[str] = set()
-        self._alike_codes = ""
-        self._suspects: set[str] = set()  # all of those that were held, up to BATCH
+    job_id: str
+    sender: str
+    queue: str
+    priority: int
+    created: int
 
     @property
-    def paused(self) -> bool:
-        return time.monotonic() < self._resume_at
+    def kind(self) -> str:
+        return f"{self.sender} {self.queue} {self.priority}"
 
-    def allow(self, wanted: int, in_flight: int) -> Capacity:
-        """All that is wanted while it is well; none during a pause; after one, enough to probe."""
-        left = self._resume_at - time.monotonic()
-        if left > 0:
-            return Capacity(0, left)
-        if self._pause:
-            return Capacity(0 if in_flight and -left < PROBE else min(wanted, self._probes), 0.05)
-        return Capacity(wanted)
 
-    def observe(self, mail_id: str, results: Results, set_out_at: int) -> Results:
-        """Learn from one transaction. Returns its fates, corrected by what other mail has shown."""
-        kinds = {result.kind: result for result in results.values()}
-        if result := kinds.get(DeliveryStatus.DOWN):
-            self._suspend(result, probes=1)
-        elif result := kinds.get(DeliveryStatus.THROTTLED):
-            if self._throttled_alone(mail_id, result):
-                return {
-                    to: _recast(one, DeliveryStatus.DEFERRED, one.kind is DeliveryStatus.THROTTLED)
-                    for to, one in results.items()
-                }
-        elif DeliveryStatus.ACCEPTED in kinds:
-            if mail_id in self._throttled:  # so the limit was real, and is no mail's own
-                self._throttled.clear()
-            self._succeed(set_out_at)
-        elif result := kinds.get(DeliveryStatus.DOUBTFUL):
-            self._doubt(mail_id, result)
-        elif DeliveryStatus.UNSENT not in kinds:
-            return self._refused(mail_id, results, set_out_at)
-        return results
+class CircuitBreaker:
+    def __init__(self, name: str, now: Callable[[], int], in_chain: bool = True) -> None:
+        self.name, self._now, self._in_chain = name, now, in_chain
+        self.state = RelayState()
+        self.synced_at = 0
+        self._events: list[Refusal | Acceptances] = []  # those that the store has yet to hear
+        self._failed_at = 0  # in this process
+        self._probes: dict[str, tuple[str, float]] = {}  # by job id: the circuit, and when it started
 
-    def hold(self) -> float:
-        """Seconds to put off a mail that may be at fault itself, so that untried mail passes it."""
-        trouble = self.trouble
-        age = (trouble.seen - trouble.since) / 1000 if trouble and (self._suspects or not self.paused) else 0
-        return min(max(age, 0.001), LONGEST_PAUSE)
+    @property
+    def has_open_circuit(self) -> bool:
+        return any(circuit.open for circuit in self.state.circuits.values())
 
-    def blames(self, doubted_at: int) -> bool:
-        """Whether a mail that was doubted then, and again now, is itself at fault: other mail went between."""
-        return 0 < doubted_at <= self.succeeded_at and not (self.trouble and self.trouble.paused)
+    def capacity(self, key: str, wanted: int) -> Capacity:
+        """For mail that waits on that circuit: all that is wanted if it is closed, else none or a few probes."""
+        key = OUTAGE if OUTAGE in self.state.circuits else key
+        if not (circuit := self.state.circuits.get(key)):
+            return Capacity(wanted)
+        # A new process probes soon, since its settings may be better.
+        pause_ms = circuit.pause_ms if self._failed_at else MIN_PAUSE_MS
+        if 0 < (left_ms := circuit.seen + pause_ms - self._now()) <= 2 * pause_ms:
+            return Capacity(0, left_ms / 1000)
+        lately = time.monotonic() - PROBE_WAIT_S
+        probing = sum(probed == key and started > lately for probed, started in self._probes.values())
+        return Capacity(max(min(wanted, (1 if key == OUTAGE else PROBES) - probing), 0), 0.05)
 
-    def acquit(self, mail_id: str) -> None:
-        """Clear the relay of that mail's refusal."""
-        self._doubted.discard(mail_id)
-        self._blamed.add(mail_id)
-        if self.trouble and not self.trouble.paused and not self._doubted:
-            self._clear(self.trouble.seen)
+    def admit(self, mail: MailFacts, recipients: Iterable[str]) -> str | None:
+        """The circuit on which the mail must wait, or None if it may be tried. Call `finished` after that."""
+        circuits, now = self.state.circuits, self._now()
+        if not circuits:
+            return None
+        keys = [OUTAGE]
+        if OUTAGE not in circuits:
+            keys = []
+            for domain in _domains(recipients):
+                own = [key for key in circuit_keys(mail.sender, domain) if key in circuits]
+                if not (covering := [key for key in own if circuits[key].covers(mail.kind, domain, mail.created, now)]):
+                    return None
+                keys += covering
+        if not self.capacity(keys[0], 1).jobs:
+            return keys[0]
+        self._probes[mail.job_id] = keys[0], time.monotonic()
+        return None
 
-    async def await_evidence(self, since: int) -> bool:
-        """Wait a moment for other mail to show that a mail doubted at `since` may be to blame."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(EVIDENCE):
-                while self.succeeded_at < since and not self.paused:
-                    self._news = self._news or asyncio.get_running_loop().create_future()
-                    await asyncio.shield(self._news)
-        return self.blames(since)
+    def finished(self, mail: MailFacts) -> None:
+        self._probes.pop(mail.job_id, None)
 
-    async def share(self, store: Store) -> None:
+    def circuit_for(self, mail: MailFacts, recipient: str) -> str:
+        """The circuit on which a mail that was just held waits."""
+        circuits, keys = self.state.circuits, [OUTAGE, *circuit_keys(mail.sender, *_domains([recipient]))]
+        return next((key for key in keys if key in circuits and circuits[key].open), keys[2])
+
+    def observe(self, mail: MailFacts, results: Results, held_at: int, requeued: bool) -> dict[str, Decision]:
+        """Learn from one transaction, and decide for each recipient. `held_at` is when the mail was first held."""
+        now, decisions = self._now(), {}
+        accepted = [to for to, result in results.items() if result.status is DeliveryStatus.ACCEPTED]
+        accepted_domains = _domains(accepted)
+        for domain in accepted_domains:
+            self._record_acceptance(mail.sender, domain, now)
+        recorded = set(accepted_domains)
+        for to, result in results.items():
+            evidence = Evidence()
+            if result.status is not DeliveryStatus.ACCEPTED and result.status not in _NOT_TRIED:
+                (domain,) = _domains([to])
+                others_went = 0 < held_at <= self.state.accepted_at
+                own_fault = others_went and self._is_own_fault(mail, domain, result, held_at, requeued)
+                if not own_fault and (domain not in recorded or result.scope is Scope.RELAY):
+                    recorded.add(domain)
+                    self._record_refusal(
+                        Refusal(now, mail.job_id, mail.kind, mail.sender, domain, result, bool(accepted))
+                    )
+                circuit_open = not own_fault and self._opened_at(mail, domain, result) is not None
+                evidence = Evidence(circuit_open, relay_works=others_went or bool(accepted))
+            decisions[to] = Decision(decide(result, evidence), result)
+        return decisions
+
+    async def sync(self, store: Store, stalled: bool = False) -> None:
         """Tell the store what this worker has seen, and learn what others have."""
-        mine = Shared(self.trouble, self.succeeded_at, self._cleared_at)
-        shared = await asyncio.to_thread(share, store, self.name, mine)
-        if shared.succeeded_at > self.succeeded_at:
-            self._succeed(shared.succeeded_at)
-        self._clear(shared.cleared_at)
-        if self.trouble is mine.trouble and shared.trouble and shared.trouble.seen > self._cleared_at:
-            self.trouble = shared.trouble
-            if self._new and shared.trouble.paused and not self.paused:  # or a loop of `work()` would hammer the relay
-                self._resume_at = time.monotonic() + INHERITED_PAUSE - max(self._now() - shared.trouble.seen, 0) / 1000
-        self._new = False
+        now = self._now()
+        if not (self._events or self.state.circuits) and abs(now - self.synced_at) < SYNC_MS:
+            return
+        events, self._events = self._events, []
 
-    def _succeed(self, set_out_at: int) -> None:
-        self.succeeded_at = max(self.succeeded_at, set_out_at)
-        for mails in (self._doubted, self._blamed, self._alike, self._suspects):
-            mails.clear()
-        self._clear(set_out_at)
-        self._announce()
+        def merge(state: RelayState | None) -> RelayState | None:
+            state = state or RelayState()
+            state.expire(now)
+            before = deepcopy(state)
+            for event in events:
+                state.apply(event)
+            if stalled and abs(now - state.stalled_at) >= SYNC_MS:
+                state.stalled_at = now
+            if not before.circuits and not state.circuits and state.accepted_at < before.accepted_at + SYNC_MS:
+                state.accepted_at = before.accepted_at  # not worth a write
+            if state == RelayState(in_chain=state.in_chain):
+                return None
+            state.in_chain = self._in_chain
+            return state
 
-    def _clear(self, at: int) -> None:
-        self._cleared_at = max(self._cleared_at, at)
-        if self.trouble and at >= self.trouble.seen:  # what happened before it proves nothing about now
-            if self._pause:
-                log.info("relay %s: sending again", self.name)
-            self.trouble, self.troubled, self._pause, self._resume_at = None, False, 0, 0
+        try:
+            state = await to_thread(relay_states.edit, store, merge, self.name) or RelayState()
+        except BaseException:
+            self._events[:0] = events
+            raise
+        for event in self._events:
+            state.apply(event)
+        state.accepted_at = max(state.accepted_at, min(self.state.accepted_at, self._now()))
+        self.state, self.synced_at = state, now
 
-    def _doubt(self, mail_id: str, result: RecipientResult) -> None:
-        """One such mail holds up no other: the next is the test."""
-        self._doubted.add(mail_id)
-        self._suspect(mail_id)
-        if len(self._doubted | self._blamed) >= RUN:
-            self._suspend(result, probes=RUN)
-        else:
-            self._note(result)
+    def _is_own_fault(
+        self, mail: MailFacts, domain: str, result: RecipientResult, held_at: int, requeued: bool
+    ) -> bool:
+        """For a mail that fails again after other mail went. Any other such failure still counts toward a run,
+        or one acceptance under a rolling quota would fail a whole backlog.
+        """
+        if result.scope is Scope.RECIPIENT:
+            return result.status is not DeliveryStatus.THROTTLED
+        opened_at = self._opened_at(mail, domain, result)
+        refused = result.status is DeliveryStatus.REFUSED
+        return requeued and refused and (opened_at is None or opened_at > held_at)
 
-    def _throttled_alone(self, mail_id: str, result: RecipientResult) -> bool:
-        """Only a mail's first throttling pauses the relay. True once it is plain that the limit is its own."""
-        now, known = self._now(), self._throttled.get(mail_id)
-        if not known:
-            recent = list(self._throttled.items())[1 - RUN :]
-            self._throttled = {other: _Throttled(one.since, one.seen) for other, one in recent}
-            self._throttled[mail_id] = _Throttled(now, now)
-            self._suspend(result, probes=1)
-            return False
-        others_went, known.seen = self.succeeded_at >= known.seen, now
-        known.strikes += others_went
-        if others_went and known.strikes >= STRIKES:
-            return True
-        self._note(result, since=known.since)
-        return False
+    def _opened_at(self, mail: MailFacts, domain: str, result: RecipientResult) -> int | None:
+        """The start of the oldest open circuit that could explain this result."""
+        circuits = filter(None, map(self.state.circuits.get, circuit_keys(mail.sender, domain)))
+        starts = [one.since for one in circuits if one.open and not (one.domain and result.scope is Scope.RECIPIENT)]
+        return min(starts, default=None)
 
-    def _refused(self, mail_id: str, results: Results, set_out_at: int) -> Results:
-        """Ordinary refusals are the mail's own, until there is a run of them."""
-        last_suspect = self._doubted == {mail_id} or list(self._throttled) == [mail_id]
-        if self.trouble and (self.trouble.down or last_suspect):  # it answers, and in other words than before
-            self._clear(set_out_at)
-        self._doubted.discard(mail_id)
-        result = next(filter(_may_be_ours, results.values()), None)
-        if not result:
-            return results
-        codes = match[0] if (match := _CODES.match(result.reply)) else result.kind.name
-        if codes != self._alike_codes:
-            self._alike_codes, self._alike = codes, set()
-        if len(self._alike - {mail_id}) < RUN and not (self.trouble and self.trouble.alike == codes):
-            self._alike.add(mail_id)
-            return results
-        self._suspect(mail_id)
-        self._suspend(result, probes=RUN, alike=codes)
-        # One that may have been delivered keeps that fate, and uses its attempt.
-        return {
-            to: _recast(one, DeliveryStatus.DOUBTFUL, _may_be_ours(one) and one.kind is not DeliveryStatus.UNKNOWN)
-            for to, one in results.items()
-        }
+    def _record_acceptance(self, sender: str, domain: str, now: int) -> None:
+        was_open = self.state.circuits and self.has_open_circuit
+        self.state.accept(sender, domain, now)
+        if not self._events or not isinstance(last := self._events[-1], Acceptances) or len(last.at) > MAX_EVENTS:
+            self._append(last := Acceptances({}))
+        last.at[sender, domain] = now
+        if was_open and not self.has_open_circuit:
+            log.info("relay %s: sending again", self.name)
 
-    def _suspect(self, mail_id: str) -> None:
-        if len(self._suspects) < BATCH:
-            self._suspects.add(mail_id)
+    def _record_refusal(self, refusal: Refusal) -> None:
+        was_open = {key for key, circuit in self.state.circuits.items() if circuit.open}
+        self.state.apply(refusal)
+        self._append(refusal)
+        self._failed_at = refusal.at
+        if opened := [one for key, one in self.state.circuits.items() if one.open and key not in was_open]:
+            widest = min(opened, key=lambda one: (bool(one.domain), bool(one.sender)))
+            log.warning("relay %s: %s: %s", self.name, widest.describe(), widest.reason)
 
-    def _suspend(self, result: RecipientResult, probes: int, alike: str = "") -> None:
-        self._note(result, alike=alike, paused=True)
-        if not self.paused:
-            brief = probes == RUN and len(self._suspects) < BATCH
-            self._pause = FIRST_PAUSE if brief else min(self._pause * 2 or FIRST_PAUSE, LONGEST_PAUSE)
-            self._resume_at, self._probes = time.monotonic() + self._pause, probes
-            self._doubted.clear()
-            log.warning("relay %s: paused for %.0f s: %s", self.name, self._pause, result.reply)
-            self._announce()
-
-    def _note(self, result: RecipientResult, since: int = 0, alike: str = "", paused: bool = False) -> None:
-        now = max(self._now(), self._cleared_at + 1)
-        trouble = Trouble(result.reply, since or now, now, paused, down=result.kind is DeliveryStatus.DOWN, alike=alike)
-        self.trouble, self.troubled = trouble.joined(self.trouble), True
-
-    def _announce(self) -> None:
-        if self._news:
-            self._news.set_result(None)
-            self._news = None
+    def _append(self, event: Refusal | Acceptances) -> None:
+        self._events.append(event)
+        del self._events[:-MAX_EVENTS]  # send() never tells a store
 
 
-def _may_be_ours(result: RecipientResult) -> bool:
-    return (
-        result.kind in (DeliveryStatus.REFUSED, DeliveryStatus.DEFERRED, DeliveryStatus.UNKNOWN)
-        and not result.particular
-    )
-
-
-def _recast(result: RecipientResult, kind: DeliveryStatus, wanted: bool) -> RecipientResult:
-    return RecipientResult(kind, result.reply, whole=result.whole) if wanted else result
+def _domains(addresses: Iterable[str]) -> set[str]:
+    return {address.rpartition("@")[2].lower() for address in addresses}

@@ -1,89 +1,88 @@
-"""How much mail a worker may claim now, by the health and the rate of the relays that it would go by."""
+"""How much mail a worker may claim now, by the circuit breakers and the rates of the relays that it would go by."""
 
 from __future__ import annotations
 
-import asyncio
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mailq.delivery.new_job import LANE, tagged_recipients
+from mailq.delivery.new_job import LANE, circuit_of, relay_of, tagged_recipients
 from mailq.delivery.rate.limiter import RateLimiter
 from mailq.delivery.relays.relay import Relay
 from mailq.delivery.relays.routes import Relays
-from mailq.jobs.handler import Capacity
+from mailq.jobs.executor import Capacity
 from mailq.jobs.heartbeat import served_queues, workers
 from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import Record
 from mailq.jobs.store import LOWEST_PRIORITY, Store
 from mailq.jobs.transitions import is_expired
 from mailq.settings.named import UnknownRelay
+from mailq.threads import to_thread
 
-STALE = 1.5  # seconds after which a claimed mail that has not started was given back
-TURN = 0.05  # seconds before a queue that had to let more urgent mail pass asks again
+STALE_S = 1.5  # after which a claimed mail that has not started was given back
+YIELD_S = 0.05  # before a queue that had to let more urgent mail pass asks again
 
 
-class _Promise(NamedTuple):
+class _Claimed(NamedTuple):
     limiter: RateLimiter
     recipients: int
     until: float
 
 
-class Gate:
+class MailCapacity:
     def __init__(self, relays: Relays, store: Store) -> None:
         self._relays, self._store = relays, store
-        self._metered: dict[str, tuple[RateLimiter, int]] = {}  # by lane: its meter, and its mail's usual size
-        self._promises: dict[str, _Promise] = {}  # by job id: claimed, and yet to take its permits
+        self._limited: dict[str, tuple[RateLimiter, int]] = {}  # by lane: its limiter, and its mail's usual size
+        self._claimed: dict[str, _Claimed] = {}  # by job id: claimed, and yet to take its permits
 
     async def ask(self, lane: str, wanted: int) -> Capacity:
         try:
-            route = await self._relays.route(lane.partition(":")[2])
+            route = await self._relays.route(relay_of(lane))
         except UnknownRelay:
             return Capacity(wanted)  # so that each mail records why it can't go
         waits = []
         for relay in route:
-            if not relay.informed:
-                await relay.health.share(self._store)
-                relay.informed = True
-            allowance = relay.health.allow(wanted, relay.in_flight)
-            rationed = allowance.jobs and relay.limiter
-            if rationed:
-                allowance = await self._ration(lane, relay, rationed, allowance.jobs)
-            elif allowance.jobs:
-                self._metered.pop(lane, None)
-            if allowance.jobs:
-                return allowance
-            waits.append(allowance.wait)
-            if rationed and not relay.health.trouble:  # keeping to a rate is no trouble, so nothing fails over
+            if not relay.breaker.synced_at:
+                await relay.breaker.sync(self._store)
+            capacity = relay.breaker.capacity(circuit_of(lane), wanted)
+            limiter = relay.limiter if capacity.jobs else None
+            if limiter:
+                capacity = await self._within_rate(lane, relay, limiter, capacity.jobs)
+            elif capacity.jobs:
+                self._limited.pop(lane, None)
+            if capacity.jobs:
+                return capacity
+            waits.append(capacity.wait_s)
+            if limiter and not relay.breaker.has_open_circuit:  # keeping to a rate is no trouble, so nothing fails over
                 break
         return Capacity(0, min(waits))
 
     def claimed(self, lane: str, records: Sequence[Record]) -> None:
         """Runs off the loop."""
-        if metered := self._metered.get(lane):
-            limiter, until, now = metered[0], time.monotonic() + STALE, self._store.now()
+        if limited := self._limited.get(lane):
+            limiter, until, now = limited[0], time.monotonic() + STALE_S, self._store.now()
             sizes = {one.id: len(tagged_recipients(one)) for one in records if not is_expired(one, now)}
-            self._promises.update({job_id: _Promise(limiter, size, until) for job_id, size in sizes.items()})
-            self._metered[lane] = limiter, max(1, sum(sizes.values()) // len(records))
+            self._claimed.update({job_id: _Claimed(limiter, size, until) for job_id, size in sizes.items()})
+            self._limited[lane] = limiter, max(1, sum(sizes.values()) // len(records))
 
     def started(self, job_id: str) -> None:
-        self._promises.pop(job_id, None)
+        self._claimed.pop(job_id, None)
 
-    def tidy(self) -> None:
+    def expire(self) -> None:
         now = time.monotonic()
-        for job_id in [job_id for job_id, promise in self._promises.copy().items() if promise.until < now]:
-            self._promises.pop(job_id, None)
+        for job_id in [job_id for job_id, claimed in self._claimed.copy().items() if claimed.until < now]:
+            self._claimed.pop(job_id, None)
 
-    async def _ration(self, lane: str, relay: Relay, limiter: RateLimiter, wanted: int) -> Capacity:
+    async def _within_rate(self, lane: str, relay: Relay, limiter: RateLimiter, wanted: int) -> Capacity:
         """No more than can go at once, so that what waits stays in the store, where urgent mail passes it."""
-        size = self._metered.get(lane, (limiter, 1))[1]
-        self._metered[lane] = limiter, size
-        promised = sum([one.recipients for one in self._promises.copy().values() if one.limiter is limiter])
+        size = self._limited.get(lane, (limiter, 1))[1]
+        self._limited[lane] = limiter, size
+        promised = sum([one.recipients for one in self._claimed.copy().values() if one.limiter is limiter])
         recipients, wait, lowest = await limiter.offer(wanted * size, promised)
         if recipients and limiter.tight:
-            rivals = {lane, f"{LANE}:{relay.health.name}", LANE if relay is self._relays.chain[0] else lane}
-            if (urgent := await asyncio.to_thread(_most_urgent, self._store, rivals)) > lowest:
-                wait, lowest = TURN, urgent
+            rivals = {lane, f"{LANE}:{relay.breaker.name}", LANE if relay is self._relays.chain[0] else lane}
+            if (urgent := await to_thread(_most_urgent, self._store, rivals)) > lowest:
+                wait, lowest = YIELD_S, urgent
         return Capacity(recipients and max(1, recipients // size), wait, lowest)
 
 

@@ -1,153 +1,126 @@
-"""The job that sends a stored mail."""
+"""`SendMailJob`: the worker's executor for mail. It turns each recipient's decision into the job's outcome."""
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Sequence
-from functools import partial
 
 from mailq.delivery.attempt import DeliveryAttempt
-from mailq.delivery.breaker import Health
-from mailq.delivery.capacity import Gate
-from mailq.delivery.failover import fail_over
+from mailq.delivery.capacity import MailCapacity
+from mailq.delivery.circuits import MAX_PAUSE_MS, MIN_PAUSE_MS, OUTAGE
 from mailq.delivery.mailer import RATE_LIMITED, Mailer
-from mailq.delivery.new_job import LANE
-from mailq.delivery.progress import BARRED, OPEN, Progress
+from mailq.delivery.new_job import held_lane, relay_of
+from mailq.delivery.policy import Action
+from mailq.delivery.progress import BARRED, OPEN
 from mailq.delivery.relays.relay import Relay
-from mailq.delivery.suppression_filter import SuppressionFilter, dead_mailboxes, learn
-from mailq.drivers.base import SENDER_TROUBLE, DeliveryStatus, RecipientResult, Results
-from mailq.drivers.smtp.replies import by_digit
+from mailq.delivery.requeue import requeue_failed
+from mailq.delivery.suppression_filter import SuppressionFilter
 from mailq.errors import InvalidMail
-from mailq.jobs.handler import Capacity, Run
+from mailq.jobs.executor import Capacity, Executor, RunningJob, Slots
 from mailq.jobs.outcome import DONE, RELEASED, Outcome, stopped
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
-from mailq.message.model import Message, load_message
+from mailq.jobs.transitions import RetryPolicy
+from mailq.message.model import load_message
 from mailq.settings.named import UnknownRelay
+from mailq.threads import to_thread
 
-_RATIONED = Outcome("retry", note=RATE_LIMITED.reply)
+UNKNOWN_RELAY_ATTEMPTS = 3
 
 
-class SendMailJob:
-    lane = LANE
-
-    def __init__(self, mailer: Mailer, store: Store, backoff: Sequence[float]) -> None:
-        self.backoff = backoff
+class SendMailJob(Executor):
+    def __init__(self, mailer: Mailer, store: Store, usual: RetryPolicy, explicit_backoff_s: Sequence[float]) -> None:
+        """`explicit_backoff_s` is for a mail that has a `max_attempts` of its own."""
         self._mailer, self._relays, self._store = mailer, mailer.relays, store
-        self._gate, self._screen = Gate(mailer.relays, store), SuppressionFilter(store)
-        self._stopping = False
+        self._usual, self._explicit = usual, usual._replace(backoff_s=explicit_backoff_s)
+        self._capacity, self._suppressions = MailCapacity(mailer.relays, store), SuppressionFilter(store)
 
     @property
     def where(self) -> str:
-        return ", then ".join(relay.driver.where for relay in self._relays.chain)
+        return ", then ".join(relay.transport.where for relay in self._relays.chain)
 
-    @property
-    def trouble(self) -> str | None:
-        """Why some mail has no relay to go by, if this worker ran into it."""
-        for route in self._relays.routes():
-            reasons = [relay.health.trouble.reason for relay in route if relay.health.trouble]
-            if len(reasons) == len(route) and any(relay.health.troubled for relay in route):
-                return "; ".join(reasons)
-        return None
-
-    def slots(self, lane: str) -> int:
+    def slots(self, queue: str, lane: str) -> Slots:
         # For each connection: one awaits its reply, one has its envelope open, and one is ready to follow.
-        return 3 * self._relays.connections(lane.partition(":")[2])
+        slots = 3 * self._relays.connections(relay_of(lane))
+        return Slots(slots, total=3 * slots, refill=max(slots // 6, 1))
 
-    async def gate(self, lane: str, wanted: int) -> Capacity:
-        return await self._gate.ask(lane, wanted)
+    def retry_policy(self, record: Record) -> RetryPolicy:
+        return self._explicit if record.max_attempts else self._usual
+
+    async def capacity(self, lane: str, wanted: int) -> Capacity:
+        return await self._capacity.ask(lane, wanted)
 
     def claimed(self, lane: str, records: Sequence[Record]) -> None:
-        self._gate.claimed(lane, records)
-        self._screen.read_ahead(records)
+        self._capacity.claimed(lane, records)
+        self._suppressions.read_ahead(records)
 
     async def tick(self) -> None:
-        self._gate.tidy()
-        self._screen.tidy()
-        await self._relays.tidy()
+        self._capacity.expire()
+        self._suppressions.expire()
         for relay in self._relays:
-            await relay.health.share(self._store)
+            breaker = relay.breaker
+            await breaker.sync(self._store, relay.transport.stalled)
+            if any(circuit.open and circuit.mails for circuit in breaker.state.circuits.values()):
+                await to_thread(requeue_failed, self._store, breaker.name)
+        await self._relays.expire()
 
     def stop(self) -> None:
-        self._stopping = True
+        self._mailer.stopping = True
         self._relays.withdraw()
 
     async def close(self) -> None:
-        await self._mailer.close()
+        await self._relays.close()
 
-    async def handle(self, run: Run, payload: bytes) -> Outcome:
+    async def run(self, job: RunningJob, payload: bytes) -> Outcome:
+        job_id = job.record.id
         try:
-            message = load_message(payload)
-            route = await self._relays.route(message.via) if message.via else self._relays.chain
-            attempt = DeliveryAttempt(run, message)
-            if skipped := await self._screen.check(run.record.id, attempt.waiting):
+            attempt = DeliveryAttempt(job, load_message(payload), self._mailer.redirect_to)
+            via = attempt.message.via
+            route = await self._relays.route(via) if via else self._relays.chain
+            if skipped := await self._suppressions.check(job_id, attempt.waiting, attempt.progress.unsubscribable):
                 attempt.skip(skipped)
-            self._gate.started(run.record.id)
-            return await self._send(route, message, attempt)
+            self._capacity.started(job_id)
+            await self._mailer.deliver(attempt, route)
+            return self._outcome(attempt, route)
         except InvalidMail as error:
             return stopped("fail", str(error))
-        except UnknownRelay as error:  # not for good: this worker's settings may lag behind the app's
-            return stopped("error", str(error))
+        except UnknownRelay as error:  # not at once for good: this worker's settings may lag behind the app's
+            last = not job.record.max_attempts and job.record.attempts + 1 >= UNKNOWN_RELAY_ATTEMPTS
+            return stopped("fail" if last else "error", str(error))
         finally:
-            self._gate.started(run.record.id)
+            self._capacity.started(job_id)
 
-    async def _send(self, route: list[Relay], message: Message, attempt: DeliveryAttempt) -> Outcome:
-        if not attempt.waiting:
-            return _verdict(attempt.progress)
-        results, relay = await fail_over(route, attempt.waiting, partial(self._by, message, attempt))
-        kinds = {result.kind: result for result in results.values()}
-        if len(kinds) == 1 and DeliveryStatus.ACCEPTED in kinds:
-            return _verdict(attempt.progress)
-        if DeliveryStatus.REFUSED in kinds and (dead := dead_mailboxes(results)):
-            await asyncio.to_thread(learn, self._store, dead)
-        if held := next((kinds[kind] for kind in SENDER_TROUBLE if kind in kinds), None):
-            return _held_back(held, relay.health)
-        if DeliveryStatus.UNSENT in kinds and RATE_LIMITED in results.values():
-            attempt.adjourn(
-                {address: result for address, result in results.items() if result.kind is DeliveryStatus.UNSENT}
-            )
-            return _RATIONED
-        if not results or (
-            DeliveryStatus.UNSENT in kinds
-            and DeliveryStatus.DEFERRED not in kinds
-            and DeliveryStatus.UNKNOWN not in kinds
-        ):
+    def _outcome(self, attempt: DeliveryAttempt, route: list[Relay]) -> Outcome:
+        progress, decisions = attempt.progress, attempt.by_recipient(attempt.decisions)
+        results = dict(decisions.values())  # one for each action
+        if Action.HOLD in results or (attempt.circuit and not decisions):
+            return self._held(attempt, route)
+        if limited := [to for to, (_, result) in decisions.items() if result is RATE_LIMITED.result]:
+            progress.rest = limited  # the next run goes on with these, as the same attempt
+            attempt.save({to: one for to, one in attempt.decisions.items() if one is RATE_LIMITED})
+            return Outcome("retry", note=RATE_LIMITED.result.reply)
+        if (attempt.waiting and not decisions) or (Action.RELEASE in results and Action.RETRY not in results):
             return RELEASED
-        return _verdict(attempt.progress)
+        if not progress.having(*OPEN, *BARRED):
+            return DONE
+        failure = results.get(Action.RETRY) or results.get(Action.FAIL)
+        note = failure.describe() if failure else "suppressed" if progress.having("suppressed") else "refused earlier"
+        error = progress.summary("deferred", "unknown", *BARRED)
+        return Outcome("error" if attempt.still_open() else "fail", error=error, note=note)
 
-    async def _by(self, message: Message, attempt: DeliveryAttempt, relay: Relay, waiting: list[str]) -> Results:
-        """Send, and settle a doubtful reply by whether other mail goes."""
-        doubts, health = attempt.progress.doubted_at, relay.health
-        results: Results = {}
-        if self._stopping or health.paused:
-            return results
-        for last in (False, True):
-            doubted_before = doubts.get(health.name, 0)
-            results |= await self._mailer.deliver(relay, message, waiting, attempt.run.blob, attempt)
-            waiting = [address for address in waiting if results[address].kind is DeliveryStatus.DOUBTFUL]
-            if not waiting:
-                break
-            if health.blames(doubted_before):
-                own = {
-                    to: RecipientResult(by_digit(results[to].reply), results[to].reply, whole=results[to].whole)
-                    for to in waiting
-                }
-                health.acquit(message.message_id)
-                attempt.keep(own)
-                return results | own
-            doubts[health.name] = doubted_before or self._store.now() + 1
-            attempt.keep({})
-            if last or not await health.await_evidence(doubts[health.name]) or self._stopping:
-                break
-        return results
-
-
-def _held_back(result: RecipientResult, health: Health) -> Outcome:
-    after = 0.0 if result.kind is DeliveryStatus.DOWN else health.hold()
-    return Outcome("retry", error=result.reply, note=result.reply, after=after)
-
-
-def _verdict(progress: Progress) -> Outcome:
-    if not progress.having(*OPEN, *BARRED):
-        return DONE
-    return stopped("error" if progress.having(*OPEN) else "fail", progress.summary("deferred", "unknown", *BARRED))
+    def _held(self, attempt: DeliveryAttempt, route: list[Relay]) -> Outcome:
+        """It waits in its circuit's own lane, where it is in no other mail's way."""
+        record, key, after_ms = attempt.job.record, attempt.circuit, 0
+        lane = record.lane if key in (None, OUTAGE) else held_lane(record.lane, key or "")
+        result = next((result for action, result in attempt.decisions.values() if action is Action.HOLD), None)
+        if not result:
+            circuits = [relay.breaker.state.circuits.get(key or "") for relay in route]
+            reason = next((f"{one.describe()}: {one.reason}" for one in circuits if one), "held")
+            again = lane == record.lane and key != OUTAGE  # another relay's state let it be claimed, and would again
+            return Outcome(
+                "retry", error=record.error or reason, note=reason, after_s=again * MIN_PAUSE_MS / 1000, lane=lane
+            )
+        if key != OUTAGE:  # behind the untried mail, and for longer if it fails while other mail goes
+            held_at, now = min(attempt.progress.held_at.values(), default=0), self._store.now()
+            others_went = any(relay.breaker.state.accepted_at >= held_at for relay in route)
+            after_ms = min(max(now - held_at, 1), MAX_PAUSE_MS) if others_went else 1
+        return Outcome("retry", error=result.reply, note=result.describe(), after_s=after_ms / 1000, lane=lane)

@@ -1,86 +1,78 @@
-"""Delivers one message by one relay, to those who have no copy. Queued mail and `send()` both come here."""
+"""Delivers one mail, by the first of its relays that takes it. Queued mail and `send()` both come here."""
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Protocol
 
-from mailq.delivery.attachments import Files, Loader
-from mailq.delivery.rate.limiter import Permit, RateWait
-from mailq.delivery.redirect import redirected, stand_for
+from mailq.delivery.attachments import Files
+from mailq.delivery.attempt import DeliveryAttempt
+from mailq.delivery.policy import Action, Decision
+from mailq.delivery.rate.limiter import Permit
 from mailq.delivery.relays.relay import Relay
 from mailq.delivery.relays.routes import Relays
-from mailq.drivers.base import SENDER_TROUBLE, DeliveryStatus, RecipientResult, Results, Submission
+from mailq.drivers.base import DeliveryStatus, RecipientResult, Scope, Submission
 from mailq.errors import StoreError
 from mailq.message.mime import Chunks, compose
 from mailq.message.model import Attachment, Message
+from mailq.threads import to_thread
 
-MOST_RECIPIENTS = 500  # in one transaction, until the server shows that it takes fewer
+MAX_RECIPIENTS = 500  # in one transaction, until the server shows that it takes fewer
 
-RATE_LIMITED = RecipientResult(DeliveryStatus.UNSENT, "held back by MAIL_RATE")
+RATE_LIMITED = Decision(Action.RELEASE, RecipientResult(DeliveryStatus.NOT_SENT, "held back by MAIL_RATE"))
 
 _INTERRUPTED = RecipientResult(DeliveryStatus.UNKNOWN, "may have been delivered: interrupted before the relay answered")
-_NOT_COUNTED = (
-    DeliveryStatus.UNSENT,
-    DeliveryStatus.OVERFLOW,
-    *SENDER_TROUBLE,
-)  # against the rate: the relay took nothing
 
 Parts = Mapping[Attachment, bytes]
-
-
-class Keeper(Protocol):
-    """Whoever keeps track of one mail."""
-
-    @property
-    def pace(self) -> RateWait: ...
-
-    def owned(self) -> bool: ...
-
-    def keep(self, results: Results) -> asyncio.Future[None] | None:
-        """Take note of these fates. The future, if any, is done when they are safe."""
+Decisions = dict[str, Decision]
 
 
 class Mailer:
     def __init__(self, relays: Relays, now: Callable[[], int], redirect_to: Sequence[str] = ()) -> None:
-        self.relays = relays
-        self._now, self._redirect_to = now, redirect_to
+        self.relays, self.redirect_to, self._now = relays, redirect_to, now
+        self.stopping = False
         self._files = Files()
 
-    async def deliver(self, relay: Relay, message: Message, to: list[str], load: Loader, keeper: Keeper) -> Results:
-        proxy = None
-        if self._redirect_to:
-            message = redirected(message, self._redirect_to)
-            keeper = proxy = _Proxy(keeper, to)
-            to = message.recipients()
-        relay.in_flight += 1
-        try:
-            if not message.attachments and not message.entity:
-                results = await self._send(relay, message, to, {}, keeper)
-            else:
-                async with self._files.open(message, load) as parts:
-                    results = await self._send(relay, message, to, parts, keeper)
-        finally:
-            relay.in_flight -= 1
-        return stand_for(proxy.real, results) if proxy else results
+    async def deliver(self, attempt: DeliveryAttempt, route: list[Relay]) -> None:
+        """Only mail that is held goes on to the next relay, so nobody gets it twice."""
+        waiting, message = attempt.envelope(), attempt.message
+        if not attempt.queued and route[1:]:  # a caller is waiting, so relays in trouble are tried too, but last
+            route = sorted(route, key=lambda relay: bool(relay.breaker.admit(attempt.facts, waiting)))
+        for relay in route:
+            if not waiting or self.stopping:
+                return
+            if attempt.queued and (circuit := relay.breaker.admit(attempt.facts, waiting)):
+                attempt.hold_on(circuit)
+                continue
+            try:
+                async with self.relays.using(relay):
+                    if message.attachments or message.entity:
+                        async with self._files.open(message, attempt.job.blob) as parts:
+                            decisions = await self._send(relay, attempt, waiting, parts)
+                    else:
+                        decisions = await self._send(relay, attempt, waiting, {})
+            finally:
+                relay.breaker.finished(attempt.facts)
+            if held := [to for to in waiting if decisions[to].action is Action.HOLD]:
+                attempt.hold_on(relay.breaker.circuit_for(attempt.facts, held[0]))
+            # One that waits for the rate of a relay in trouble need not: that relay may never take it.
+            limited = [to for to in waiting if decisions[to] is RATE_LIMITED]
+            attempt.decisions = dict.fromkeys(limited, RATE_LIMITED) | attempt.decisions
+            waiting = held + limited if limited and relay.breaker.has_open_circuit else held
 
-    async def close(self) -> None:
-        await self.relays.close()
-
-    async def _send(self, relay: Relay, message: Message, waiting: list[str], parts: Parts, keeper: Keeper) -> Results:
-        results: Results = {}
+    async def _send(self, relay: Relay, attempt: DeliveryAttempt, waiting: list[str], parts: Parts) -> Decisions:
+        """In as many transactions as the relay's limits need."""
+        decisions: Decisions = {}
         content: Chunks = []
-        most, limiter = MOST_RECIPIENTS, relay.limiter
+        most, limiter, message = MAX_RECIPIENTS, relay.limiter, attempt.message
         while waiting:
             size = wanted = min(most, len(waiting))
             permit, outcome, submission = None, None, None
             if limiter:
                 try:
-                    permit = await limiter.take(wanted, keeper.pace)
+                    permit = await limiter.take(wanted, attempt.rate_wait)
                 except StoreError:
-                    if not results:  # otherwise the caller must hear who has a copy
+                    if not decisions:  # otherwise the caller must hear who has a copy
                         raise
                 if not permit:
                     break
@@ -90,45 +82,44 @@ class Mailer:
                 if not content:
                     content = compose(message, parts)
                     if relay.signer:  # on other cores: the library lets go of the GIL while it signs
-                        content = await asyncio.to_thread(relay.signer.sign, content)
-                downgrade = None if content[0].isascii() else partial(_in_ascii, relay, message, parts)
-                owned = partial(_permitted, relay, permit, keeper) if permit else keeper.owned
-                submission = Submission(message.sender(), batch, content, downgrade, owned)
-                outcome = await self._transact(relay, message, submission, keeper)
+                        content = await to_thread(relay.signer.sign, content)
+                job, facts = attempt.job, attempt.facts
+                owned = partial(_permitted, relay, permit, job.owned) if permit else job.owned
+                submission = Submission(message.sender(), batch, content, message, job.blob, facts.job_id, owned)
+                submission.queue, submission.priority = facts.queue if attempt.queued else None, facts.priority
+                submission.downgrade = None if content[0].isascii() else partial(_in_ascii, relay, message, parts)
+                outcome = await self._transact(relay, attempt, submission)
             finally:
                 if limiter and permit:
                     limiter.settle(permit, _counted(submission, outcome))
-            results |= outcome
-            if over := [address for address in batch if outcome[address].kind is DeliveryStatus.OVERFLOW]:
+            decisions |= outcome
+            if over := [to for to in batch if outcome[to].result.status is DeliveryStatus.TOO_MANY_RECIPIENTS]:
                 most = max(len(batch) - len(over), len(batch) // 2, 1)
                 waiting = over + waiting
             if waiting:
                 await submission.recorded
-                if size < wanted and keeper.pace.eager and not over:
+                if size < wanted and attempt.rate_wait.eager and not over:
                     break
-        if waiting:
-            results |= dict.fromkeys(waiting, RATE_LIMITED)
-        return results
+        return decisions | dict.fromkeys(waiting, RATE_LIMITED) if waiting else decisions
 
-    async def _transact(self, relay: Relay, message: Message, submission: Submission, keeper: Keeper) -> Results:
-        kept = None
+    async def _transact(self, relay: Relay, attempt: DeliveryAttempt, submission: Submission) -> Decisions:
+        relay.transport.submit(submission)
+        decisions: Decisions = {}
         try:
-            set_out_at = self._now()
-            relay.driver.submit(submission)
-            results = relay.health.observe(message.message_id, await submission.results, set_out_at)
-            kept = keeper.keep(results)
-            return results
-        except asyncio.CancelledError:
+            await submission.results
+        finally:  # also when the worker is stopped at once
             if submission.results.done() and not submission.results.cancelled():
-                kept = keeper.keep(submission.results.result())
-            elif submission.handed_over:
-                kept = keeper.keep(dict.fromkeys(submission.recipients, _INTERRUPTED))
-            raise
-        finally:
-            if kept:
-                kept.add_done_callback(submission.release)
+                results = submission.results.result()
             else:
-                submission.release()
+                results = dict.fromkeys(submission.recipients * submission.handed_over, _INTERRUPTED)
+            held_at, name = attempt.progress.held_at, relay.breaker.name
+            decisions = relay.breaker.observe(attempt.facts, results, held_at.get(name, 0), attempt.progress.requeued)
+            if any(action is Action.HOLD and result.scope is not Scope.RELAY for action, result in decisions.values()):
+                held_at.setdefault(name, self._now() + 1)
+            elif held_at and any(action is Action.RETRY for action, _ in decisions.values()):
+                held_at.pop(name, None)
+            attempt.save(decisions).add_done_callback(submission.release)
+        return decisions
 
 
 def _in_ascii(relay: Relay, message: Message, parts: Parts) -> Chunks:
@@ -136,25 +127,12 @@ def _in_ascii(relay: Relay, message: Message, parts: Parts) -> Chunks:
     return relay.signer.sign(content) if relay.signer else content
 
 
-def _permitted(relay: Relay, permit: Permit, keeper: Keeper) -> bool:
-    return keeper.owned() and relay.limiter is not None and relay.limiter.honours(permit)
+def _permitted(relay: Relay, permit: Permit, owned: Callable[[], bool]) -> bool:
+    return owned() and relay.limiter is not None and relay.limiter.honours(permit)
 
 
-def _counted(submission: Submission | None, outcome: Results | None) -> int:
-    """How many recipients the relay may have counted."""
+def _counted(submission: Submission | None, outcome: Decisions | None) -> int:
+    """How many recipients the relay may have counted against the rate."""
     if outcome is not None:
-        return sum([result.kind not in _NOT_COUNTED for result in outcome.values()])
+        return sum([action not in (Action.HOLD, Action.RELEASE) for action, _ in outcome.values()])
     return len(submission.recipients) if submission and submission.handed_over else 0
-
-
-class _Proxy:
-    """Keeps the fates of a redirected mail under its real recipients."""
-
-    def __init__(self, keeper: Keeper, real: list[str]) -> None:
-        self.real, self.pace, self.owned = real, keeper.pace, keeper.owned
-        self._keeper = keeper
-        self._fates: Results = {}
-
-    def keep(self, results: Results) -> asyncio.Future[None] | None:
-        self._fates |= results
-        return self._keeper.keep(stand_for(self.real, self._fates))

@@ -15,6 +15,24 @@ JOB_NAME = "SendMailJob"
 LANE = "mail"
 
 
+def is_mail(lane: str) -> bool:
+    return lane.startswith(LANE)
+
+
+def relay_of(lane: str) -> str:
+    """The relay that the lane's mail names, or nothing for the usual ones."""
+    return lane.partition("#")[0].partition(":")[2]
+
+
+def circuit_of(lane: str) -> str:
+    """The circuit on which the lane's mail is held, if any."""
+    return lane.partition("#")[2]
+
+
+def held_lane(lane: str, circuit: str) -> str:
+    return f"{lane.partition('#')[0]}#{circuit}"
+
+
 def recipient_tag(email: str) -> str:
     return "to:" + email.lower()
 
@@ -56,4 +74,4 @@ def _dedup_bytes(message: Message) -> bytes:
         return tuple([Address(address.email.lower(), address.name) for address in addresses])
 
     to, cc, bcc = lower(message.to), lower(message.cc), lower(message.bcc)
-    return dump_message(replace(message, message_id="", to=to, cc=cc, bcc=bcc))
+    return dump_message(replace(message, message_id="", redirect_to=(), to=to, cc=cc, bcc=bcc))

@@ -5,21 +5,12 @@ from __future__ import annotations
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
-
-from mailq.drivers.base import DeliveryStatus, Results
+from msgspec import Struct, field
 
 Status = Literal["waiting", "accepted", "deferred", "refused", "unknown", "suppressed", "bounced", "complained"]
 
 OPEN: tuple[Status, ...] = ("waiting", "deferred", "unknown")  # still to be tried
 BARRED: tuple[Status, ...] = ("refused", "suppressed")  # tried again only when a person asks
-
-_STATUSES: dict[DeliveryStatus, Status] = {
-    DeliveryStatus.ACCEPTED: "accepted",
-    DeliveryStatus.DEFERRED: "deferred",
-    DeliveryStatus.REFUSED: "refused",
-    DeliveryStatus.UNKNOWN: "unknown",
-}
 
 
 class Recipient(Struct, frozen=True, gc=False):
@@ -31,9 +22,12 @@ class Progress(Struct, omit_defaults=True, gc=False):
     message_id: str
     recipients: dict[str, Recipient]
     revived: int = 0  # the manual retry in which the refusals were recorded
-    doubted_at: dict[str, int] = {}  # by relay: when a reply that might be the sender's trouble last held it back
+    held_at: dict[str, int] = field(default_factory=dict, name="doubted_at")  # by relay: when it was first held
     rest: list[str] = []  # those whom this attempt has yet to reach, while it waits for the rate
     rejected: bool = False  # the relay refused the message itself, not just a recipient
+    requeued: bool = False  # it failed, and was put back because the fault proved to be the relay's
+    unknown_tries: dict[str, int] = {}  # by recipient, since the first try that may have delivered it
+    unsubscribable: bool = False  # the mail has an unsubscribe link
 
     def dump(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -54,13 +48,3 @@ class Progress(Struct, omit_defaults=True, gc=False):
 
 def load_progress(result: str) -> Progress:
     return msgspec.json.decode(result, type=Progress)
-
-
-def note(progress: Progress, results: Results) -> None:
-    for address, result in results.items():
-        status = _STATUSES.get(result.kind, "waiting")
-        if status == "refused" and result.whole:
-            progress.rejected = True
-        # "May have been delivered" stays on record until something firmer is known.
-        if status != "waiting" or progress.recipients[address].status != "unknown":
-            progress.recipients[address] = Recipient(status, result.reply)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from mailq.drivers.base import DeliveryStatus, RecipientResult, Results
 from mailq.message.address import Address
 from mailq.message.model import Message
 
@@ -17,16 +16,3 @@ def redirected(message: Message, to: Sequence[str]) -> Message:
     # A message that was built elsewhere may carry these as plain headers, and relays refuse a second To.
     own = [(f"X-Intended-{name}" if name.title() in fields else name, value) for name, value in message.headers]
     return replace(message, to=tuple(map(Address, to)), cc=(), bcc=(), headers=(*own, *intended))
-
-
-def stand_for(real: Sequence[str], results: Results) -> Results:
-    """The real recipients share the best fate of the stand-ins. It is never `particular`: it proves nothing of them."""
-    result = min(
-        results.values(),
-        key=lambda result: (result.kind is not DeliveryStatus.ACCEPTED, result.kind is DeliveryStatus.REFUSED),
-    )
-    if result.kind is not DeliveryStatus.UNSENT:
-        result = RecipientResult(
-            result.kind, f"{result.reply} (redirected to {', '.join(results)})", whole=result.whole
-        )
-    return dict.fromkeys(real, result)

@@ -11,8 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from mailq.errors import InvalidMail
-from mailq.jobs.operations import PAGE, edit_value
+from mailq.jobs.operations import PAGE
 from mailq.jobs.record import storable
+from mailq.jobs.shared import SharedValue
 from mailq.jobs.store import Store, Swap
 from mailq.message.address import AddressLike, parse_address, parse_addresses
 
@@ -25,6 +26,7 @@ class Suppression(Struct, frozen=True, gc=False):
     address: str  # in lower case
     reason: str
     at: int  # milliseconds since 1970
+    only_unsubscribable: bool = False  # it stops only mail that has an unsubscribe link
 
     def explain(self) -> str:
         """Why a mail skipped this address, and the way out."""
@@ -32,17 +34,30 @@ class Suppression(Struct, frozen=True, gc=False):
         return f"skipped, because the address is suppressed ({self.reason}). To lift that: {lift}"
 
 
-class _Entry(Struct, frozen=True, gc=False):
+class _Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     reason: str
     at: int
+    only_unsubscribable: bool = False
 
 
-def suppress(store: Store, addresses: AddressLike | Iterable[AddressLike], reason: str) -> int:
-    """Returns how many were new. One that is already listed keeps its first reason; a bad one lists none."""
+_entries = SharedValue("", _Entry)
+_DAMAGED = _Entry("its entry is damaged", 0)  # someone listed the address, so it stays suppressed
+
+
+def suppress(
+    store: Store, addresses: AddressLike | Iterable[AddressLike], reason: str, only_unsubscribable: bool = False
+) -> int:
+    """Returns how many were new. An entry is replaced only by one that stops more. A bad address lists none."""
     if not isinstance(reason, str):
         raise InvalidMail(f"the reason must be a string, not {type(reason).__name__}")
-    value = _dump(storable(" ".join(reason.split()), 500), store.now())
-    return _swap_all(store, (Swap(_PLAIN + address, None, value) for address in _normal(addresses)))
+    entry = _Entry(storable(" ".join(reason.split()), 500), store.now(), only_unsubscribable)
+    value, count, rest = msgspec.json.encode(entry).decode(), 0, iter(_normal(addresses))
+    while names := [_PLAIN + address for address in islice(rest, PAGE)]:
+        added = store.swap([Swap(name, None, value) for name in names])
+        listed = [name for name, new in zip(names, added, strict=True) if not (new or only_unsubscribable)]
+        narrower = {name: old for name, old in store.get(listed).items() if _load(name, old).only_unsubscribable}
+        count += sum(added) + _swap_all(store, (Swap(name, old, value) for name, old in narrower.items()))
+    return count
 
 
 def lift(store: Store, addresses: AddressLike | Iterable[AddressLike]) -> int:
@@ -67,7 +82,8 @@ def look_up(store: Store, emails: Iterable[str]) -> dict[str, Suppression]:
         return {}
     lower = map(str.lower, emails)
     names = _names(lower) if first.startswith(_HASHED) else {_PLAIN + email: email for email in lower}
-    return {names[name]: _load(names[name], value) for name, value in store.get(list(names)).items()}
+    found = [_load(names[name], value) for name, value in store.get(list(names)).items()]
+    return {one.address: one for one in sorted(found, key=lambda one: not one.only_unsubscribable)}  # the wider wins
 
 
 def conceal(store: Store, address: AddressLike) -> bool:
@@ -75,8 +91,8 @@ def conceal(store: Store, address: AddressLike) -> bool:
     email = parse_address(address).email.lower()
     listed = look_up(store, [email]).get(email)
     if listed:
-        edit_value(store, _hashed(email), lambda _: _dump("forgotten on request", listed.at))
-        edit_value(store, _PLAIN + email, lambda _: None)
+        _entries.set(store, _Entry("forgotten on request", listed.at, listed.only_unsubscribable), _hashed(email))
+        _entries.set(store, None, _PLAIN + email)
     return bool(listed)
 
 
@@ -100,10 +116,6 @@ def _swap_all(store: Store, swaps: Iterable[Swap]) -> int:
     return count
 
 
-def _dump(reason: str, at: int) -> str:
-    return msgspec.json.encode(_Entry(reason, at)).decode()
-
-
 def _load(address: str, value: str) -> Suppression:
-    entry = msgspec.json.decode(value, type=_Entry)
-    return Suppression(address, entry.reason, entry.at)
+    entry = _entries.load(value) or _DAMAGED
+    return Suppression(address, entry.reason, entry.at, entry.only_unsubscribable)

@@ -10,11 +10,9 @@ from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules
 
-from mailq.api import offload
-from mailq.django import backend, orm, sharing
-from mailq.django.defaults import defaults
+from mailq.django import sharing
+from mailq.django.integration import InstalledApp, install
 from mailq.errors import ConfigError
-from mailq.jobs import definition
 from mailq.runtime import app
 
 
@@ -25,13 +23,7 @@ class MailqConfig(AppConfig):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         # Not left to ready(): an app that is listed earlier may queue something in its own.
         super().__init__(*args, **kwargs)
-        backend.install_guards()
-        if app.host.defaults is not defaults:  # tests can build the app registry many times
-            app.host.defaults = defaults
-            offload.to_thread = orm.on_sync_thread
-            definition.wrappers.append(orm.fresh_connections)
-            definition.async_wrappers.append(orm.own_thread)
-            app.reload()
+        install(InstalledApp)
 
     def ready(self) -> None:
         checks.register(check_settings, "mailq")

@@ -12,20 +12,13 @@ from django.core.mail.backends.base import BaseEmailBackend
 from mailq.api.mail import Mail
 from mailq.django.convert import to_mail
 from mailq.django.defaults import RELAY_OPTIONS, mailer
-from mailq.django.sandbox import stand_in
-from mailq.django.transactions import open_transaction
+from mailq.django.integration import BackendOnly, install, is_installed_app
 from mailq.errors import ConfigError, InvalidMail, MailqError
-from mailq.runtime.app import host
 
 QUEUE_OPTIONS = ("queue", "priority", "max_attempts", "delay", "at", "expires", "key")
 
 log = logging.getLogger("mailq")
 _logging = ContextVar("logging", default=False)
-
-
-def install_guards() -> None:
-    """Tests and rollbacks must hold mail back, even in a project that names only the backend."""
-    host.stand_in, host.connection = stand_in, open_transaction
 
 
 class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
@@ -36,7 +29,7 @@ class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
         relay = {name: value for name in RELAY_OPTIONS if (value := options.pop(name, None))}
         super().__init__(**options)
         self.fail_silently, self._via = fail_silently, via
-        install_guards()
+        install(BackendOnly)
         if relay:
             _check_relay(relay)
 
@@ -72,11 +65,11 @@ class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
 
 def _check_relay(relay: dict[str, Any]) -> None:
     """The worker sends through the project's relay, so a mail must not seem to have gone through another."""
-    in_use = mailer()[1] if host.defaults else {}
+    in_use = mailer()[1] if is_installed_app() else {}
     if others := [name for name, value in relay.items() if in_use.get(name) != value]:
         advice = (
             "name that relay with keys like MAIL_OTHER_HOST, and pass via='other'"
-            if host.defaults
+            if is_installed_app()
             else 'add "mailq.django" to INSTALLED_APPS'
         )
         raise ConfigError(f"mailq's backend can't use its own {', '.join(others)}; {advice}")

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from asgiref.sync import SyncToAsync, ThreadSensitiveContext, sync_to_async
 from django.db import Error, connections
 
-TIDY_SECONDS = 1
+CLOSE_WAIT_S = 1
 
 
 @contextmanager
@@ -35,11 +35,6 @@ async def own_thread() -> AsyncIterator[None]:
         await _briefly(context.__aexit__(None, None, None))
 
 
-def on_sync_thread(function: Callable[..., Any], *arguments: Any, **options: Any) -> Awaitable[Any]:
-    """Run it where the async ORM runs its queries, since an open transaction belongs to that thread."""
-    return sync_to_async(function)(*arguments, **options)
-
-
 def _close_stale() -> None:
     for connection in connections.all(initialized_only=True):
         if not connection.in_atomic_block:  # Queue.work() may run inside its caller's transaction
@@ -50,5 +45,5 @@ def _close_stale() -> None:
 async def _briefly(tidying: Awaitable[object]) -> None:
     """After a timeout the thread may still be stuck in its query, and the job must end all the same."""
     with suppress(TimeoutError, Error):
-        async with asyncio.timeout(TIDY_SECONDS):
+        async with asyncio.timeout(CLOSE_WAIT_S):
             await tidying

@@ -12,29 +12,21 @@ from typing import cast
 
 from mailq.drivers.base import DeliveryStatus, RecipientResult, Submission
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a terminal would obey these
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # a terminal would obey these
 
 
 class LogDriver:
     where = "log (prints mail, sends none)"
 
-    def submit(self, submission: Submission) -> None:
+    async def send(self, submission: Submission) -> RecipientResult:
         text = _CONTROL.sub("?", "\n".join(_lines(submission)))
         encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
         print(text.encode(encoding, "replace").decode(encoding), flush=True)
-        submission.finish_all(RecipientResult(DeliveryStatus.ACCEPTED, "printed, not sent"))
-
-    def withdraw(self) -> None:
-        """Nothing ever waits."""
-
-    async def close(self) -> None:
-        """Nothing is open."""
+        return RecipientResult(DeliveryStatus.ACCEPTED, "printed, not sent")
 
 
 def _lines(submission: Submission) -> Iterator[str]:
-    message = email.message_from_string(
-        b"".join(submission.content).decode(errors="replace"), policy=email.policy.default
-    )
+    message = email.message_from_string(submission.as_bytes().decode(errors="replace"), policy=email.policy.default)
     yield f"----- mail from {submission.sender} to {', '.join(submission.recipients)}"
     yield from (f"{name}: {value}" for name, value in message.items() if not name.startswith(("Content-", "MIME-")))
     yield from _part_lines(message)

@@ -1,27 +1,24 @@
-"""Calls a plain (not async) handler, on whichever thread or process it was given."""
+"""Calls a synchronous handler, on whichever thread or process it was given."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from types import CoroutineType
 from typing import Any
 
-from mailq.jobs.definition import Call, Definition, wrappers
+from mailq.jobs import integration
+from mailq.jobs.definition import Call, Definition
 from mailq.jobs.outcome import Outcome, raised, returned
 
 
 def call_sync(function: Callable[[Any], object], argument: object) -> object:
-    with ExitStack() as stack:
-        for wrapper in wrappers:
-            stack.enter_context(wrapper())
+    with integration.active.around_job():
         value = function(argument)
         if isinstance(value, CoroutineType):  # an async handler behind a plain decorator
             import asyncio
 
             return asyncio.run(value)
         return value
-    raise RuntimeError("a wrapper swallowed the handler's exception")
 
 
 def run_sync(definition: Definition, call: Call, *, interruptible: bool = False) -> Outcome:

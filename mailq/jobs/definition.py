@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Any, ClassVar, NamedTuple, TypedDict
@@ -57,8 +56,6 @@ class Definition:
 
 
 registry: dict[str, Definition] = {}
-wrappers: list[Callable[[], AbstractContextManager[Any]]] = []  # entered round every plain handler
-async_wrappers: list[Callable[[], AbstractAsyncContextManager[Any]]] = []  # and these round every async one
 
 
 class Job:

@@ -5,21 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mailq.jobs.operations import edit_value
 from mailq.jobs.pauses import ALL
 from mailq.jobs.record import new_token
-from mailq.jobs.store import Store, Swap
+from mailq.jobs.shared import SharedValue
+from mailq.jobs.store import Store
 
-INTERVAL_S = 10  # seconds between a worker's reports
-SILENCE_MS = 35_000  # after this long without one, it is taken for dead
+INTERVAL_S = 10
+SILENCE_MS = 35_000  # after this long without a heartbeat, a worker is taken for dead
 LATELY_MS = 15 * 60_000  # a worker that cron started this recently will be back
-
-_PREFIX = "worker:"
-_VISITED = "worker-visited"
 
 
 class WorkerInfo(Struct, frozen=True):
@@ -31,11 +27,14 @@ class WorkerInfo(Struct, frozen=True):
     seen: int
 
 
+_workers = SharedValue("worker:", WorkerInfo)
+_last_brief_run = SharedValue("worker-visited", int)
+
+
 def workers(store: Store) -> list[WorkerInfo]:
     """The live workers, oldest first."""
-    listed = [_load(value) for value in store.scan(_PREFIX).values()]
-    oldest = store.now() - SILENCE_MS
-    return sorted((one for one in listed if one.seen > oldest), key=lambda one: one.started)
+    live = [one for _, one in _workers.items(store) if abs(store.now() - one.seen) < SILENCE_MS]
+    return sorted(live, key=lambda one: one.started)
 
 
 def served_queues(live: Iterable[WorkerInfo]) -> set[str]:
@@ -45,35 +44,32 @@ def served_queues(live: Iterable[WorkerInfo]) -> set[str]:
 
 def has_worker(store: Store) -> bool:
     """Whether a worker is running, or one that comes and goes was here lately."""
-    return bool(workers(store)) or int(store.get([_VISITED]).get(_VISITED, 0)) > store.now() - LATELY_MS
+    return bool(workers(store)) or abs(store.now() - (_last_brief_run.get(store) or 0)) < LATELY_MS
 
 
 class Heartbeat:
-    """One worker's entry in the roster."""
+    """One worker's entry in the list of workers."""
 
-    def __init__(self, store: Store, queues: Iterable[str], *, visiting: bool) -> None:
-        """A `visiting` worker ends by itself, and is expected to be started again."""
+    def __init__(self, store: Store, queues: Iterable[str], *, brief: bool) -> None:
+        """A `brief` worker ends by itself, and is expected to be started again."""
         import socket
 
-        self._store, self._visiting = store, visiting
+        self._store, self._brief = store, brief
         self._info = WorkerInfo(new_token(), socket.gethostname(), os.getpid(), tuple(queues), 0, 0)
 
     def beat(self) -> float:
-        """Report in, and strike off the dead. Returns the seconds until the next report."""
-        now, name = self._store.now(), _PREFIX + self._info.id
-        if now - self._info.seen >= INTERVAL_S * 500:
-            listed, info = self._store.scan(_PREFIX), replace(self._info, started=self._info.started or now, seen=now)
-            mine = Swap(name, listed.pop(name, None), msgspec.json.encode(info).decode())
-            dead = [Swap(other, value, None) for other, value in listed.items() if _load(value).seen < now - SILENCE_MS]
-            self._store.swap([mine, *dead])
+        """Report in, and remove the dead. Returns the seconds until the next report."""
+        store, now = self._store, self._store.now()
+        if abs(now - self._info.seen) >= INTERVAL_S * 500:
+            info = replace(self._info, started=min(self._info.started or now, now), seen=now)
+            _workers.set(store, info, info.id)
             self._info = info
+            for id, other in list(_workers.items(store)):
+                if abs(now - other.seen) > SILENCE_MS:
+                    _workers.set(store, None, id)
         return INTERVAL_S
 
     def leave(self) -> None:
-        edit_value(self._store, _PREFIX + self._info.id, lambda _: None)
-        if self._visiting:
-            edit_value(self._store, _VISITED, lambda _: str(self._store.now()))
-
-
-def _load(value: str) -> WorkerInfo:
-    return msgspec.json.decode(value, type=WorkerInfo)
+        _workers.set(self._store, None, self._info.id)
+        if self._brief:
+            _last_brief_run.set(self._store, self._store.now())

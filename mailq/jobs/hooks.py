@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from mailq.jobs.info import JobInfo
 
+ALERTS_QUEUE = "mailq.alerts"  # its jobs are mailq's own, and no part of the user's totals
+
 
 @dataclass(frozen=True, slots=True)
 class Failure:

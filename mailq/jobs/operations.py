@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from mailq.jobs.record import FINISHED, Record, id_at, new_token
-from mailq.jobs.store import Query, Store, Swap
+from mailq.jobs.store import Query, Store
 
 PAGE = 500
 
@@ -40,28 +40,13 @@ def delete(store: Store, query: Query) -> int:
     return sum(store.delete([one for one in page if one.state != "running"]) for page in pages(store, query))
 
 
-def prunable(store: Store, keep_seconds: float) -> Query:
+def prunable(store: Store, keep_s: float) -> Query:
     """A page of the done and cancelled jobs that ended longer ago than that."""
-    cutoff = store.now() + 1 - round(keep_seconds * 1000)
+    cutoff = store.now() + 1 - round(keep_s * 1000)
     # A job is made before it ends, so its id bounds the search; the minute allows for the producer's clock.
     return Query(states=FINISHED, ended_before=cutoff, before=id_at(cutoff + 60_000), limit=PAGE)
-
-
-def edit_value(store: Store, name: str, change: Callable[[str | None], str | None]) -> str | None:
-    """Change one value of the key-value part atomically, and return what it then holds."""
-    while True:
-        old = store.get([name]).get(name)
-        new = change(old)
-        if new == old or store.swap([Swap(name, old, new)])[0]:
-            return new
 
 
 def payload_of(store: Store, record: Record) -> bytes | None:
     """The payload of a record that was read with it, wherever it is kept."""
     return store.blob(record.blobs[0]) if record.payload == b"" and record.blobs else record.payload
-
-
-def oldest_waits(store: Store) -> dict[str, int]:
-    """For each queue with a job that is due, the milliseconds for which the longest due has waited."""
-    heads, now = store.lanes(), store.now()
-    return {head.queue: now - head.due for head in sorted(heads, key=lambda head: -head.due) if head.due <= now}

@@ -32,14 +32,15 @@ class Fail(Exception):
 
 
 class Outcome(Struct, frozen=True, gc=False):
-    """`error` uses an attempt; `retry` uses none; `fail` uses them all."""
+    """How a run ended. `error` uses an attempt; `retry` uses none; `fail` uses them all."""
 
     kind: Literal["done", "error", "retry", "fail"]
     result: str | None = None  # JSON; None keeps what was saved
     error: str | None = None
     trace: str = ""
     note: str = ""  # for the log, so it holds nothing of the job's data
-    after: float = 0  # for a retry; zero keeps the job's place in line
+    after_s: float = 0  # for a retry; zero keeps the job's place in line
+    lane: str | None = None  # for a retry: the lane in which to wait, if another
 
 
 DONE = Outcome("done")
@@ -47,7 +48,7 @@ RELEASED = Outcome("retry", note="handed back")
 
 
 def stopped(kind: Literal["error", "fail"], reason: str) -> Outcome:
-    """An ending in mailq's own words, which are fit for the log."""
+    """An outcome in mailq's own words, which are fit for the log."""
     return Outcome(kind, error=reason, note=reason)
 
 
@@ -67,7 +68,7 @@ def returned(value: object) -> Outcome:
 def raised(error: BaseException) -> Outcome:
     if isinstance(error, Retry):
         # Never zero, or it would keep its place and starve the jobs behind it.
-        return Outcome("retry", error=storable(str(error), MAX_ERROR) or None, after=max(error.after, 0.001))
+        return Outcome("retry", error=storable(str(error), MAX_ERROR) or None, after_s=max(error.after, 0.001))
     if isinstance(error, UnfitData):
         return Outcome("fail", error=storable(str(error), MAX_ERROR), note="its stored data is unreadable or unfit")
     trace = storable("".join(traceback.format_exception(error))[-MAX_TRACE:], MAX_TRACE)

@@ -13,7 +13,7 @@ from msgspec import Struct
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
 STATES: tuple[State, ...] = get_args(State)
 PENDING: tuple[State, ...] = ("waiting", "running")
-FINISHED: tuple[State, ...] = ("done", "cancelled")  # these keep no payload and no blobs
+FINISHED: tuple[State, ...] = ("done", "cancelled")
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _sequence = itertools.count()
@@ -24,7 +24,7 @@ class Record(Struct, frozen=True, gc=False):
     id: str
     name: str
     queue: str = "default"
-    lane: str = ""  # opaque; slots and claims are per queue and lane
+    lane: str = ""  # claims are per queue and lane. An update may change it
     priority: int = 0
     max_attempts: int | None = None  # None: as its handler says
     key: str | None = None
@@ -33,6 +33,7 @@ class Record(Struct, frozen=True, gc=False):
     blobs: tuple[str, ...] = ()  # SHA-256 in hex
     created: int = 0
     expires: int | None = None
+    headers: str | None = None  # JSON that travels with the job, and outlasts its payload
 
     # Written by `claim` and `update`.
     state: State = "waiting"
@@ -45,10 +46,32 @@ class Record(Struct, frozen=True, gc=False):
     error: str | None = None
     result: str | None = None  # JSON
     history: str | None = None  # JSON: the attempts that failed
+    keep_until: int | None = None  # once the job has ended, its payload and blobs stay until then
     token: str = ""  # changes at every write, and the next write must present it
 
     # JSON. None when it is gone or was not asked for; empty when it is so large that it is `blobs[0]`.
     payload: bytes | None = None
+
+    @property
+    def keeps_content(self) -> bool:
+        return self.state not in FINISHED or self.keep_until is not None
+
+
+# What `Store.update` writes, beside the token.
+CHANGEABLE = (
+    "lane",
+    "state",
+    "due",
+    "lease",
+    "attempts",
+    "lost",
+    "revived",
+    "ended",
+    "error",
+    "result",
+    "history",
+    "keep_until",
+)
 
 
 def new_id() -> str:

@@ -11,6 +11,7 @@ from mailq.jobs.record import STATES, Record, State
 
 LOWEST_PRIORITY = -1_000_000
 HIGHEST_PRIORITY = 1_000_000
+FORMAT = 2  # of every built-in store
 LAST = "\U0010ffff"  # sorts after any text, so it ends the range of a prefix
 
 
@@ -48,6 +49,7 @@ class Swap(NamedTuple):
     name: str
     old: str | None
     new: str | None
+    expires: int | None = None  # after this time, `purge` deletes it
 
 
 class Store(Protocol):
@@ -67,18 +69,20 @@ class Store(Protocol):
         nothing. With `connection`, writes inside that open transaction of the caller's.
         """
 
-    def claim(self, queue: str, lane: str, limit: int, lease: int, min_priority: int = LOWEST_PRIORITY) -> list[Record]:
-        """Mark due jobs as running for `lease` ms under a new token, and return them with their payloads.
+    def claim(
+        self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY
+    ) -> list[Record]:
+        """Mark due jobs as running for `lease_ms` under a new token, and return them with their payloads.
 
         Higher priority goes first, then the longest due, then the lowest id.
         """
 
     def update(self, records: Sequence[Record], token: str, *, durable: bool) -> set[str]:
-        """Write the changeable fields of each record whose stored token is its `.token`, and store `token`.
+        """Write the `CHANGEABLE` fields of each record whose stored token is its `.token`, and store `token`.
 
         Returns the ids that were refused. Repeating a call refuses nothing new. A job that becomes done or
-        cancelled loses its payload and blobs, a cancelled one also its key. Unless `durable`, the write
-        need only reach the disk at the next `sync`.
+        cancelled loses its payload and blobs unless it has `keep_until`, and a cancelled one loses its key.
+        Unless `durable`, the write need only reach the disk at the next `sync`.
         """
 
     def delete(self, records: Sequence[Record]) -> int:
@@ -105,6 +109,18 @@ class Store(Protocol):
 
     def swap(self, swaps: Sequence[Swap]) -> list[bool]:
         """Apply each swap atomically, and durably. Says which took effect."""
+
+    def purge(self) -> bool:
+        """Delete a page of expired values, and of the content that ended jobs have kept. True if there may be more.
+
+        A job whose `keep_until` has passed is left with None there, whatever its state.
+        """
+
+    def scrub(self) -> None:
+        """Remove what deleted data has left in the store's own files, where a client can."""
+
+    def migrate(self) -> None:
+        """Make the store, or bring it to the current format. Any other call does so too, if it has the right to."""
 
     def wait(self, seconds: float) -> None:
         """Block until a job may have become due, `wake` is called or the time is up. A hint; never raises."""

@@ -23,7 +23,7 @@ JITTER = 0.1
 
 class RetryPolicy(NamedTuple):
     max_attempts: int
-    backoff: Sequence[float]  # seconds before each retry; the last repeats
+    backoff_s: Sequence[float]  # before each retry; the last repeats
 
 
 class Attempt(Struct, frozen=True, omit_defaults=True):
@@ -40,21 +40,23 @@ def history(record: Record) -> list[Attempt]:
     return msgspec.json.decode(record.history or "[]", type=list[Attempt])
 
 
-def next_state(record: Record, outcome: Outcome, rules: RetryPolicy, now: int) -> Record:
+def next_state(record: Record, outcome: Outcome, retries: RetryPolicy | None, now: int) -> Record:
+    """`retries` is needed only after an error."""
     error = None if outcome.error is None else storable(outcome.error, MAX_ERROR)
     result = outcome.result or record.result
     if outcome.kind == "retry":
-        due = now + round(outcome.after * 1000) if outcome.after else record.due
-        return replace(record, state="waiting", lease=0, due=due, result=result, error=error or record.error)
+        due = now + round(outcome.after_s * 1000) if outcome.after_s else record.due
+        lane = record.lane if outcome.lane is None else outcome.lane
+        return replace(record, state="waiting", lease=0, due=due, lane=lane, result=result, error=error or record.error)
     attempts = record.attempts + 1
     record = replace(record, state="done", lease=0, lost=0, attempts=attempts, ended=now, result=result, error=error)
     if outcome.kind == "done":
         return record
     attempt = Attempt(attempts, now, error or "", outcome.trace, storable(outcome.note, MAX_NOTE))
     record = replace(record, history=msgspec.json.encode([*history(record), attempt][-HISTORY:]).decode())
-    if outcome.kind == "fail" or attempts >= (record.max_attempts or rules.max_attempts):
+    if not retries or attempts >= (record.max_attempts or retries.max_attempts):
         return replace(record, state="failed")
-    wait = rules.backoff[min(attempts, len(rules.backoff)) - 1] * random.uniform(1, 1 + JITTER)
+    wait = retries.backoff_s[min(attempts, len(retries.backoff_s)) - 1] * random.uniform(1, 1 + JITTER)
     return replace(record, state="waiting", ended=None, due=now + round(wait * 1000))
 
 
@@ -63,7 +65,7 @@ def is_expired(record: Record, now: int) -> bool:
 
 
 def rescued(record: Record, lease: int, now: int) -> Record:
-    """Its lease ran out. A suspect's losses are counted by the worker that starts it, not here."""
+    """Its lease ran out. An isolated job's losses are counted by the worker that starts it, not here."""
     due = now + LAST_TRY_LEASES * lease if record.lost == FAIL_AFTER - 1 else record.due
     return replace(record, state="waiting", lease=0, due=due, lost=record.lost + (record.lost < ISOLATE_AFTER))
 
@@ -73,6 +75,25 @@ def revived(record: Record, now: int) -> Record | None:
     if is_expired(record, now) or not (record.state == "failed" or (record.state == "waiting" and record.attempts)):
         return None
     return replace(record, state="waiting", due=now, attempts=0, lost=0, ended=None, revived=record.revived + 1)
+
+
+def without_result(record: Record, reason: str, now: int) -> Record:
+    """For a store that refuses the record for its size. A job that would go on without its progress fails."""
+    error = storable(f"the result was not kept: {reason}", MAX_ERROR)
+    if record.state == "waiting" and record.result:
+        record = replace(record, state="failed", ended=now)
+    return replace(record, result=None, history=None, error=error)
+
+
+def after_clock_error(record: Record, now: int, tolerance_ms: int, latest: int) -> Record | None:
+    """With the times that a clock which was ahead gave it put right. `latest` is the furthest that a worker saw."""
+    limit = now + tolerance_ms
+    if record.state == "running":
+        return replace(record, lease=limit) if record.lease >= max(latest, record.created) > limit else None
+    set_at = max([record.created, *(attempt.at for attempt in history(record)[-1:])])
+    if set_at <= limit and record.result and abs(record.due - latest) < 2 * tolerance_ms:  # put off by its executor
+        set_at = record.due
+    return replace(record, due=now + record.due - set_at) if record.due >= set_at > limit else None
 
 
 def cancelled(record: Record, now: int) -> Record | None:

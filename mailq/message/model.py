@@ -32,7 +32,7 @@ class Attachment(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Message(Struct, frozen=True, omit_defaults=True, gc=False):
-    version: int = 0  # set when the mail is sealed, so that it is never omitted
+    version: int = 0  # set when the mail is finalized, so that it is never omitted
     message_id: str = ""
     from_: Address | None = field(default=None, name="from")
     return_path: str = ""
@@ -47,6 +47,7 @@ class Message(Struct, frozen=True, omit_defaults=True, gc=False):
     # A finished MIME entity (Content-* headers, a blank line, content; CRLF) that replaces the two above.
     entity: Attachment | None = None
     via: str = ""
+    redirect_to: tuple[str, ...] = ()  # the MAIL_REDIRECT_TO of the process that queued it
 
     def recipients(self) -> list[str]:
         """Who gets a copy, each once whatever the letter case."""
@@ -58,6 +59,9 @@ class Message(Struct, frozen=True, omit_defaults=True, gc=False):
     def sender(self) -> str:
         """The envelope sender, where bounces go."""
         return self.return_path or (self.from_.email if self.from_ else "")
+
+    def unsubscribable(self) -> bool:
+        return bool(self.headers) and any(name.lower() == "list-unsubscribe" for name, _ in self.headers)
 
     def files(self) -> Iterator[Attachment]:
         yield from self.attachments

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import os
-import re
 import sys
 import threading
 import time
@@ -14,20 +13,20 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from mailq.errors import ConfigError, InvalidMail, MailqError
+from mailq.jobs import integration
 from mailq.jobs.store import Store
 from mailq.message.address import Address, parse_address
 from mailq.stores import open_store
 
 if TYPE_CHECKING:
     from mailq.delivery.direct import Sender
-    from mailq.delivery.job import SendMailJob
     from mailq.delivery.mailer import Mailer
     from mailq.drivers.base import Driver
     from mailq.message.mime import Chunks
     from mailq.message.model import Attachment, Message
     from mailq.settings import Settings
 
-MOST_RELAY_NAMES = 10_000  # remembered as checked
+MAX_RELAY_NAMES = 10_000  # remembered as checked
 
 
 class App:
@@ -61,8 +60,8 @@ class App:
         except InvalidMail as error:
             raise ConfigError(f"MAIL_FROM_ADDRESS, MAIL_FROM_NAME: {error}") from None
 
-    def courier(self, now: Callable[[], int]) -> Mailer:
-        """A new courier, with connections of its own, for one event loop."""
+    def new_mailer(self, now: Callable[[], int]) -> Mailer:
+        """A mailer with connections of its own, for one event loop."""
         from mailq.delivery.mailer import Mailer
         from mailq.delivery.relays.routes import Relays
 
@@ -76,7 +75,7 @@ class App:
         if name not in self._relay_names:
             with suppress(LookupFailed):  # the worker will ask again
                 find(self.settings, name)
-            if len(self._relay_names) >= MOST_RELAY_NAMES:
+            if len(self._relay_names) >= MAX_RELAY_NAMES:
                 self._relay_names.clear()
             self._relay_names.add(name)
 
@@ -88,20 +87,11 @@ class App:
         from mailq.settings.named import chain, find
 
         settings = self.settings
-        content = compose(redirected(message, to) if (to := settings.mail_redirect_to) else message, parts)
+        content = compose(redirected(message, to) if (to := message.redirect_to) else message, parts)
         if self.driver:
             return content
         signer = build_signer(find(settings, message.via) if message.via else chain(settings)[0])
         return signer.sign(content) if signer else content
-
-    def mail_handler(self) -> SendMailJob:
-        """What a worker runs mail with."""
-        from mailq.delivery.job import SendMailJob
-
-        # Only the shape: the full check would keep a heavy library in a worker that has no use for it.
-        if (sender := self.settings.mail_from_address) and not re.search(r"[^\s@<]@[^\s@>]", sender):
-            raise ConfigError("MAIL_FROM_ADDRESS: write it like app@example.com")
-        return SendMailJob(self.courier(self.store.now), self.store, self.settings.mail_backoff)
 
     @property
     def sender(self) -> Sender:
@@ -109,8 +99,8 @@ class App:
             if not self._sender or self._sender[0] != os.getpid():  # its thread does not survive a fork
                 from mailq.delivery.direct import Sender
 
-                courier = self.courier(lambda: time.time_ns() // 1_000_000)
-                self._sender = os.getpid(), Sender(courier, self, self.settings.mail_timeout)
+                mailer = self.new_mailer(lambda: time.time_ns() // 1_000_000)
+                self._sender = os.getpid(), Sender(mailer, self, self.settings.mail_timeout)
             return self._sender[1]
 
     def close(self) -> None:
@@ -121,17 +111,6 @@ class App:
             self._store.close()
 
 
-class Host:
-    """What a framework that hosts mailq supplies."""
-
-    # Given the keys that are set, the settings for those that are not.
-    defaults: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
-    # Given the caller's `connection=`, the open transaction that a job should join, or None.
-    connection: Callable[[App, object], object] | None = None
-    stand_in: Callable[[], App | None] | None = None  # an app to use instead of the real one, as under test
-
-
-host = Host()
 _lock = threading.RLock()
 _overrides: dict[str, Any] = {}
 _app: App | None = None
@@ -142,7 +121,8 @@ def current() -> App:
     global _app
     if _swapped:
         return _swapped[-1]
-    if host.stand_in and (app := host.stand_in()):
+    app: App | None = integration.active.test_app()
+    if app:
         return app
     if _app is None:
         with _lock:
@@ -154,7 +134,7 @@ def settings_with(**changes: Any) -> Settings:
     """The settings as they would be read now, with these on top."""
     from mailq.settings import load_settings
 
-    return load_settings(_overrides | changes, host.defaults)
+    return load_settings(_overrides | changes, integration.active.default_settings)
 
 
 def configure(**settings: Any) -> None:
@@ -162,7 +142,7 @@ def configure(**settings: Any) -> None:
     from mailq.settings import load_settings
 
     global _app, _overrides
-    checked = load_settings(settings, host.defaults) if settings else None
+    checked = load_settings(settings, integration.active.default_settings) if settings else None
     with _lock:
         old, _app, _overrides = _app, App(checked) if checked else None, settings
     if old:
@@ -191,7 +171,7 @@ def use(app: App) -> Iterator[App]:
 
 def transaction(app: App, connection: object) -> object:
     """The connection that an enqueue should write on, if any."""
-    return host.connection(app, connection) if host.connection else connection
+    return integration.active.transaction(app, connection)
 
 
 def import_modules(names: tuple[str, ...], home: os.PathLike[str]) -> None:

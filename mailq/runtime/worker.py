@@ -1,39 +1,133 @@
-"""Puts a worker together from an app."""
+"""Puts a worker together from an app, and runs it as a process of its own."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import asyncio
+import gc
+import logging
+import os
+import re
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-from mailq.admin.alerts import QUEUE as ALERTS
 from mailq.admin.alerts.alerter import Alerter
+from mailq.admin.status import take_snapshot
 from mailq.delivery.job import SendMailJob
+from mailq.delivery.new_job import LANE
+from mailq.delivery.policy import DEFAULT_BACKOFF_S
+from mailq.errors import ConfigError, StoreError
 from mailq.jobs.definition import Definition, find_by_name, registry
+from mailq.jobs.heartbeat import Heartbeat
+from mailq.jobs.hooks import ALERTS_QUEUE
 from mailq.jobs.transitions import RetryPolicy
 from mailq.runtime.app import App
-from mailq.worker.config import Duties, WorkerConfig
-from mailq.worker.executors.threads import Pool
-from mailq.worker.maintenance import Task, pruning
+from mailq.runtime.child import child_command
+from mailq.threads import to_thread
+from mailq.worker.config import WorkerConfig
+from mailq.worker.executors.handlers import HandlerExecutor, Pool, ThreadPool
+from mailq.worker.loop import run_loop
+from mailq.worker.maintenance import Task, check_clock, prune
 from mailq.worker.scheduler import Scheduler
-from mailq.worker.worker import Worker
+from mailq.worker.worker import Mode, Worker
+
+log = logging.getLogger("mailq")
 
 
-def build_worker(app: App, pool: Pool, chores: Sequence[Task] = (), **changes: Any) -> tuple[Worker, SendMailJob]:
+class WorkerOptions(NamedTuple):
+    """The options of `mailq worker`."""
+
+    mode: Mode
+    queues: dict[str, int | None] | None
+    threads: bool  # synchronous handlers run on threads, not in child processes
+    modules: Sequence[str]  # what each child process imports
+    listen: str | None
+    grace_s: float
+    max_time_s: float | None
+    last_grace_s: float  # when `max_time_s` is up
+
+
+def build_worker(app: App, pool: Pool, tasks: Mapping[str, Task] = {}, **changes: Any) -> tuple[Worker, SendMailJob]:
     """Call it inside the loop that will run the worker. `changes` are fields of its `WorkerConfig`."""
     settings, store = app.settings, app.store
-    plan = WorkerConfig(
-        rules=RetryPolicy(settings.queue_default_max_attempts, settings.queue_backoff),
-        timeout=settings.queue_timeout,
-        lease=settings.queue_lease,
-        concurrency=settings.queue_concurrency,
-        always=(ALERTS,),
-    )
-    alerter, mail, scheduler = Alerter(app), app.mail_handler(), Scheduler(store, registry.values())
+    retries = RetryPolicy(settings.queue_default_max_attempts, settings.queue_backoff)
+    config = WorkerConfig(retries, settings.queue_timeout, settings.queue_lease, settings.queue_concurrency)
+    config = replace(config, internal=(ALERTS_QUEUE,), **changes)
+    alerter, mail = Alerter(store, settings, lambda: app.from_address), _mail_executor(app)
     own = {definition.name: definition for definition in alerter.definitions}
 
     def find(name: str) -> Definition | None:
         return own.get(name) or find_by_name(name)
 
-    chores = [*chores, scheduler.tick, alerter.tick, pruning(store, settings.queue_keep_days * 86400)]
-    return Worker(store, replace(plan, **changes), Duties(find, [mail], chores, alerter.failing), pool), mail
+    tasks = {
+        **tasks,
+        "checking the clock": partial(check_clock, store),
+        "scheduling": Scheduler(store, registry.values()).tick,
+        "alerting": alerter.tick,
+        "pruning": partial(prune, store, settings.queue_keep_days * 86400),
+    }
+    return Worker(store, config, {"": HandlerExecutor(config, find, pool), LANE: mail}, tasks, alerter.failing), mail
+
+
+def run_worker(app: App, options: WorkerOptions) -> str | None:
+    """Returns why mail was left waiting, if a worker that ends by itself had to leave some."""
+    if not hasattr(os, "fork") or not hasattr(signal, "SIGKILL"):
+        raise ConfigError("`mailq worker` needs Linux or macOS. On Windows, run it under WSL or in a container")
+    try:
+        run_loop(_work(app, options))
+        holds = take_snapshot(app.store, counts={}).holds if options.mode != "forever" else []
+    finally:
+        app.close()
+    ours = [hold for hold in holds if not hold.failover and hold.queues & set(options.queues or hold.queues)]
+    return "; ".join(dict.fromkeys(hold.reason for hold in ours[:5])) or None
+
+
+def _mail_executor(app: App) -> SendMailJob:
+    settings = app.settings
+    # Only the shape: the full check would keep a heavy library in a worker that has no use for it.
+    if (sender := settings.mail_from_address) and not re.search(r"[^\s@<]@[^\s@>]", sender):
+        raise ConfigError("MAIL_FROM_ADDRESS: write it like app@example.com")
+    usual = RetryPolicy(len(DEFAULT_BACKOFF_S) + 1, DEFAULT_BACKOFF_S)
+    if settings.model_fields_set & {"queue_default_max_attempts", "mail_backoff"}:
+        usual = RetryPolicy(settings.queue_default_max_attempts, settings.mail_backoff)
+    return SendMailJob(app.new_mailer(app.store.now), app.store, usual, settings.mail_backoff)
+
+
+async def _work(app: App, options: WorkerOptions) -> None:
+    from mailq.worker.executors.processes import ProcessPool
+
+    loop, graces = asyncio.get_running_loop(), [options.grace_s]
+    pool = ThreadPool() if options.threads else ProcessPool(child_command(options.modules, app.settings.home))
+    heartbeat = Heartbeat(app.store, options.queues or (), brief=options.mode != "forever" or bool(options.max_time_s))
+    worker, mail = build_worker(
+        app, pool, {"the heartbeat": heartbeat.beat}, grace_s=options.grace_s, queues=options.queues
+    )
+
+    def stop() -> None:
+        log.info("stopping: finishing what has begun; signal again to stop at once")
+        worker.stop(graces.pop() if graces else 0)
+
+    def time_is_up() -> None:
+        log.info("time is up: finishing what has begun")
+        worker.stop(options.last_grace_s)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop)
+    if options.max_time_s:
+        loop.call_later(options.max_time_s, time_is_up)
+    with ExitStack() as stack:
+        if options.listen:
+            from mailq.admin import metrics
+
+            stack.enter_context(metrics.listen(app.store, options.listen, worker.fault))
+        log.info("worker started: store %s, relay %s", app.store.where, mail.where)
+        gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
+        try:
+            ran = await worker.run(options.mode)
+        finally:
+            with suppress(StoreError, TimeoutError):  # its entry then lapses by itself
+                await asyncio.wait_for(to_thread(heartbeat.leave), 2)
+    log.info("worker stopped: %d run", ran)

@@ -15,7 +15,7 @@ from mailq.settings.types import is_blank
 DEFAULT = "default"
 
 # These say nothing of a server or an account, so they hold for every relay that does not set its own.
-_SHARED = ("mail_timeout", "mail_connections", "mail_ehlo_name", "mail_sendmail_path", "mail_rate", *DKIM_KEYS)
+_SHARED = ("mail_timeout", "mail_connections", "mail_ehlo_name", "mail_sendmail_path", "mail_rate")
 _KEY_NAME = re.compile(r"\bMAIL_(?=(?:{})\b)".format("|".join(key[5:].upper() for key in RELAY_KEYS)))
 
 
@@ -69,7 +69,7 @@ def configured(settings: Settings, name: str) -> NamedRelay | None:
     if not stands_alone and not first:
         return None
     # The plain keys belong to the first relay, unless they plainly describe another server.
-    inherited = RELAY_KEYS if first and not (stands_alone and settings.mail_host) else _SHARED
+    inherited = RELAY_KEYS if first and not (stands_alone and settings.mail_host) else (*_SHARED, *DKIM_KEYS)
     blank = NamedRelay(name, settings, key_of(name, "").upper() if stands_alone else "MAIL_")
     try:
         return blank._replace(settings=_build(settings, inherited, own))
@@ -91,6 +91,7 @@ def find(settings: Settings, name: str) -> NamedRelay:
     if answer is None:
         raise UnknownRelay(f"there is no relay {name!r}: mail_relay_lookup returned None for it")
     try:
+        # Not the DKIM key: a tenant's mail must not carry the app's signature.
         return NamedRelay(name, _build(settings, _SHARED, _described(answer)))
     except ConfigError as error:
         raise ConfigError(f"mail_relay_lookup({name!r}): {error}") from None

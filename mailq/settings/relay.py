@@ -9,20 +9,33 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 
 from mailq.settings.types import Domain, Paths, Rate, Seconds, Selectors, Word, is_blank
 
+DRIVERS = ("smtp", "sendmail", "log")
 IMPLICIT_TLS_PORTS = (465, 2465)
 
 _HOST = re.compile(r"[\w.-]+|[0-9a-fA-F:]*:[0-9a-fA-F:.]*:[0-9a-fA-F:.]*")
 _URL = re.compile(r"(https?)://(\[[0-9a-f:]+\]|[\w.-]+)(:[0-9]{1,5})?(/[!-~]*)?", re.IGNORECASE | re.ASCII)
 
 
+def _check_driver(name: str | None) -> str | None:
+    """`module:Class` is imported only by a process that sends."""
+    if name is None or ":" in name:
+        return name
+    if name.lower() not in DRIVERS:
+        from importlib.metadata import entry_points
+
+        if name.lower() not in (installed := [point.name.lower() for point in entry_points(group="mailq.drivers")]):
+            raise ValueError(f"must be one of {', '.join([*DRIVERS, *installed])}, or a class as module:Class")
+    return name.lower()
+
+
 class RelaySettings(BaseModel):
     model_config = ConfigDict(extra="ignore", frozen=True, hide_input_in_errors=True, defer_build=True)
 
-    mail_driver: Annotated[Literal["smtp", "sendmail", "log"] | None, Word] = None
+    mail_driver: Annotated[str | None, AfterValidator(_check_driver)] = None
     mail_host: str | None = None
     mail_port: Annotated[int, Field(ge=1, le=65535)] = 587
     mail_username: str | None = None

@@ -31,4 +31,11 @@ def open_store(url: str, home: Path, file_mode: int) -> Store:
         from mailq.stores.files import open_files
 
         return open_files(url, home, file_mode)
-    raise ConfigError("QUEUE_URL must start with sqlite:///, postgresql://, mysql://, redis:// or file://")
+    if "://" not in url:
+        raise ConfigError("QUEUE_URL must start with sqlite:///, postgresql://, mysql://, redis:// or file://")
+    from mailq.plugins import load_plugin
+
+    # myapp.stores:MyStore://address, or the scheme that a package's entry point has.
+    name = url.partition("://")[0]
+    store: Store = load_plugin("mailq.stores", name, "QUEUE_URL", "sqlite, postgresql, mysql, redis, file")(url)
+    return store

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import msgspec
 
 from mailq.delivery.new_job import JOB_NAME
-from mailq.drivers.base import DeliveryStatus, RecipientResult, Submission
+from mailq.drivers.base import DeliveryStatus, RecipientResult, Results, Scope, Submission
 from mailq.jobs.info import describe
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
@@ -33,22 +33,16 @@ class CatchingDriver:
         self.sent: list[CaughtMail] = []
         self.replies: dict[str, str] = {}
 
-    def submit(self, submission: Submission) -> None:
-        results = {address: self._fate(address) for address in submission.recipients}
-        if accepted := [address for address, result in results.items() if result.kind is DeliveryStatus.ACCEPTED]:
-            self.sent.append(CaughtMail(b"".join(submission.content), accepted))
-        submission.finish(results)
+    async def send(self, submission: Submission) -> Results:
+        results = {address: self._result(address) for address in submission.recipients}
+        if accepted := [address for address, result in results.items() if result.status is DeliveryStatus.ACCEPTED]:
+            self.sent.append(CaughtMail(submission.as_bytes(), accepted))
+        return results
 
-    def withdraw(self) -> None:
-        """Nothing ever waits."""
-
-    async def close(self) -> None:
-        """Nothing is open."""
-
-    def _fate(self, address: str) -> RecipientResult:
+    def _result(self, address: str) -> RecipientResult:
         if reply := self.replies.get(address.lower()):
             return RecipientResult(
-                DeliveryStatus.DEFERRED if reply.startswith("4") else DeliveryStatus.REFUSED, reply, particular=True
+                DeliveryStatus.DEFERRED if reply.startswith("4") else DeliveryStatus.REFUSED, reply, Scope.RECIPIENT
             )
         return RecipientResult(DeliveryStatus.ACCEPTED, "250 caught by the test's outbox")
 

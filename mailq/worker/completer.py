@@ -1,102 +1,107 @@
-"""The worker's dealings with the store: what it holds, and the writes that are still to be made."""
+"""Writes the results and leases of claimed jobs to the store, in batches."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
-from typing import TypeVar
-from weakref import WeakValueDictionary
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from mailq.errors import StoreError
-from mailq.jobs.handler import Capacity, Handler
 from mailq.jobs.record import Record, new_token
-from mailq.jobs.store import Store
-from mailq.jobs.transitions import is_expired
-from mailq.worker.thread import CallThread
-from mailq.worker.turns import Turns
+from mailq.jobs.store import Store, Swap
+from mailq.jobs.transitions import is_expired, without_result
+from mailq.threads import to_thread
 
 T = TypeVar("T")
+
+LARGE_RESULT = 64 << 10  # characters. No store refuses a smaller one for its size
 
 log = logging.getLogger("mailq")
 
 
+class StoreClient:
+    """Makes the worker's calls to the store off the loop, and keeps track of outages."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.error: StoreError | None = None
+        self.down_since = self.failed_at = self.recovered_at = -1e9  # on the monotonic clock
+
+    async def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        try:
+            return await to_thread(function, *arguments)
+        except StoreError as error:
+            self.failed_at = time.monotonic()
+            if not self.error:
+                self.down_since = self.failed_at
+                log.error("%s; waiting for the store", error)
+            self.error = error
+            raise
+
+    def recovered(self) -> None:
+        if self.error:
+            log.info("the store is back")
+            self.error, self.recovered_at = None, time.monotonic()
+
+
 class Claim:
-    """A job that this worker holds. `record` is what it should become; the rest is what the store has."""
+    """A job that this worker holds. `record` is what it should become; `token` and `lease` are what the store has."""
 
-    __slots__ = ("_ledger", "claimed_at", "lease", "record", "token")
+    __slots__ = ("_completer", "claimed_at", "lease", "record", "token", "waiters", "writing")
 
-    def __init__(self, ledger: Ledger, record: Record) -> None:
-        self._ledger, self.record = ledger, record
-        self.token, self.lease = record.token, record.lease
-        self.claimed_at = record.lease - ledger.lease
+    def __init__(self, completer: Completer, record: Record) -> None:
+        self._completer, self.record = completer, record
+        self.token, self.lease, self.claimed_at = record.token, record.lease, time.monotonic()
+        self.waiters: list[asyncio.Future[None]] = []  # for the next write
+        self.writing = False
 
     def held(self) -> bool:
         # The margin is the time that a message has to leave between this check and another's claim.
-        return self._ledger.store.now() < self.lease - self._ledger.lease // 10
+        return self._completer.store.now() < self.lease - self._completer.lease_ms // 10
 
     def owned(self) -> bool:
-        return self.held() and not is_expired(self.record, self._ledger.store.now())
+        return self.held() and not is_expired(self.record, self._completer.store.now())
 
-    def write(self, record: Record) -> asyncio.Future[None]:
+    def write(self, record: Record) -> None:
         self.record = record
-        return self._ledger.mark(self)
+        self._completer.schedule(self)
+
+    def written(self) -> asyncio.Future[None]:
+        self.waiters.append(waiter := asyncio.get_running_loop().create_future())
+        return waiter
 
     def save(self, result: str) -> asyncio.Future[None]:
-        return self.write(replace(self.record, result=result))
+        self.write(replace(self.record, result=result))
+        return self.written()
 
     async def blob(self, hash: str) -> bytes | None:
-        return await asyncio.to_thread(self._ledger.store.blob, hash)
+        return await to_thread(self._completer.store.blob, hash)
 
 
-class Ledger:
-    """Writes go in batches with no timer: whatever has gathered goes when the last write returns."""
+class Completer:
+    """There is no timer: whatever has gathered goes when the last write returns."""
 
-    def __init__(self, store: Store, lease_seconds: float, failing: Callable[[Sequence[Record]], None]) -> None:
-        self.store = store
-        self.lease = round(lease_seconds * 1000)
+    def __init__(self, client: StoreClient, lease_s: float, on_failing: Callable[[Sequence[Record]], None]) -> None:
+        """`on_failing` is told of jobs, off the loop, before they are stored as failed."""
+        self.store, self.lease_ms = client.store, round(lease_s * 1000)
         self.held: dict[str, Claim] = {}
-        self.turns: WeakValueDictionary[str, Turns] = WeakValueDictionary()  # by lane
-        self.trouble: StoreError | None = None
-        self.trouble_since = self.trouble_seen = 0.0  # on the monotonic clock
-        self.calm_from = 0  # after an outage, others get one lease to write their results
         self.on_flushed: Callable[[], None] = lambda: None
-        self._failing = failing
-        self._thread = CallThread().start("mailq-store")
-        self._loop = asyncio.get_running_loop()
-        self._marked: dict[Claim, None] = {}
-        self._written: asyncio.Future[None] = self._loop.create_future()
-        self._writer: asyncio.Task[None] | None = None
+        self._client, self._on_failing = client, on_failing
+        self._pending: dict[Claim, None] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._batching = False
+        self._retrying = asyncio.Lock()
 
     @property
     def flushed(self) -> bool:
-        return self._writer is None
+        return not self._tasks
 
-    async def call(self, function: Callable[[], T]) -> T:
-        """Run a store operation off the loop, and keep track of outages."""
-        try:
-            return await self._thread.call(function)
-        except StoreError as error:
-            self.trouble_seen = time.monotonic()
-            if not self.trouble:
-                self.trouble_since = self.trouble_seen
-                log.error("%s; waiting for the store", error)
-            self.trouble = error
-            raise
-
-    async def claim(self, queue: str, lane: str, allowance: Capacity, handler: Handler | None) -> list[Claim]:
-        def work() -> list[Record]:
-            records = self.store.claim(queue, lane, allowance.jobs, self.lease, allowance.min_priority)
-            if records and handler:
-                handler.claimed(lane, records)
-            return records
-
-        records = await self.call(work)
-        if records and self.flushed:
-            self.recovered()
+    def hold(self, records: Sequence[Record]) -> list[Claim]:
+        """Take charge of jobs that were just claimed. Returns those that are to be run."""
         claims = []
         for record in records:
             claim = self.held.get(record.id)
@@ -108,82 +113,116 @@ class Ledger:
                 claims.append(claim)
         return claims
 
-    def recovered(self) -> None:
-        """Note that the store has answered."""
-        if self.trouble:
-            log.info("the store is back")
-            self.trouble, self.calm_from = None, self.store.now() + self.lease
-
-    def mark(self, claim: Claim) -> asyncio.Future[None]:
-        """Write the claim's record with the next batch. The future is shared: shield it before awaiting."""
-        self._marked[claim] = None
-        self._writer = self._writer or self._loop.create_task(self._write_all())
-        return self._written
-
-    def renew(self) -> None:
-        soon = self.store.now() + self.lease * 2 // 3
-        for claim in self.held.values():
-            if 0 < claim.lease < soon and claim.record.state == "running":
-                self.mark(claim)
+    def schedule(self, claim: Claim) -> None:
+        """Write the claim's record with the next batch."""
+        self._pending[claim] = None
+        if not self._batching:
+            self._batching = True
+            self._spawn(self._write_batches())
 
     async def flush(self) -> None:
-        if self._writer:
-            await asyncio.shield(self._writer)
+        while self._tasks:
+            await asyncio.wait(self._tasks)
 
     def close(self) -> None:
-        if self._writer:
-            self._writer.cancel()
-        self._thread.close()
+        for task in self._tasks:
+            task.cancel()
 
-    async def _write_all(self) -> None:
+    async def _write_batches(self) -> None:
         try:
-            while self._marked:
+            while True:
                 await asyncio.sleep(0)  # lets the jobs that ended together be written together
-                claims, written = list(self._marked), self._written
-                self._marked, self._written = {}, self._loop.create_future()
-                await self._write(claims)
-                written.set_result(None)
+                if not (claims := [claim for claim in self._pending if not claim.writing]):
+                    return
+                await self._write_batch(claims)
         finally:
-            self._writer = None
-        self.on_flushed()
+            self._batching = False
 
-    async def _write(self, claims: list[Claim]) -> None:
-        token, lease, pause = new_token(), self.store.now() + self.lease, 0.05
-        records = [
-            replace(claim.record, token=claim.token, lease=lease if claim.record.state == "running" else 0)
-            for claim in claims
-        ]
-        failed = [record for record in records if record.state == "failed"]
-
-        def work() -> set[str]:
-            if failed:
-                self._announce(failed)
-                failed.clear()
-            return self.store.update(records, token, durable=False)
-
-        while True:
-            try:
-                refused = await self.call(work)
-                break
-            except StoreError:  # retry the write, never the job
-                await asyncio.sleep(pause := min(pause * 2, 1))
-        self.recovered()
-        for claim, record in zip(claims, records, strict=True):
-            if record.id not in refused:
-                claim.token, claim.lease = token, record.lease
-            elif claim.token != record.token:  # won back meanwhile
-                self.mark(claim)
-                continue
-            elif claim.lease:
-                claim.lease = 0
-                log.warning("job %s: its lease was lost, so this worker's result is refused", record.id)
-            if record.state != "running" and self.held.get(record.id) is claim:
-                del self.held[record.id]
-
-    def _announce(self, failed: list[Record]) -> None:
+    async def _write_batch(self, claims: list[Claim]) -> None:
+        token, lease = new_token(), self.store.now() + self.lease_ms
+        records, waiters = [], []
+        for claim in claims:
+            del self._pending[claim]
+            record = claim.record
+            records.append(replace(record, token=claim.token, lease=lease if record.state == "running" else 0))
+            waiters.append(claim.waiters)
+            claim.waiters = []
+        untold = {record.id: record for record in records if record.state == "failed"}
         try:
-            self._failing(failed)
+            refused = await self._client.call(self._update, records, token, untold)
         except StoreError:
-            raise
-        except Exception:  # the results matter more
-            log.exception("can't raise an alert")
+            for claim, record, its_waiters in zip(claims, records, waiters, strict=True):
+                claim.writing = True
+                self._spawn(self._write_alone(claim, record, token, its_waiters, untold))
+            return
+        if len(self._tasks) == 1:
+            self._client.recovered()
+        for claim, record, its_waiters in zip(claims, records, waiters, strict=True):
+            self._acknowledge(claim, record, token, its_waiters, record.id in refused)
+
+    async def _write_alone(
+        self, claim: Claim, record: Record, token: str, waiters: list[asyncio.Future[None]], untold: dict[str, Record]
+    ) -> None:
+        """Retry the write, never the job. One at a time, so that a record which the store refuses holds up no other."""
+        pause_s, store_works = 0.05, False
+        while True:
+            async with self._retrying:
+                try:
+                    refused = await self._client.call(self._update, [record], token, untold)
+                    break
+                except StoreError as error:
+                    if len(record.result or "") + len(record.history or "") > LARGE_RESULT:
+                        worked, store_works = store_works, await to_thread(self._takes_writes)
+                        if worked and store_works:  # so it was refused between two writes that went through
+                            record = without_result(record, str(error), self.store.now())
+            await asyncio.sleep(pause_s := min(pause_s * 2, 1))
+        if len(self._tasks) == 1:
+            self._client.recovered()
+        claim.writing = False
+        self._acknowledge(claim, record, token, waiters, bool(refused))
+        if claim in self._pending:
+            self.schedule(claim)
+
+    def _update(self, records: list[Record], token: str, untold: dict[str, Record]) -> set[str]:
+        if untold:
+            try:
+                self._on_failing(list(untold.values()))
+            except StoreError:
+                raise
+            except Exception:  # the results matter more
+                log.exception("can't raise an alert")
+            untold.clear()
+        return self.store.update(records, token, durable=False)
+
+    def _takes_writes(self) -> bool:
+        name = f"probe:{new_token()}"
+        try:
+            return all(self.store.swap([Swap(name, None, "1"), Swap(name, "1", None)]))
+        except StoreError:
+            return False
+
+    def _acknowledge(
+        self, claim: Claim, record: Record, token: str, waiters: list[asyncio.Future[None]], refused: bool
+    ) -> None:
+        if not refused:
+            claim.token, claim.lease = token, record.lease
+        elif claim.token != record.token:  # won back meanwhile
+            claim.waiters += waiters
+            return self.schedule(claim)
+        elif claim.lease:
+            claim.lease = 0
+            log.warning("job %s: its lease was lost, so this worker's result is refused", record.id)
+        if record.state != "running" and self.held.get(record.id) is claim:
+            del self.held[record.id]
+        for waiter in waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._reap)
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        self._tasks.remove(task)
+        if not self._tasks:
+            self.on_flushed()

@@ -1,130 +1,219 @@
-"""The slots of one queue and lane, and the claims that keep them full."""
+"""Decides how many jobs to claim, and from which queue, and starts them. Each executor states its own capacity."""
 
 from __future__ import annotations
 
 import asyncio
+import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 
 from mailq.errors import StoreError
-from mailq.jobs.handler import Capacity, Handler
-from mailq.worker.completer import Claim, Ledger
+from mailq.jobs.executor import Capacity, Executor, Slots
+from mailq.jobs.record import Record
+from mailq.jobs.store import LOWEST_PRIORITY, Head
+from mailq.worker.completer import Claim, Completer, StoreClient
 from mailq.worker.runner import Runner
-from mailq.worker.turns import Turns
 
-PACE = 0.05  # claim ahead as many jobs as finished in this many seconds,
-MOST_AHEAD = 256
-STALE_MS = 1000  # and give back what has not started after this long
-SHARE = 3  # claim only while other queues hold fewer than this many times the slots
-BREATH = 0.002  # seconds before asking again when a claim found nothing
+PREFETCH_S = 0.05  # claim ahead as many jobs as finished in this long,
+MAX_PREFETCH = 256
+RELEASE_AFTER_S = 1  # and release what has not started after this long
+MIN_WAIT_S = 0.002  # before asking again when a claim found nothing
+MAX_WAIT_S = 0.25  # and the longest, since more urgent jobs may have come
+
+log = logging.getLogger("mailq")
 
 
-class Lane:
+@dataclass(eq=False)
+class _Queue:
+    """One queue's jobs on one target."""
+
+    name: str
+    slots: Slots
+    heads: list[Head] = field(default_factory=list)  # where jobs are due, the most urgent first
+    prefetched: deque[Claim] = field(default_factory=deque)
+    running: int = 0
+    window_start: float = 0
+    finished: int = 0  # in this window of PREFETCH_S
+    finished_before: int = 0  # in the last one
+
+    def prefetch(self) -> int:
+        if (age_s := time.monotonic() - self.window_start) > PREFETCH_S:
+            self.finished_before = self.finished if age_s < 2 * PREFETCH_S else 0
+            self.window_start, self.finished = self.window_start + age_s, 0
+        # A few quick jobs say little about the next, which could then keep others' work waiting here.
+        rate = max(self.finished, self.finished_before)
+        return min(rate, MAX_PREFETCH) if rate > self.slots.per_queue else 0
+
+    def wanted(self, room: int) -> int:
+        """How many jobs to claim, when its target has `room` for that many more."""
+        held = self.running + len(self.prefetched)
+        if room < self.slots.refill:
+            return int(not held and room > -self.slots.spare)
+        prefetch = self.prefetch()
+        if self.running + self.slots.refill > self.slots.per_queue and len(self.prefetched) >= prefetch // 2:
+            return 0
+        return max(min(self.slots.per_queue - held, room) + prefetch, 0)
+
+
+@dataclass(eq=False)
+class _Target:
+    """Capacity that queues share and take turns at, such as the child processes or one relay."""
+
+    executor: Executor
+    queues: dict[str, _Queue] = field(default_factory=dict)
+    turns: dict[str, _Queue] = field(default_factory=dict)  # the queues with due jobs, the next first
+    used: int = 0
+    claiming: asyncio.Task[None] | None = None
+
+
+class Dispatcher:
     def __init__(
-        self,
-        key: tuple[str, str],
-        slots: int,
-        handler: Handler | None,
-        ledger: Ledger,
-        runner: Runner,
-        on_idle: Callable[[], None],
+        self, client: StoreClient, completer: Completer, runner: Runner, executors: Mapping[str, Executor]
     ) -> None:
         self.running: set[asyncio.Task[None]] = set()
-        self.opens_at = 0.0  # on the monotonic clock, while its gate is shut
-        self.asked_at = 0.0
-        self.queue, self._name = key
-        self._slots, self._handler = slots, handler
-        self._step = max(slots // 6, 1) if handler else 1  # a claim costs much the same for one job as for several
-        self._ledger, self._runner, self._on_idle = ledger, runner, on_idle
-        self._turns = ledger.turns.setdefault(self._name, Turns()) if handler else Turns()
-        self._ready: deque[Claim] = deque()
-        self._claiming: asyncio.Task[None] | None = None
-        self._more = False  # the store may have due jobs
-        self._stopped = False
-        self._pace_from, self._pace_now, self._pace_before = 0.0, 0, 0
+        self.on_idle: Callable[[], None] = lambda: None
+        self._client, self._completer, self._runner, self._executors = client, completer, runner, executors
+        self._targets: dict[str, _Target] = {}
+        self._blocked: dict[tuple[str, str], tuple[float, float]] = {}  # by queue and lane: since and until
+        self._serves: Callable[[str], bool] = lambda queue: True
+        self._claims = 0  # under way
+        self._finished_at = 0.0
+        self._claim_lock = asyncio.Lock()  # or thousands of targets would take a thread each
 
     @property
     def idle(self) -> bool:
-        return not (self.running or self._ready or self._claiming)
+        return not (self.running or self._claims)
 
-    @property
-    def _held(self) -> int:
-        return len(self.running) + len(self._ready)
+    def offer(self, heads: Iterable[Head], serves: Callable[[str], bool]) -> list[float]:
+        """Jobs are due at these heads. Returns, for each, the seconds for which its executor wants no claim."""
+        now, waits, blocked = time.monotonic(), [], self._blocked
+        self._serves, self._blocked = serves, {}
+        due: dict[tuple[_Target, _Queue], list[Head]] = {}
+        for head in sorted(heads, key=lambda head: (-head.priority, head.due)):
+            since, until = blocked.get((head.queue, head.lane), (0, 0))
+            if since < self._finished_at:  # how that job ended may have changed the executor's mind
+                until = 0
+            waits.append(max(until - now, 0))
+            if until > now:
+                self._blocked[head.queue, head.lane] = since, until
+            if until <= now or now > since + MAX_WAIT_S:
+                due.setdefault(self._place_of(head), []).append(head)
+        for name, target in list(self._targets.items()):
+            for queue in list(target.queues.values()):
+                queue.heads = due.get((target, queue), [])
+                if queue.heads:
+                    target.turns[queue.name] = queue
+                elif not (queue.running or queue.prefetched or target.claiming):
+                    del target.queues[queue.name]
+            target.turns = {name: queue for name, queue in target.turns.items() if queue.heads}
+            if not target.queues:
+                del self._targets[name]
+            self._fill(target)
+        self.release_stale()
+        return waits
 
-    def kick(self) -> None:
-        """Jobs are due here."""
-        self._more, self._stopped = True, False
-        self._fill()
+    async def run_one(self, head: Head) -> bool:
+        """Claim and start one job there, if its executor has the capacity."""
+        return await self._claim(*self._place_of(head), head.lane, 1, LOWEST_PRIORITY) > 0
 
-    async def take(self, wanted: int) -> int:
-        """Claim up to `wanted` jobs, as the gate allows, and start them. Returns how many."""
-        allowance = await self._handler.gate(self._name, wanted) if self._handler else Capacity(wanted)
-        claims = []
-        if allowance.jobs:
-            claims = await self._ledger.claim(self.queue, self._name, allowance, self._handler)
-        self.asked_at = time.monotonic()
-        self.opens_at = 0 if claims else self.asked_at + max(allowance.wait, BREATH)
-        self._more |= 0 < len(claims) == allowance.jobs and self._claiming is not None
-        self._ready += claims
-        self._turns.count(len(claims))
-        self._start()
-        return len(claims)
-
-    def give_back_stale(self) -> None:
-        limit = self._ledger.store.now() - STALE_MS
-        while self._ready and (self._stopped or self._ready[0].claimed_at < limit):
-            self._runner.hand_back(self._ready.popleft())
-            self._turns.count(-1)
+    def release_stale(self) -> None:
+        """Give back the prefetched jobs that have waited too long, or whose queue is no longer served."""
+        limit = time.monotonic() - RELEASE_AFTER_S
+        for target in self._targets.values():
+            for queue in target.queues.values():
+                while queue.prefetched and (queue.prefetched[0].claimed_at < limit or not self._serves(queue.name)):
+                    self._runner.release(queue.prefetched.popleft())
 
     def stop(self) -> None:
-        """Start no more jobs, until the next kick."""
-        self._stopped = True
-        self.give_back_stale()
-        self._turns.count(0)
+        """Start no more jobs."""
+        self.offer([], lambda queue: False)
 
-    def _start(self) -> None:
-        if self._stopped:
-            self.give_back_stale()
-        while self._ready and len(self.running) < self._slots:
-            task = asyncio.create_task(self._runner.run(self._ready.popleft(), self._handler))
-            self.running.add(task)
-            task.add_done_callback(self._finished)
+    def _place_of(self, head: Head) -> tuple[_Target, _Queue]:
+        name = head.lane.partition("#")[0]
+        if not (target := self._targets.get(name)):
+            target = self._targets[name] = _Target(self._executors.get(name.partition(":")[0], self._executors[""]))
+        if not (queue := target.queues.get(head.queue)):
+            queue = target.queues[head.queue] = _Queue(head.queue, target.executor.slots(head.queue, name))
+        return target, queue
 
-    def _finished(self, task: asyncio.Task[None]) -> None:
-        self.running.remove(task)
-        self._pace_now += 1
-        self._turns.count(-1)
-        self._start()
-        self._fill()
+    def _fill(self, target: _Target) -> None:
+        if target.claiming:
+            return
+        for queue in target.turns.values():
+            if wanted := queue.wanted(queue.slots.total - target.used):
+                self._claims += 1
+                target.claiming = asyncio.create_task(self._take_turn(target, queue, queue.heads, wanted))
+                return
 
-    def _ahead(self) -> int:
-        if (age := time.monotonic() - self._pace_from) > PACE:
-            self._pace_before = self._pace_now if age < 2 * PACE else 0
-            self._pace_from, self._pace_now = self._pace_from + age, 0
-        # A few quick jobs say little about the next, which could then keep others' work waiting here.
-        pace = max(self._pace_now, self._pace_before)
-        return min(pace, MOST_AHEAD) if pace > self._slots else 0
-
-    def _fill(self) -> None:
-        if self._more and not self._claiming and not self._stopped:
-            ahead = self._ahead()
-            if len(self.running) + self._step <= self._slots or len(self._ready) < ahead // 2:
-                self._claiming = asyncio.create_task(self._claim())
-        if self.idle:
-            self._on_idle()
-
-    async def _claim(self) -> None:
+    async def _take_turn(self, target: _Target, queue: _Queue, heads: list[Head], wanted: int) -> None:
+        lane = heads[0].lane
+        others = [head for head in heads if head.lane != lane]
+        floor = others[0].priority if others else LOWEST_PRIORITY  # below that, another lane comes first
+        more = False
         try:
-            async with self._turns.lock:
-                await self._turns.until(lambda: self._stopped or self._turns.held - self._held < SHARE * self._slots)
-                wanted = self._slots + self._ahead() - self._held
-                if wanted > 0 and not self._stopped:
-                    self._more = False
-                    await self.take(wanted)
-        except StoreError:  # already logged
-            self.asked_at = time.monotonic()
-            self.opens_at = self.asked_at + 2
+            more = await self._claim(target, queue, lane, wanted, floor) == wanted
+        except Exception as error:
+            if not isinstance(error, StoreError):  # which is already logged
+                log.exception("claiming failed, and will be tried again")
+            self._blocked[queue.name, lane] = time.monotonic(), time.monotonic() + 2
         finally:
-            self._claiming = None
-            self._fill()
+            if queue.heads is heads:  # otherwise the store has been asked since
+                rest = [head for head in heads if head.lane == lane and (more or head.priority < floor)]
+                queue.heads = sorted(others + rest, key=lambda head: -head.priority)
+            if target.turns.pop(queue.name, None) and queue.heads:
+                target.turns[queue.name] = queue
+            target.claiming = None
+            self._claims -= 1
+            self._fill(target)
+            if self.idle:
+                self.on_idle()
+
+    async def _claim(self, target: _Target, queue: _Queue, lane: str, wanted: int, floor: int) -> int:
+        """Returns how many jobs were claimed, or `wanted` if that was all that the executor allowed."""
+        capacity = await target.executor.capacity(lane, wanted)
+        records: list[Record] = []
+        if capacity.jobs and self._serves(queue.name):
+            async with self._claim_lock:
+                records = await self._client.call(self._fetch, target.executor, queue.name, lane, capacity, floor)
+        if not records:
+            now = time.monotonic()
+            self._blocked[queue.name, lane] = now, now + max(capacity.wait_s, MIN_WAIT_S)
+            return 0
+        self._blocked.pop((queue.name, lane), None)
+        if self._completer.flushed:
+            self._client.recovered()
+        queue.prefetched += self._completer.hold(records)
+        if not self._serves(queue.name):
+            self.release_stale()
+        self._start(target, queue)
+        return wanted if len(records) == capacity.jobs else len(records)
+
+    def _fetch(self, executor: Executor, queue: str, lane: str, capacity: Capacity, floor: int) -> list[Record]:
+        lowest = max(capacity.min_priority, floor)
+        records = self._client.store.claim(queue, lane, capacity.jobs, self._completer.lease_ms, lowest)
+        if records:
+            executor.claimed(lane, records)
+        return records
+
+    def _start(self, target: _Target, queue: _Queue) -> None:
+        while queue.prefetched and queue.running < queue.slots.per_queue:
+            claim = queue.prefetched.popleft()
+            counted = target.executor.counts_toward_total(claim.record)
+            queue.running += 1
+            target.used += counted
+            self.running.add(task := asyncio.create_task(self._runner.run(claim, target.executor)))
+            task.add_done_callback(partial(self._finished, target, queue, counted))
+
+    def _finished(self, target: _Target, queue: _Queue, counted: bool, task: asyncio.Task[None]) -> None:
+        self.running.remove(task)
+        queue.running -= 1
+        queue.finished += 1
+        self._finished_at = time.monotonic()
+        target.used -= counted
+        self._start(target, queue)
+        self._fill(target)
+        if self.idle:
+            self.on_idle()

@@ -1,45 +1,54 @@
-"""Runs a worker for a caller that blocks: the loop gets a thread, and plain handlers get the caller's."""
+"""Runs a worker for a caller that blocks: the loop gets a thread, and synchronous handlers get the caller's."""
 
 from __future__ import annotations
 
 import asyncio
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from queue import SimpleQueue
 
-from mailq.worker.executors.threads import CallerPool, Pool
-from mailq.worker.thread import CallThread
+from mailq.jobs.calling import run_sync
+from mailq.jobs.definition import Call, Definition
+from mailq.jobs.outcome import Outcome
+from mailq.threads import DaemonExecutor
+from mailq.worker.executors.handlers import Pool
 from mailq.worker.worker import Mode, Worker
 
 
-def work_here(make_worker: Callable[[Pool], Worker], mode: Mode) -> int:
-    caller = CallThread()
-    outcome: Future[int] = Future()
+class _CallerPool(Pool):
+    """Runs handlers one by one, with no timeout."""
+
+    def __init__(self) -> None:
+        self.calls: SimpleQueue[tuple[Definition, Call, Future[Outcome]] | None] = SimpleQueue()
+
+    async def run(self, definition: Definition, call: Call, timeout_s: float, queue: str) -> Outcome:
+        self.calls.put((definition, call, outcome := Future[Outcome]()))
+        return await asyncio.wrap_future(outcome)
+
+    def serve(self) -> None:
+        for definition, call, outcome in iter(self.calls.get, None):
+            if outcome.set_running_or_notify_cancel():
+                outcome.set_result(run_sync(definition, call, interruptible=True))
+
+
+def work_inline(make_worker: Callable[[Pool], Worker], mode: Mode) -> int:
+    pool = _CallerPool()
     started: Future[tuple[asyncio.AbstractEventLoop, Worker]] = Future()
 
     async def work() -> int:
-        worker = make_worker(CallerPool(caller))
+        worker = make_worker(pool)
         started.set_result((asyncio.get_running_loop(), worker))
         return await worker.run(mode)
 
-    def run() -> None:
-        try:
-            outcome.set_result(asyncio.run(work()))
-        except BaseException as error:
-            outcome.set_exception(error)
-        finally:
-            caller.close()
-
-    thread = threading.Thread(target=run, name="mailq-work", daemon=True)
-    thread.start()
+    ran: Future[int] = DaemonExecutor().submit(asyncio.run, work())
+    ran.add_done_callback(lambda _: pool.calls.put(None))
     try:
-        caller.serve()
-    except BaseException:  # Ctrl-C: hand the jobs back at once
+        pool.serve()
+    except BaseException:  # Ctrl-C: give the jobs back at once
         with suppress(RuntimeError, TimeoutError):
             loop, worker = started.result(timeout=1)
             loop.call_soon_threadsafe(worker.stop, 0)
+        ran.exception()
         raise
-    finally:
-        thread.join()
-    return outcome.result()
+    return ran.result()

@@ -1,59 +1,85 @@
-"""What a worker does beside its jobs: schedules, alerts, pruning and reporting in."""
+"""What a worker does beside its jobs, and the supervision that keeps each such task going."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Awaitable, Callable
 
 from mailq.errors import StoreError
 from mailq.jobs import operations
-from mailq.jobs.store import Store
-from mailq.worker.completer import Ledger
+from mailq.jobs.record import id_at
+from mailq.jobs.shared import SharedValue
+from mailq.jobs.store import Query, Store
+from mailq.jobs.transitions import after_clock_error
 
 # Blocks briefly, and returns the seconds until it is needed again: zero if it has more to do now.
 Task = Callable[[], float]
 
-PRUNE_EVERY = 600
-BREATH = 0.02  # between the steps of a long chore, so that other writers get their turn
+PRUNE_INTERVAL_S = 600
+MIN_PAUSE_S = 0.02  # between the steps of a long task, so that other writers get their turn
+RETRY_S = 2
+CLOCK_TOLERANCE_MS = 60_000
 
 log = logging.getLogger("mailq")
+_latest_time = SharedValue("clock", int)
 
 
-class Chores:
-    def __init__(self, ledger: Ledger, chores: Sequence[Task]) -> None:
-        self._ledger, self._chores = ledger, chores
+class Maintenance:
+    """Repeats tasks, each by itself, so that one which fails or hangs stops no other."""
 
-    def start(self) -> list[asyncio.Task[None]]:
-        return [asyncio.create_task(self._repeat(chore)) for chore in self._chores]
+    def __init__(self) -> None:
+        self.failing: dict[str, float] = {}  # by name: when its error was last logged
+        self._tasks: list[asyncio.Task[None]] = []
 
-    async def round(self) -> bool:
-        """Do each once, now. True if that left none with more to do."""
-        return all([await self._do(chore) for chore in self._chores])
+    def start(self, name: str, step: Callable[[], Awaitable[float]]) -> None:
+        self._tasks.append(asyncio.create_task(self._repeat(name, step)))
 
-    async def _repeat(self, chore: Task) -> None:
-        while True:
-            try:
-                pause = await self._do(chore)
-            except StoreError:  # already logged
-                pause = 2
-            await asyncio.sleep(max(pause, BREATH))
-
-    async def _do(self, chore: Task) -> float:
+    async def once(self, name: str, step: Callable[[], Awaitable[float]]) -> float:
+        """Raises only `StoreError`."""
         try:
-            return await self._ledger.call(chore)
+            pause_s = await step()
         except StoreError:
             raise
-        except Exception:  # such as a stored value that was edited by hand; the jobs must go on
-            log.exception("upkeep failed, and will be tried again")
-            return 60
+        except Exception:
+            if name not in self.failing or time.monotonic() > self.failing[name] + 60:
+                self.failing[name] = time.monotonic()
+                log.exception("%s failed, and will be tried again", name)
+            return RETRY_S
+        self.failing.pop(name, None)
+        return pause_s
+
+    async def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _repeat(self, name: str, step: Callable[[], Awaitable[float]]) -> None:
+        while True:
+            try:
+                pause_s = await self.once(name, step)
+            except StoreError:  # already logged
+                pause_s = RETRY_S / 4
+            await asyncio.sleep(pause_s or MIN_PAUSE_S)
 
 
-def pruning(store: Store, keep_seconds: float) -> Task:
-    def prune() -> float:
-        page = store.find(operations.prunable(store, keep_seconds))
-        if page:
-            store.delete(page)
-        return 0 if len(page) == operations.PAGE else PRUNE_EVERY
+def prune(store: Store, keep_s: float) -> float:
+    if page := store.find(operations.prunable(store, keep_s)):
+        store.delete(page)
+    if len(page) == operations.PAGE:
+        return 0
+    return 0 if store.purge() else PRUNE_INTERVAL_S
 
-    return prune
+
+def check_clock(store: Store) -> float:
+    """A clock that was ahead and has been put right leaves due times and leases in the future. Bring them back."""
+    now, latest = store.now(), _latest_time.get(store) or 0
+    limit = now + CLOCK_TOLERANCE_MS
+    # If no worker saw the wrong time, only the jobs that were made then have it, and their ids show that.
+    query = Query(states=["waiting", "running"], after=None if latest > limit else id_at(limit))
+    if ids := operations.edit(store, query, lambda job, now: after_clock_error(job, now, CLOCK_TOLERANCE_MS, latest)):
+        log.warning("a clock was ahead; corrected the times of %d jobs", len(ids))
+    if abs(now - latest) > CLOCK_TOLERANCE_MS:
+        _latest_time.set(store, now)
+    return 5

@@ -1,122 +1,98 @@
-"""Runs one claimed job and records how it ended."""
+"""Runs one claimed job on its executor, and records and logs how it ended."""
 
 from __future__ import annotations
 
 import asyncio
+import logging
 import time
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections import Counter
 
 from msgspec.structs import replace
 
 from mailq.errors import StoreError
-from mailq.jobs.definition import Call, Definition, async_wrappers
-from mailq.jobs.handler import Handler
-from mailq.jobs.outcome import RELEASED, Outcome, raised, returned, stopped
-from mailq.jobs.transitions import FAIL_AFTER, ISOLATE_AFTER, RetryPolicy, is_expired, next_state
-from mailq.worker.completer import Claim, Ledger
-from mailq.worker.config import WorkerConfig
-from mailq.worker.deadlines import Deadlines, abandonable
-from mailq.worker.executors.threads import Pool
-from mailq.worker.job_log import note_ending
+from mailq.jobs.executor import Executor
+from mailq.jobs.outcome import RELEASED, Outcome, raised, stopped
+from mailq.jobs.record import Record
+from mailq.jobs.store import Store
+from mailq.jobs.transitions import FAIL_AFTER, ISOLATE_AFTER, is_expired, next_state
+from mailq.worker.completer import Claim
+
+log = logging.getLogger("mailq")
 
 
 class Runner:
-    def __init__(
-        self, ledger: Ledger, plan: WorkerConfig, find: Callable[[str], Definition | None], pool: Pool
-    ) -> None:
-        self.ran = self.ran_own = 0  # all runs, and those of the worker's own jobs
-        self._ledger, self._find, self._pool = ledger, find, pool
-        self._rules, self._timeout, self._own = plan.rules, plan.timeout, plan.always
-        self._deadlines = Deadlines()
-        self._dock = asyncio.Lock()
+    def __init__(self, store: Store) -> None:
+        self.runs: Counter[str] = Counter()  # by queue
+        self._store = store
+        self._isolation = asyncio.Lock()
 
-    async def run(self, claim: Claim, handler: Handler | None) -> None:
+    async def run(self, claim: Claim, executor: Executor) -> None:
         started = time.perf_counter()
         outcome = RELEASED  # if it is cancelled at shutdown
         try:
             if not claim.held():
                 pass
-            elif is_expired(claim.record, self._ledger.store.now()):
+            elif is_expired(claim.record, self._store.now()):
                 outcome = stopped("fail", "expired before it could run")
             elif claim.record.lost >= ISOLATE_AFTER:
-                outcome = await self._run_suspect(claim, handler)
+                outcome = await self._run_isolated(claim, executor)
             else:
-                outcome = await self._attempt(claim, handler)
+                outcome = await self._attempt(claim, executor)
         finally:
-            self._record(claim, handler, outcome, time.perf_counter() - started)
+            now = self._store.now()
+            retries = executor.retry_policy(claim.record) if outcome.kind == "error" else None
+            claim.write(record := next_state(claim.record, outcome, retries, now))
+            self.runs[record.queue] += 1
+            _log(record, outcome, round((time.perf_counter() - started) * 1000), now)
 
-    def hand_back(self, claim: Claim) -> None:
-        claim.write(next_state(claim.record, RELEASED, self._rules, 0))
+    def release(self, claim: Claim) -> None:
+        """Give back a job that has not started."""
+        claim.write(next_state(claim.record, RELEASED, None, 0))
 
-    async def _run_suspect(self, claim: Claim, handler: Handler | None) -> Outcome:
+    async def _run_isolated(self, claim: Claim, executor: Executor) -> Outcome:
         """One at a time, with the loss written beforehand, so that a crash counts against this job alone."""
         lost = claim.record.lost
         if lost >= FAIL_AFTER:
             return stopped("fail", f"its worker died or froze {lost} times in a row while running it")
         try:
             async with asyncio.timeout(1):
-                await self._dock.acquire()
+                await self._isolation.acquire()
         except TimeoutError:
-            return Outcome("retry", after=1, note="waits to run alone")
+            return Outcome("retry", after_s=1, note="waits to run alone")
         try:
-            await asyncio.shield(claim.write(replace(claim.record, lost=lost + 1)))
-            return await self._attempt(claim, handler) if claim.held() else RELEASED
+            claim.write(replace(claim.record, lost=lost + 1))
+            await claim.written()
+            return await self._attempt(claim, executor) if claim.held() else RELEASED
         finally:
             claim.record = replace(claim.record, lost=lost)
-            self._dock.release()
+            self._isolation.release()
 
-    async def _attempt(self, claim: Claim, handler: Handler | None) -> Outcome:
+    async def _attempt(self, claim: Claim, executor: Executor) -> Outcome:
         record = claim.record
         try:
             payload = await claim.blob(record.blobs[0]) if record.payload == b"" and record.blobs else record.payload
             if payload is None:
                 return stopped("fail", "its stored data is missing")
-            if handler:
-                return await handler.handle(claim, payload)
+            return await executor.run(claim, payload)
         except StoreError as error:
-            return Outcome("retry", error=str(error), note=str(error), after=1)
+            return Outcome("retry", error=str(error), note=str(error), after_s=1)
         except Exception as error:
             return raised(error)
-        definition = self._find(record.name)
-        if not definition:
-            return stopped("error", f"this worker knows no job named {record.name!r}; name its module with --app")
-        call = Call(record.id, record.attempts + 1, payload)
-        timeout = definition.timeout or self._timeout
-        if definition.is_async:
-            return await self._deadlines.limit(timeout, _run_async(definition, call))
-        return await self._pool.run(definition, call, timeout, record.queue)
-
-    def _record(self, claim: Claim, handler: Handler | None, outcome: Outcome, seconds: float) -> None:
-        rules = self._rules
-        if outcome.kind == "error":  # only then do the rules matter
-            if handler:
-                rules = RetryPolicy(rules.max_attempts, handler.backoff)
-            elif definition := self._find(claim.record.name):
-                rules = RetryPolicy(definition.max_attempts or rules.max_attempts, definition.backoff or rules.backoff)
-        now = self._ledger.store.now()
-        record = next_state(claim.record, outcome, rules, now)
-        claim.write(record)
-        self.ran += 1
-        self.ran_own += record.queue in self._own
-        note_ending(record, outcome, seconds, now)
 
 
-async def _run_async(definition: Definition, call: Call) -> Outcome:
-    try:
-        return returned(await abandonable(_wrapped(definition, call) if async_wrappers else definition.run(call)))
-    except asyncio.CancelledError as error:
-        task = asyncio.current_task()
-        if task and task.cancelling():
-            raise
-        return raised(error)  # something that the handler awaited was cancelled, not the job
-    except BaseException as error:
-        return raised(error)
-
-
-async def _wrapped(definition: Definition, call: Call) -> object:
-    async with AsyncExitStack() as stack:
-        for wrapper in async_wrappers:
-            await stack.enter_async_context(wrapper())
-        return await definition.run(call)
-    raise RuntimeError("a wrapper swallowed the handler's exception")
+def _log(record: Record, outcome: Outcome, ms: int, now: int) -> None:
+    """The log record also has `job`, the same facts as a dictionary."""
+    level, event, what = logging.INFO, "done", "done"
+    if record.state == "failed":
+        level, event, what = logging.ERROR, "failed", "failed"
+    elif outcome.kind == "error":
+        level, event = logging.WARNING, "attempt_failed"
+        what = f"attempt {record.attempts} failed, next in {(record.due - now) / 1000:.0f} s"
+    elif outcome.kind == "retry":
+        event, what = "put_off", "put off"
+    if log.isEnabledFor(level):
+        id, name, queue = record.id, record.name, record.queue
+        job = {"event": event, "id": id, "name": name, "queue": queue, "attempts": record.attempts, "ms": ms}
+        log.log(
+            level, f"{name} {id} [{queue}] {what} ({ms} ms){outcome.note and ': '}{outcome.note}", extra={"job": job}
+        )

@@ -1,4 +1,4 @@
-"""The worker: watches the store, gives each queue its slots, keeps leases, and stops cleanly."""
+"""The worker: polls the store for the dispatcher, keeps the background tasks going, and stops cleanly."""
 
 from __future__ import annotations
 
@@ -6,32 +6,32 @@ import asyncio
 import logging
 import math
 import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Literal
 
 from mailq.errors import StoreError
-from mailq.jobs.operations import edit
+from mailq.jobs.executor import Executor
 from mailq.jobs.pauses import paused_queues
-from mailq.jobs.store import Head, Query, Store
-from mailq.jobs.transitions import rescued
-from mailq.worker.completer import Ledger
-from mailq.worker.config import Duties, WorkerConfig
-from mailq.worker.deadlines import ABANDON
-from mailq.worker.dispatcher import Lane
-from mailq.worker.executors.threads import Pool
-from mailq.worker.maintenance import Chores
+from mailq.jobs.record import Record
+from mailq.jobs.store import Head, Store
+from mailq.threads import to_thread
+from mailq.worker.completer import Completer, StoreClient
+from mailq.worker.config import WorkerConfig
+from mailq.worker.dispatcher import Dispatcher
+from mailq.worker.executors.timeouts import ABANDON
+from mailq.worker.leases import LeaseKeeper
+from mailq.worker.maintenance import Maintenance, Task
 from mailq.worker.runner import Runner
-from mailq.worker.seats import SeatedLane, Seats
-from mailq.worker.thread import CallThread
 
 Mode = Literal["forever", "drain", "once"]
 
-POLL = 0.25  # seconds between looks at the store when nothing rings
-TICK = 0.5
-PATIENCE = 1.05  # a drain waits for a gate that opens within this many seconds
-OUTAGE = 3  # seconds for which a store that can be read must not refuse a write, to count as back
+POLL_S = 0.25  # between looks at the store when no producer notifies
+TICK_S = 0.5
+DRAIN_WAIT_S = 1.05  # a drain waits for an executor that has capacity again within this long
+RECOVERY_S = 3  # for this long a store that can be read must not refuse a write, to count as back
 
 log = logging.getLogger("mailq")
 
@@ -39,33 +39,54 @@ log = logging.getLogger("mailq")
 class Worker:
     """Make it inside the loop that runs it."""
 
-    def __init__(self, store: Store, plan: WorkerConfig, duties: Duties, pool: Pool) -> None:
-        self.ledger = Ledger(store, plan.lease, duties.failing)
-        self._store, self._plan, self._seats = store, plan, Seats(pool, plan.seats)
-        self._handlers = {handler.lane: handler for handler in duties.handlers}
-        self._runner = Runner(self.ledger, plan, duties.find, self._seats)
-        self._chores = Chores(self.ledger, duties.chores)
-        self._lanes: dict[tuple[str, str], Lane] = {}
-        self._stirred = asyncio.Event()
+    def __init__(
+        self,
+        store: Store,
+        config: WorkerConfig,
+        executors: Mapping[str, Executor],
+        tasks: Mapping[str, Task],
+        on_failing: Callable[[Sequence[Record]], None],
+    ) -> None:
+        """`executors` are by lane, with the usual one under the empty name."""
+        self._store, self._config, self._executors = store, config, executors
+        self._client = StoreClient(store)
+        self._completer = Completer(self._client, config.lease_s, on_failing)
+        self._leases = LeaseKeeper(self._client, self._completer)
+        self._runner = Runner(store)
+        self._dispatcher = Dispatcher(self._client, self._completer, self._runner, executors)
+        self._maintenance = Maintenance()
+        self._tasks = {name: partial(self._client.call, task) for name, task in tasks.items()}
+        self._wakeup = asyncio.Event()
+        self._dispatcher.on_idle = self._wakeup.set
         self._deadline: float | None = None  # set once it is stopping
         self._working: asyncio.Timeout | None = None
+        self._renewed_at = time.monotonic()
 
-    def stop(self, grace: float) -> None:
-        """Start nothing more, and give what is running at most that many seconds."""
-        self._deadline = min(time.monotonic() + grace, self._deadline or math.inf)
-        self._stirred.set()
+    def fault(self) -> str | None:
+        """Why this worker is not doing its work, if it is not. Any thread may ask."""
+        if (silence_s := time.monotonic() - self._renewed_at) > max(self._config.lease_s, 2):
+            return f"its event loop has been blocked for {silence_s:.0f} s"
+        return next((f"{name} is failing" for name in list(self._maintenance.failing)), None)
+
+    def stop(self, grace_s: float) -> None:
+        """Start nothing more, and give what is running at most that long."""
+        self._deadline = min(time.monotonic() + grace_s, self._deadline or math.inf)
+        self._wakeup.set()
         if self._working and self._working.when() is None:  # it may be waiting on a store that does not answer
             self._working.reschedule(asyncio.get_running_loop().time() + 1)
 
     async def run(self, mode: Mode) -> int:
         """Returns how many of the user's jobs ran. Unless it runs forever, a store that is down raises."""
-        helpers = [asyncio.create_task(self._keep_up()), asyncio.create_task(self._keep_leases())]
+        start = self._maintenance.start
+        start("renewing leases", self._renew)
+        start("rescuing jobs", self._rescue)
+        start("the executors' upkeep", self._tick)
         if mode == "forever":
-            helpers.append(asyncio.create_task(self._listen()))
+            start("listening for jobs", self._listen)
         else:
-            self.ledger.on_flushed = self._stir_if_idle
-        if mode != "once":
-            helpers += self._chores.start()
+            self._completer.on_flushed = lambda: self._wakeup.set() if self._dispatcher.idle else None
+        for name, task in self._tasks.items() if mode != "once" else ():
+            start(name, task)
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(None) as self._working:
@@ -73,176 +94,131 @@ class Worker:
         finally:
             self._working = None
             try:
-                await self._wind_down()
+                await self._shut_down()
             finally:
-                for helper in helpers:
-                    helper.cancel()
-                await asyncio.gather(*helpers, return_exceptions=True)
-                self.ledger.close()
-        if self.ledger.trouble and mode != "forever":
-            raise self.ledger.trouble
-        return self._runner.ran - self._runner.ran_own
-
-    async def _drain(self) -> None:
-        """Jobs make chores, such as an alert, and chores make jobs. Go on until neither does."""
-        await self._reclaim()
-        await self._work(drain=True)
-        while self._deadline is None and not self.ledger.trouble:
-            ran, finished = self._runner.ran, await self._chores.round()
-            await self._work(drain=True)
-            if finished and ran == self._runner.ran:
-                return
+                await self._maintenance.stop()
+                self._store.wake()
+                self._completer.close()
+        if self._client.error and mode != "forever":
+            raise self._client.error
+        return sum(runs for queue, runs in self._runner.runs.items() if queue not in self._config.internal)
 
     async def _work(self, drain: bool = False) -> None:
+        client, dispatcher = self._client, self._dispatcher
         while self._deadline is None:
-            self._stirred.clear()
-            settled, ran = self._idle() and self.ledger.flushed, self._runner.ran
+            self._wakeup.clear()
+            settled, ran = dispatcher.idle and self._completer.flushed, self._runner.runs.total()
             try:
-                due, pause = await self._look()
+                due, serves, pause_s = await self._poll()
             except StoreError:
                 if drain:
                     raise
-                due, pause = [], POLL
-            now = time.monotonic()
-            lanes = {self._lane(head): None for head in due}
-            shut = [lane.opens_at - now for lane in lanes if lane.opens_at > now]
-            out_of_reach = sum(wait > PATIENCE for wait in shut) == len(lanes)
-            if drain and out_of_reach and settled and self._idle() and ran == self._runner.ran:
+                await self._sleep(POLL_S)
+                continue
+            if drain and client.error and time.monotonic() > client.down_since + self._config.lease_s:
+                raise client.error
+            settled = settled and dispatcher.idle and ran == self._runner.runs.total()
+            waits = dispatcher.offer(due if self._deadline is None else [], serves)
+            if drain and settled and all(wait_s > DRAIN_WAIT_S for wait_s in waits):
                 return
-            if drain and self.ledger.trouble and now > self.ledger.trouble_since + self._plan.lease:
-                raise self.ledger.trouble
-            for lane in lanes:
-                if self._deadline is None and (lane.opens_at <= now or now > lane.asked_at + POLL):
-                    lane.kick()
-            self._lanes = {key: lane for key, lane in self._lanes.items() if not lane.idle or lane in lanes}
-            await self._rest(min([pause, *shut]))
+            await self._sleep(min([pause_s, *filter(None, waits)]))
+
+    async def _drain(self) -> None:
+        """Jobs make maintenance, such as an alert, and maintenance makes jobs. Go on until neither does."""
+        await self._rescue()
+        await self._work(drain=True)
+        while self._deadline is None and not self._client.error:
+            ran, finished = self._runner.runs.total(), await self._maintain()
+            await self._work(drain=True)
+            if finished and ran == self._runner.runs.total():
+                return
 
     async def _work_once(self) -> None:
-        await self._reclaim()
-        await self._chores.round()
-        due, _ = await self._look()
+        await self._rescue()
+        await self._maintain()
+        due, _, _ = await self._poll()
         for head in sorted(due, key=lambda head: (-head.priority, head.due)):
-            if head.queue not in self._plan.always and await self._lane(head).take(1):
+            if head.queue not in self._config.internal and await self._dispatcher.run_one(head):
                 break
-        while self._deadline is None and not (self._idle() and (self.ledger.flushed or self.ledger.trouble)):
-            self._stirred.clear()
-            await self._rest(POLL)
-        if self._deadline is None and not self.ledger.trouble:  # the worker's own jobs, such as that one's alert
-            self._plan = replace(self._plan, queues={})
-            await self._chores.round()
+        while self._deadline is None and not (
+            self._dispatcher.idle and (self._completer.flushed or self._client.error)
+        ):
+            self._wakeup.clear()
+            await self._sleep(POLL_S)
+        if self._deadline is None and not self._client.error:  # mailq's own jobs, such as that one's alert
+            self._config = replace(self._config, queues={})
+            await self._maintain()
             await self._work(drain=True)
 
-    async def _look(self) -> tuple[list[Head], float]:
-        """The lanes that have due jobs for this worker, and the seconds until it should look again."""
+    async def _maintain(self) -> bool:
+        """Run each task once, now. True if that left none with more to do."""
+        steps: dict[str, Callable[[], Awaitable[float]]] = {"the executors' upkeep": self._tick, **self._tasks}
+        return all([await self._maintenance.once(name, step) for name, step in steps.items()])
+
+    async def _poll(self) -> tuple[list[Head], Callable[[str], bool], float]:
+        """Where jobs are due for this worker, which queues it serves, and the seconds until it should look again."""
 
         def read() -> tuple[list[Head], set[str]]:
             heads = self._store.lanes()
-            return heads, paused_queues(self._store) if heads else set()
+            return heads, paused_queues(self._store) if heads or not self._dispatcher.idle else set()
 
-        heads, paused = await self.ledger.call(read)
-        if self.ledger.flushed and time.monotonic() > self.ledger.trouble_seen + OUTAGE:
-            self.ledger.recovered()
-        for lane in self._lanes.values() if paused else ():
-            if not self._plan.serves(lane.queue, paused):
-                lane.stop()
-        now = self._store.now()
-        heads = [head for head in heads if self._plan.serves(head.queue, paused)]
+        heads, paused = await self._client.call(read)
+        if self._completer.flushed and time.monotonic() > self._client.failed_at + RECOVERY_S:
+            self._client.recovered()
+        now, serves = self._store.now(), partial(self._config.serves, paused=paused)
+        heads = [head for head in heads if serves(head.queue)]
         waits = [(head.due - now) / 1000 for head in heads if head.due > now]
-        return [head for head in heads if head.due <= now], min([POLL, *waits])
+        return [head for head in heads if head.due <= now], serves, min([POLL_S, *waits])
 
-    def _lane(self, head: Head) -> Lane:
-        key = (head.queue, head.lane)
-        if key not in self._lanes:
-            handler = self._handlers.get(head.lane.partition(":")[0])
-            slots = handler.slots(head.lane) if handler else self._plan.slots(head.queue)
-            unbounded = head.lane or self._plan.queues or head.queue in self._plan.always
-            make = Lane if unbounded else partial(SeatedLane, self._seats)
-            self._lanes[key] = make(key, slots, handler, self.ledger, self._runner, self._stir_if_idle)
-        return self._lanes[key]
+    async def _sleep(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._wakeup.wait()
 
-    def _idle(self) -> bool:
-        return all(lane.idle for lane in self._lanes.values())
+    async def _listen(self) -> float:
+        await to_thread(self._store.wait, POLL_S)
+        self._wakeup.set()
+        return 0.002  # a busy producer's notifications are heard as one
 
-    def _stir_if_idle(self) -> None:
-        if self._idle():
-            self._stirred.set()
+    async def _renew(self) -> float:
+        self._renewed_at = time.monotonic()
+        self._leases.renew()
+        self._dispatcher.release_stale()
+        return min(TICK_S, self._config.lease_s / 6)
 
-    async def _rest(self, seconds: float) -> None:
-        timer = asyncio.get_running_loop().call_later(seconds, self._stirred.set)
-        await self._stirred.wait()
-        timer.cancel()
+    async def _rescue(self) -> float:
+        if await self._client.call(self._leases.rescue):
+            self._wakeup.set()
+        return TICK_S
 
-    async def _listen(self) -> None:
-        thread = CallThread().start("mailq-wait")
-        try:
-            while True:
-                await thread.call(partial(self._store.wait, POLL))
-                self._stirred.set()
-                await asyncio.sleep(0.002)  # a busy producer's rings are heard as one
-        finally:
-            self._store.wake()
-            thread.close()
+    async def _tick(self) -> float:
+        await self._client.call(self._store.sync)
+        for executor in self._executors.values():
+            await executor.tick()
+        return TICK_S
 
-    async def _keep_leases(self) -> None:
-        while True:
-            await asyncio.sleep(min(TICK, self._plan.lease / 6))
-            with suppress(StoreError):
-                self.ledger.renew()
-                for lane in self._lanes.values():
-                    lane.give_back_stale()
-
-    async def _keep_up(self) -> None:
-        while True:
-            await asyncio.sleep(TICK)
-            with suppress(StoreError):
-                await self._reclaim()
-                await self._tidy()
-
-    async def _tidy(self) -> None:
-        await self.ledger.call(self._store.sync)
-        for handler in self._handlers.values():
-            await handler.tick()
-
-    async def _reclaim(self) -> None:
-        """Make the jobs of dead workers due again."""
-        ledger = self.ledger
-
-        def work() -> list[str]:
-            now = self._store.now()
-            if ledger.trouble or now < ledger.calm_from:
-                return []
-            return edit(
-                self._store,
-                Query(states=["running"], lease_before=now),
-                lambda record, _: None if record.id in ledger.held else rescued(record, ledger.lease, now),
-            )
-
-        if ids := await ledger.call(work):
-            log.warning("%d jobs are due again: their worker's lease ran out", len(ids))
-            self._stirred.set()
-
-    async def _wind_down(self) -> None:
-        self._deadline = self._deadline or time.monotonic() + self._plan.grace
-        for lane in self._lanes.values():
-            lane.stop()
-        for handler in self._handlers.values():
-            handler.stop()
-        while not self._idle() and (left := self._deadline - time.monotonic()) > 0:
-            self._stirred.clear()
-            await self._rest(min(left, POLL))
+    async def _shut_down(self) -> None:
+        self._deadline = self._deadline or time.monotonic() + self._config.grace_s
+        self._dispatcher.stop()
+        for executor in self._executors.values():
+            executor.stop()
+        while not self._dispatcher.idle and (left_s := self._deadline - time.monotonic()) > 0:
+            self._wakeup.clear()
+            await self._sleep(min(left_s, POLL_S))
         for message in (None, ABANDON):
-            if late := [task for lane in self._lanes.values() for task in lane.running if task.cancel(message)]:
+            if late := [task for task in self._dispatcher.running if task.cancel(message)]:
                 await asyncio.wait(late, timeout=2)
-        await self._seats.close()
-        left = min(self._deadline - time.monotonic(), self._plan.lease) if self.ledger.held else 0
+        await self._executors[""].close()  # no handler may run on while a slow store is waited for
+        held = self._completer.held
+        left_s = min(self._deadline - time.monotonic(), self._config.lease_s) if held else 0
         try:
-            async with asyncio.timeout(max(left, 3)):
-                await self.ledger.flush()
+            async with asyncio.timeout(max(left_s, 3)):
+                await self._completer.flush()
                 with suppress(StoreError):
-                    await self._tidy()
+                    await self._maintenance.once("the executors' upkeep", self._tick)
         except TimeoutError:
-            if self.ledger.held:
-                log.error("the store did not take %d results; those jobs will run again", len(self.ledger.held))
-            self.ledger.trouble = self.ledger.trouble or StoreError("the store did not answer")
-        for handler in self._handlers.values():
-            await handler.close()
+            if held:
+                log.error("the store did not take %d results; those jobs will run again", len(held))
+            self._client.error = self._client.error or StoreError("the store did not answer")
+        for lane in self._executors.keys() - {""}:
+            await self._executors[lane].close()

@@ -84,11 +84,11 @@ def test_send_warns_unless_a_worker_is_alive_or_cron_ran_one_lately(site, smtp, 
 
 
 def test_a_worker_that_falls_silent_leaves_the_roster(store, monkeypatch):
-    heartbeat.Heartbeat(store, ["dead"], visiting=False).beat()
+    heartbeat.Heartbeat(store, ["dead"], brief=False).beat()
     later = store.now() + 60_000
     monkeypatch.setattr(store, "now", lambda: later, raising=False)
     assert heartbeat.workers(store) == []
-    heartbeat.Heartbeat(store, ["alive"], visiting=False).beat()
+    heartbeat.Heartbeat(store, ["alive"], brief=False).beat()
     assert ([one.queues for one in heartbeat.workers(store)], len(store.scan("worker:"))) == ([("alive",)], 1)
 
 

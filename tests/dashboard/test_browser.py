@@ -8,11 +8,11 @@ from playwright.sync_api import expect
 
 from mailq import Mail, Queue
 from mailq.delivery.suppression import suppress
-from mailq.delivery.trouble import Shared, Trouble, share
 from mailq.jobs.pauses import paused_queues
 from mailq.jobs.record import Record, new_id
 from mailq.runtime.app import current
 from tests.dashboard.servers import start
+from tests.support.sending import pause_relay
 from tests.support.waiting import wait_until
 
 expect.set_options(timeout=30_000)
@@ -83,7 +83,7 @@ def test_hostile_text_stays_text(page, url, smtp):
         [Record(job, MARKUP, queue=MARKUP, state="failed", ended=1, error=MARKUP, payload=b'"<i id=planted>"')], {}
     )
     suppress(store, "bo@example.com", MARKUP)
-    share(store, MARKUP, Shared(Trouble(MARKUP, store.now(), store.now())))
+    pause_relay(store, MARKUP, MARKUP)
     paths = ["/", "/jobs", f"/jobs/{mail}", f"/jobs/{mail}?view=source", f"/jobs/{job}", "/suppressed"]
     for path in [*paths, f"/jobs?q={MARKUP}", f"/jobs?state=failed&queue={MARKUP}"]:
         page.goto(url + path)

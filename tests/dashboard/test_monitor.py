@@ -11,11 +11,11 @@ from mailq import ConfigError, Mail
 from mailq.admin import counts as tally_module
 from mailq.admin.counts import HOUR_MS, CountCache
 from mailq.admin.metrics import listen
-from mailq.delivery.trouble import Shared, Trouble, share
 from mailq.jobs.pauses import pause
 from mailq.jobs.record import Record, new_id
 from mailq.runtime.app import current
 from tests.dashboard.servers import texts
+from tests.support.sending import pause_relay
 from tests.support.waiting import wait_until
 
 
@@ -32,7 +32,7 @@ def test_metrics_hold_counts_and_nothing_else(store):
     Mail.to("ann@example.com").subject("Private").text("x").queue()
     add(store, 2, "waiting", queue="slow", due=store.now() - 90_000, ended=None)
     pause(store, "slow")
-    share(store, "default", Shared(Trouble("535 Private", 1, 1, paused=True)))
+    pause_relay(store, "default", "535 Private")
     with listen(store, "127.0.0.1:0") as url, httpx.Client(base_url=url, trust_env=False, timeout=30) as client:
         found = samples(url)
         assert not re.search("Private|ann@", client.get("/metrics").text)

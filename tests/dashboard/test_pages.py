@@ -10,7 +10,6 @@ from mailq import Job, Mail, Queue
 from mailq.admin.search import BY_PREFIX, PAGE, RECENT
 from mailq.delivery.new_job import JOB_NAME, message_id_tag, recipient_tag, subject_tag
 from mailq.delivery.suppression import suppress, suppressed
-from mailq.delivery.trouble import Shared, Trouble, share
 from mailq.jobs.heartbeat import Heartbeat
 from mailq.jobs.pauses import paused_queues
 from mailq.jobs.record import Record, new_id
@@ -18,6 +17,7 @@ from mailq.message.address import Address
 from mailq.message.model import Attachment, Message, dump_message
 from mailq.runtime.app import current
 from tests.dashboard.servers import texts
+from tests.support.sending import pause_relay
 
 
 def hello(*to):
@@ -73,7 +73,7 @@ def test_the_overview_says_whether_mail_is_going_out(client):
 
     store = current().store
     assert verdicts() == ["No worker is running"]
-    Heartbeat(store, ["default"], visiting=False).beat()
+    Heartbeat(store, ["default"], brief=False).beat()
     assert verdicts() == ["Ready to send"]
     add()
     assert verdicts() == ["Mail is going out"]
@@ -86,7 +86,7 @@ def test_the_overview_says_whether_mail_is_going_out(client):
     client.post("/do/resume", data={"queue": "*"})
     client.post("/do/pause", data={"queue": "other"})
     assert paused_queues(store) == {"other"}
-    share(store, "default", Shared(Trouble("535 Wrong password", store.now(), store.now(), paused=True)))
+    pause_relay(store, "default", "535 Wrong password")
     add(2, state="failed")
     assert verdicts() == ["Sending is paused", "Jobs are failing", "Queue other is paused"]
     assert "535 Wrong password" in client.get("/").text

@@ -3,12 +3,11 @@
 import pytest
 
 from mailq import Mail, Queue
-from mailq.delivery import breaker as health
+from mailq.delivery import breaker, circuits
 from mailq.delivery.suppression import suppressed
-from mailq.delivery.trouble import troubles
 from mailq.runtime.app import current
 from tests.support.programs import free_port
-from tests.support.sending import answering, mail, numbered, queue_numbered, standing, work_until
+from tests.support.sending import answering, holds, mail, numbered, queue_numbered, standing, work_until
 from tests.support.smtp import HANG_UP, SILENCE
 
 UNLISTED = "554 5.6.9 computer says no"
@@ -16,13 +15,12 @@ UNLISTED = "554 5.6.9 computer says no"
 
 @pytest.fixture(autouse=True)
 def drains_end_at_the_first_pause(monkeypatch):
-    monkeypatch.setattr(health, "FIRST_PAUSE", 30)
-    monkeypatch.setattr(health, "INHERITED_PAUSE", 0)
-    monkeypatch.setattr(health, "EVIDENCE", 0.05)
+    monkeypatch.setattr(circuits, "MIN_PAUSE_MS", 30_000)
+    monkeypatch.setattr(breaker, "MIN_PAUSE_MS", 0)  # that a new worker waits
 
 
 def trouble():
-    return " ".join(one.reason for one in troubles(current().store).values())
+    return " ".join(one.reason for one in holds())
 
 
 def dots(smtp):
@@ -52,7 +50,7 @@ def test_the_senders_trouble_pauses_and_then_everything_goes(site, smtp, verb, r
 
     Queue.work_all()
     assert standing(*ids) == {("waiting", 0)}
-    assert reply in trouble()
+    assert (reply[:3] if verb == "DOT" else reply) in trouble()  # after the dot, its words may quote the mail
     assert not suppressed(current().store)
     assert dots(smtp) < 60
 
@@ -73,7 +71,8 @@ def test_the_senders_trouble_pauses_and_then_everything_goes(site, smtp, verb, r
     ],
 )
 def test_the_senders_trouble_alerts_a_person_once(site, smtp, monkeypatch, verb, reply):
-    monkeypatch.setattr("mailq.admin.alerts.alerter.PAUSED_MS", -1)
+    monkeypatch.setattr("mailq.admin.alerts.alerter.STUCK_S", -1)
+    monkeypatch.setattr("mailq.admin.alerts.alerter.CHECK_S", 0)
     site.set(MAIL_USERNAME="app", MAIL_PASSWORD="secret", QUEUE_ALERT_TO="ops@example.org")
     smtp.extensions.append("AUTH PLAIN")
     smtp.script = answering(verb, reply)
@@ -84,7 +83,7 @@ def test_the_senders_trouble_alerts_a_person_once(site, smtp, monkeypatch, verb,
     work_until(lambda: not Queue.pending_count())
     alerts = [arrival.message for arrival in smtp.arrivals if arrival.recipients == ["ops@example.org"]]
     (alert,) = [alert for alert in alerts if "sending is paused" in alert["Subject"]]
-    assert reply in alert.get_content()
+    assert (reply[:9] if verb == "DOT" else reply) in alert.get_content()
 
 
 def test_a_wrong_password_is_tried_once_for_each_pause(site, smtp):
@@ -122,7 +121,7 @@ def test_drain_and_status_report_an_outage_until_it_is_over(site, smtp):
 
 
 def test_a_loop_of_single_jobs_does_not_hammer_a_relay_that_is_down(smtp, monkeypatch):
-    monkeypatch.setattr(health, "INHERITED_PAUSE", 30)
+    monkeypatch.setattr(breaker, "MIN_PAUSE_MS", 30_000)
     smtp.script = answering("CONNECT", "554 5.3.2 no service")
     mail("a").queue()
     assert [Queue.work() for _ in range(3)] == [True, False, False]
@@ -177,7 +176,7 @@ def test_one_bad_mail_among_good_ones_is_blamed_and_pauses_nothing(smtp, caplog,
     Queue.work_all()
     assert sorted(smtp.recipients) == numbered(100)
     work_until(lambda: mail("more").queue() and standing(bad) == {(after, 1)})
-    assert "paused" not in caplog.text
+    assert "paused" not in caplog.text and "is held" not in caplog.text
     assert not trouble()
 
 
@@ -187,18 +186,17 @@ def test_many_bad_mails_between_good_ones_pause_nothing(site, smtp, caplog):
     Mail.queue_many(mail(f"user{n}" if n % 4 else f"bad{n}") for n in range(120))
     Queue.work_all()
     assert len(smtp.arrivals) == 90
-    assert "paused" not in caplog.text
+    assert "paused" not in caplog.text and "is held" not in caplog.text
 
 
 @pytest.mark.parametrize(("verb", "reply"), [("RCPT", "550 5.7.1 Relaying denied"), ("DOT", UNLISTED)])
-def test_fifty_bad_mails_hold_a_good_one_for_only_a_few_first_pauses(smtp, monkeypatch, caplog, verb, reply):
-    monkeypatch.setattr(health, "FIRST_PAUSE", 0.05)
+def test_fifty_bad_mails_hold_a_good_one_to_their_domain_for_only_a_few_pauses(smtp, verb, reply):
     smtp.script = answering(verb, reply, to="user")
     queue_numbered(50)
     mail("reset").queue()
-    work_until(lambda: smtp.arrivals)
+    for _ in range(6):
+        Queue.work_all()
     assert smtp.recipients == ["reset@example.org"]
-    assert {record.args[1] for record in caplog.records if "paused for" in record.msg} == {0.05}
 
 
 def test_a_lone_doubtful_mail_waits_until_another_shows_whose_fault_it_is(smtp):
@@ -214,17 +212,17 @@ def test_a_lone_doubtful_mail_waits_until_another_shows_whose_fault_it_is(smtp):
     assert (standing(bad), trouble()) == ({("failed", 1)}, "")
 
 
-def test_an_unlisted_refusal_of_everything_fails_about_ten(smtp):
+def test_an_unlisted_refusal_of_everything_fails_nothing_for_good(smtp):
     smtp.script = answering("DOT", UNLISTED)
     queue_numbered(1000)
     Queue.work_all()
     Queue.work_all()  # a new worker learns of the trouble from the store, and fails no more
-    assert (Queue.failed_count(), Queue.pending_count()) == (10, 990)
-    assert trouble() == UNLISTED
+    assert (Queue.failed_count(), Queue.pending_count()) == (0, 1000)
+    assert UNLISTED[:9] in trouble()
 
     smtp.script = None
     work_until(lambda: not Queue.pending_count())
-    assert len(set(smtp.recipients)) == len(smtp.recipients) == 990
+    assert len(set(smtp.recipients)) == len(smtp.recipients) == 1000
 
 
 @pytest.mark.parametrize("reply", [UNLISTED, "554 5.2.0 STOREDRV.Submission.Exception"])
@@ -240,7 +238,7 @@ def test_one_success_under_a_rolling_quota_does_not_fail_the_backlog(smtp, reply
     assert Queue.failed_count() - failed <= 20
 
 
-def test_unknown_mailboxes_are_never_the_senders_trouble(smtp):
+def test_unknown_mailboxes_in_one_domain_are_never_the_senders_trouble(smtp):
     smtp.script = answering("RCPT", "550 5.1.1 no such user")
     queue_numbered(30)
     Queue.work_all()

@@ -4,10 +4,10 @@ import random
 import pytest
 
 from mailq import InvalidMail, Queue, StoreError, Suppressions
+from mailq.deliverability import waiting
 from mailq.deliverability.bounces.apply import act_on
 from mailq.deliverability.bounces.reports import read_report
 from mailq.deliverability.forget import forget
-from mailq.delivery import still
 from mailq.runtime.app import current
 from tests.providers.mails import fates, mail
 from tests.support.seeded import SCALE
@@ -154,7 +154,7 @@ def test_a_message_id_of_the_callers_or_the_relays_finds_the_job(smtp):
 
 
 def test_a_running_job_is_left_to_its_worker(monkeypatch):
-    monkeypatch.setattr(still, "PATIENCE", 0.1)
+    monkeypatch.setattr(waiting, "WAIT_S", 0.1)
     job_id, store = mail().queue(), current().store
     claimed = store.claim("default", "mail", 1, 60_000)
     with pytest.raises(StoreError, match="still running"):

@@ -2,8 +2,8 @@ import pytest
 
 from mailq import DeliveryError, Fail, Job, Mail, Queue, StoreError, Suppressions
 from mailq.deliverability import forget as forgetting
+from mailq.deliverability import waiting
 from mailq.deliverability.forget import forget
-from mailq.delivery import still
 from mailq.jobs.operations import payload_of
 from mailq.jobs.store import Query
 from mailq.runtime.app import current
@@ -121,7 +121,7 @@ def test_mentions_elsewhere_go_and_what_must_stay_is_named(site, smtp):
 
 
 def test_a_running_job_is_left_to_its_worker(monkeypatch):
-    monkeypatch.setattr(still, "PATIENCE", 0.1)
+    monkeypatch.setattr(waiting, "WAIT_S", 0.1)
     job_id, store = mail().queue(), current().store
     claimed = store.claim("default", "mail", 1, 60_000)
     assert forget(store, ANN).running == [job_id]

@@ -7,11 +7,11 @@ import pytest
 import mailq
 from mailq import ConfigError, DeliveryError, Mail, Queue, Suppressions
 from mailq.delivery.relays import routes
-from mailq.delivery.trouble import troubles
 from mailq.drivers.log import LogDriver
-from mailq.runtime.app import App, current, settings_with, use
+from mailq.runtime.app import App, settings_with, use
 from tests.providers.mails import fates, mail, people, refusing
 from tests.support.programs import free_port
+from tests.support.sending import holds
 from tests.support.smtp import HANG_UP, ScriptedServer
 from tests.support.waiting import wait_until
 
@@ -73,10 +73,10 @@ def test_mail_returns_to_the_first_relay_when_it_recovers(site, pair):
     Mail.queue_many(map(mail, people(50)))
     site.worker()
     backup.wait_for(50)
-    wait_until(lambda: list(troubles(current().store)) == ["main"])
+    wait_until(lambda: [hold.relay for hold in holds()] == ["main"])
     main.script = None
     wait_until(lambda: mail().queue() and main.arrivals, every=0.1)
-    wait_until(lambda: not troubles(current().store) and not Queue.pending_count())
+    wait_until(lambda: not holds() and not Queue.pending_count())
     Mail.queue_many(map(mail, people(20, "later")))
     wait_until(lambda: set(people(20, "later")) <= set(main.recipients))
 

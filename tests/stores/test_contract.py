@@ -368,3 +368,40 @@ def test_parent_and_child_both_write_after_a_fork(store):
         add(store, job())
     os.waitpid(child, 0)
     assert store.counts() == {("default", "waiting"): 41}
+
+
+def test_an_update_moves_a_job_to_another_lane(store):
+    (record,) = add(store, job(lane="mail"))
+    write(store, record, lane="mail#held")
+    assert store.lanes() == [Head("default", "mail#held", 0, 1)]
+    assert store.claim("default", "mail", 1, MINUTE) == []
+    assert [one.lane for one in store.claim("default", "mail#held", 1, MINUTE)] == ["mail#held"]
+
+
+def test_headers_come_with_a_claim_and_outlast_the_payload(store):
+    (record,) = add(store, job(headers='{"trace":"é"}'))
+    assert claim(store)[0].headers == record.headers
+    write(store, record, state="done", ended=5)
+    assert (read(store, record).headers, read(store, record).payload) == (record.headers, None)
+
+
+def test_content_is_kept_until_its_time_and_never_taken_from_a_waiting_job(store):
+    hash, data = blob(b"kept")
+    over, failed, later, waiting = add(store, job(blobs=(hash,)), job(), job(), job(), blobs={hash: data})
+    write(store, over, state="done", ended=5, keep_until=6)
+    write(store, failed, state="failed", ended=5, keep_until=6)
+    write(store, later, state="done", ended=5, keep_until=store.now() + MINUTE)
+    write(store, waiting, keep_until=6)
+    assert (read(store, over).payload, read(store, over).keep_until, store.blob(hash)) == (b"{}", 6, data)
+    assert not store.purge()
+    assert [read(store, one).payload for one in (over, failed, later, waiting)] == [None, None, b"{}", b"{}"]
+    assert (read(store, over).keep_until, store.blob(hash)) == (None, None)
+
+
+def test_values_go_when_they_expire(store):
+    later = store.now() + MINUTE
+    store.swap([Swap(f"old{n}", None, "1", 5) for n in range(600)])
+    store.swap([Swap("new", None, "1", later), Swap("lasting", None, "1"), Swap("old0", "1", "renewed", later)])
+    while store.purge():
+        pass
+    assert store.scan("") == {"lasting": "1", "new": "1", "old0": "renewed"}

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import random
 import shutil
 import stat
 
@@ -14,9 +13,7 @@ from mailq import ConfigError, Mail, Queue, StoreError
 from mailq.jobs.store import Query, Swap
 from mailq.stores import open_store
 from mailq.stores.files import folder as folder_module
-from mailq.stores.files import index as index_module
 from mailq.stores.files.folder import Folder
-from mailq.stores.files.index import Index
 from tests.stores.test_contract import add, blob, claim, ids, job, read, write
 
 
@@ -137,42 +134,23 @@ def test_a_deleted_store_is_made_again(store, root):
     assert ids(claim(store)) == [record.id]
 
 
-@pytest.mark.parametrize("harm", ["delete all", "delete pages", "tear pages", "tear all"])
-def test_the_index_is_made_again_from_the_files(store, root, caplog, harm):
+@pytest.mark.parametrize("harm", ["delete", "empty", "tear", "restart"])
+def test_the_index_is_made_again_from_the_files(store, files_url, root, caplog, monkeypatch, harm):
     a, b = add(store, job(key="k", tags=("t",)), job(state="failed", ended=5))
     store.swap([Swap("a", None, "1")])
-    for path in (root / "index").glob("*" if "all" in harm else "*.jsonl"):
-        path.unlink() if "delete" in harm else path.write_bytes(b'"half a li')
+    path = root / "index/entries.sqlite3"
+    if harm == "restart":
+        monkeypatch.setattr("mailq.stores.files.index.boot_id", lambda: "another boot")
+        store = open_store(files_url, root, 0o600)
+    else:
+        path.unlink() if harm == "delete" else path.write_bytes(b"half a page" * (harm == "tear") * 100)
     assert store.add([job(key="k")], {}) == ids(store.find(Query(tag="t"))) == ids(claim(store)) == [a.id]
     assert ids(store.find(Query(states=["failed"]))) == [b.id]
     assert store.scan("") == {"a": "1"}
     assert caplog.text.count("making the index again") == 1
 
 
-def test_the_index_is_a_sorted_set_through_splits_and_removals(root, monkeypatch):
-    monkeypatch.setattr(index_module, "PAGE_BYTES", 100)
-    monkeypatch.setattr(os, "fsync", lambda file: None)
-    index, model, chance = Index(Folder(root, 0o600), "index"), set(), random.Random(1)
-    index.create(["due", "tag"])
-    for _ in range(150):
-        batch = {f"{chance.choice(['due', 'tag'])}\n{chance.choice('xé🎉')}{chance.randrange(40)}" for _ in range(20)}
-        if chance.random() < 0.5:
-            index.add(batch)
-            model |= batch
-        else:
-            index.remove(batch)
-            model -= batch
-        low, high = sorted(chance.sample(sorted(batch), 2))
-        wanted = sorted(entry for entry in model if low <= entry < high)
-        for reverse in (False, True):
-            found = index.some(low, high, reverse=reverse)
-            assert found == sorted(wanted, reverse=reverse)[: len(found) or None]
-    index.remove(model)
-    assert len(files(root / "index")) == 4
-
-
-def test_a_deleted_job_leaves_its_address_nowhere(store, root, monkeypatch):
-    monkeypatch.setattr(index_module, "PAGE_BYTES", 500)
+def test_a_deleted_job_leaves_its_address_nowhere(store, root):
     people = {name: [job(tags=(f"to:{name}@example.org",)) for _ in range(13)] for name in ("ann", "bo", "cy")}
     add(store, *people["ann"], *people["bo"], *people["cy"])
     store.delete(people["bo"])
@@ -190,7 +168,7 @@ def test_adding_and_claiming_read_little_of_a_full_folder(store, files_url, site
     add(fresh, job(key="new", tags=("to:new",)))
     assert len(claim(fresh, 1)) == len(fresh.find(Query(tag="to:7"))) == len(fresh.find(Query(key="7"))) == 1
     assert len(sizes) < 50
-    assert sum(sizes) < 8 * index_module.PAGE_BYTES
+    assert sum(sizes) < 10_000
 
 
 def test_a_write_that_fails_leaves_the_job_as_it_was(store, root, monkeypatch):
@@ -230,8 +208,8 @@ def test_a_lock_that_is_never_freed_is_an_error(store, root, monkeypatch):
 
 def test_a_newer_format_is_refused(store, root):
     add(store, job())
-    (root / "mailq-format").write_text("2\n")
-    with pytest.raises(StoreError, match=r"format 2.*Upgrade mailq"):
+    (root / "mailq-format").write_text("3\n")
+    with pytest.raises(StoreError, match=r"format 3.*Upgrade mailq"):
         claim(store)
 
 

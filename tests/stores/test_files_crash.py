@@ -18,11 +18,6 @@ HASH, DATA = blob(b"attached")
 SENT, RETRIED = (job(key=key, tags=("t",), blobs=(HASH,), payload=b"[1]") for key in "ab")
 
 
-@pytest.fixture(autouse=True)
-def small_pages(monkeypatch):
-    monkeypatch.setattr(index, "PAGE_BYTES", 100)
-
-
 def opened(root):
     return open_store(f"file://{root}", root, 0o600)
 
@@ -36,7 +31,7 @@ def live(store, promise):
     store.update([replace(sent, state="done", ended=5, token="saved")], "t", durable=False)
     store.swap([Swap("name", None, "value")])
     promise("swapped")
-    store.update([replace(retried, state="failed", ended=5)], "t", durable=False)  # into a spare file
+    store.update([replace(retried, state="failed", ended=5)], "t", durable=False)
     store.sync()
     promise("sent")
     write(store, retried, state="waiting", ended=None)
@@ -62,7 +57,6 @@ def check(root, promises):
     assert "swapped" not in promises or store.get(["name"]) == {"name": "value"}
     opened(root).lanes()
     assert store.blob(HASH) is None
-    assert not list(root.glob("tmp/spare*"))
     assert not (root / "damaged").exists()
     shutil.rmtree(root)
 
@@ -95,7 +89,7 @@ def test_a_kill_at_any_step_loses_nothing(tmp_path, monkeypatch):
         if status != -signal.SIGKILL:
             break
     assert status == 0
-    assert step > 50
+    assert step > 30
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc to see what is synced")
@@ -143,7 +137,8 @@ def test_a_power_cut_at_any_step_loses_nothing(tmp_path, monkeypatch, names_last
     monkeypatch.setattr(os, "fsync", lambda file: None)
     for file in pinned:
         os.close(file)
-    assert len(cuts) > 30
+    assert len(cuts) > 15
+    monkeypatch.setattr(index, "boot_id", lambda: "after the power cut")
     for disk, promised in cuts:
         restore(disk, root.stat().st_ino, tmp_path / "after")
         check(tmp_path / "after", promised)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from mailq.jobs.record import Record, new_id
 from mailq.jobs.store import Query
 from mailq.stores import open_store
-from mailq.stores.sql.server import SqlServer
+from mailq.stores.sql.server import SqlServer, run
 
 JOBS = 3000  # of each kind
 BLOB = "b" * 64
@@ -44,12 +44,12 @@ def test_no_operation_reads_many_more_rows_than_it_needs(request, site, monkeypa
     once, costs = SqlServer._once, []
 
     def measured(self, work):
-        def counting(link):
+        def counting(connection):
             # PostgreSQL resets its counts between transactions, at most once a second.
-            link.send("SELECT pg_stat_force_next_flush()" if kind == "postgres" else "SELECT 1")
-            before = sum(int(row[-1]) for row in link.send(ROWS_READ[kind])[0])
-            result = work(link)
-            costs.append(sum(int(row[-1]) for row in link.send(ROWS_READ[kind])[0]) - before)
+            run(connection, "SELECT pg_stat_force_next_flush()" if kind == "postgres" else "SELECT 1")
+            before = sum(int(row[-1]) for row in run(connection, ROWS_READ[kind]))
+            result = work(connection)
+            costs.append(sum(int(row[-1]) for row in run(connection, ROWS_READ[kind])) - before)
             return result
 
         return once(self, counting)

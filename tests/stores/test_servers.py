@@ -18,7 +18,7 @@ from mailq.jobs.store import Swap
 from mailq.runtime.app import current
 from mailq.stores import open_store
 from mailq.stores.sql.address import DatabaseUrl, parse_url
-from mailq.stores.sql.script import Script
+from mailq.stores.sql.server import ServerSession
 from tests.stores.test_contract import add, claim, job, read, write
 from tests.support.producer import PRODUCER
 from tests.support.programs import free_port
@@ -258,8 +258,8 @@ def test_a_batch_of_results_takes_one_round_trip(db, monkeypatch):
     store = current().store
     add(store, *(job() for _ in range(4)))
     done = [replace(one, state="done", ended=n) for n, one in enumerate(claim(store))]
-    sent, flush = [], Script.flush
-    monkeypatch.setattr(Script, "flush", lambda self: sent.append(self) or flush(self))
+    sent, flush = [], ServerSession.flush
+    monkeypatch.setattr(ServerSession, "flush", lambda *args: sent.append(args) or flush(*args))
     assert store.update(done, "t", durable=False) == set()
     assert len(sent) == 1
     assert db.server.sql("SELECT count(*) FROM mailq_payloads", db.name) == [(0,)]

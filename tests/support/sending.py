@@ -1,6 +1,9 @@
 """Short ways to queue mail, to script a server, and to see what became of a job."""
 
 from mailq import Mail, Queue
+from mailq.admin.status import take_snapshot
+from mailq.delivery.circuits import OUTAGE, Circuit, RelayState, relay_states
+from mailq.runtime.app import current
 from tests.support.waiting import wait_until
 
 PIPELINED = ["PIPELINING", "8BITMIME", "SMTPUTF8", "SIZE 104857600"]
@@ -37,9 +40,21 @@ def standing(*job_ids):
 
 def statuses(job_id):
     recipients = Queue.job(job_id).result["recipients"]
-    return {address.partition("@")[0]: fate["status"] for address, fate in recipients.items()}
+    return {address.partition("@")[0]: one["status"] for address, one in recipients.items()}
 
 
 def work_until(condition):
     """Drain again and again, since a drain ends before mail that was put off for a moment is due."""
     wait_until(lambda: (Queue.work_all(), condition())[1])
+
+
+def holds():
+    """What the relays' circuit breakers are keeping back, as `mailq status` sees it."""
+    return take_snapshot(current().store, counts={}).holds
+
+
+def pause_relay(store, name, reason):
+    """As a worker does when it can't log in."""
+    now = store.now()
+    state = RelayState({OUTAGE: Circuit(since=now, seen=now, open=True, reason=reason)})
+    relay_states.set(store, state, name)

@@ -25,14 +25,14 @@ def test_a_queue_full_of_slow_jobs_delays_neither_a_new_queue_nor_mail(site, smt
         await_state(job_id, "done")
 
 
-def few_seats(site):
+def few_slots(site):
     site.write(
         "few.py",
         """
         import tests.worker.sample
-        from mailq.worker import config as plan
-        from mailq.worker import seats
-        plan.WorkerConfig.seats, seats.SPARE = 2, 1
+        from mailq.worker.config import WorkerConfig
+        from mailq.worker.executors import handlers
+        WorkerConfig.total_slots, handlers.SPARE_SLOTS = 2, 1
         """,
     )
     return site.worker("--app", "few")
@@ -40,7 +40,7 @@ def few_seats(site):
 
 def test_a_thousand_queues_take_turns_at_a_bounded_number_of_children(site, smtp):
     ids = [Queue.get(f"q{number}").push(sample.Hold) for number in range(1000)]
-    worker = few_seats(site)
+    worker = few_slots(site)
     await_marks("held", 3)
     await_state(Mail.to("ann@example.org").text("Hello").queue(), "done")
     assert (len(psutil.Process(worker.pid).children()), len(Queue.jobs("running"))) == (3, 3)
@@ -51,9 +51,9 @@ def test_a_thousand_queues_take_turns_at_a_bounded_number_of_children(site, smtp
     assert len(set(marks("held"))) == 3
 
 
-def test_spare_seats_go_to_queues_that_have_none_and_a_stop_starts_no_more(site):
+def test_spare_slots_go_to_queues_that_have_none_and_a_stop_starts_no_more(site):
     Queue.push_many(sample.Hold, range(4))
-    worker = few_seats(site)
+    worker = few_slots(site)
     await_marks("held", 2)
     await_state(Queue.get("other").push(sample.Pid), "done")
 

@@ -1,3 +1,1 @@
-"""Tells a person of failed jobs and paused relays."""
-
-QUEUE = "mailq.alerts"  # its jobs are mailq's own, and no part of the user's totals
+"""Tells a person of failed jobs and of mail that is not going out."""

@@ -3,42 +3,46 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 
-from mailq.admin.alerts import QUEUE, digest, jobs, webhook
+from mailq.admin.alerts import digest, jobs, webhook
 from mailq.admin.alerts.digest import Alert, Digest
-from mailq.delivery.trouble import Trouble, troubles
+from mailq.admin.problems import STUCK_S, Problem, find_problems
+from mailq.admin.status import take_snapshot
 from mailq.errors import ConfigError, InvalidMail
 from mailq.jobs.enqueue import NewJob, enqueue
-from mailq.jobs.hooks import hooks
+from mailq.jobs.hooks import ALERTS_QUEUE, hooks
 from mailq.jobs.info import moment
 from mailq.jobs.options import EnqueueOptions
 from mailq.jobs.record import Record, new_id, storable
-from mailq.message.address import parse_addresses, split_addresses
-from mailq.runtime.app import App
+from mailq.jobs.store import Store
+from mailq.message.address import Address, parse_addresses, split_addresses
+from mailq.settings import Settings
 
-PAUSED_MS = 5 * 60_000  # a relay that is paused for longer is reported
+CHECK_S = 5
 
 log = logging.getLogger("mailq")
 
 
 class Alerter:
-    def __init__(self, app: App) -> None:
-        settings, self._store = app.settings, app.store
+    def __init__(self, store: Store, settings: Settings, sender: Callable[[], Address | None]) -> None:
+        self._store = store
         secret = settings.queue_alert_webhook
         self._url = webhook.check_url(secret.get_secret_value()) if secret else None
         try:
             self._to = parse_addresses(split_addresses(settings.queue_alert_to or ""))
         except InvalidMail as error:
             raise ConfigError(f"QUEUE_ALERT_TO: {error}") from None
-        self._sender = (app.from_address or self._to[0]) if self._to else None
+        self._sender = (sender() or self._to[0]) if self._to else None
         self._tells = bool(self._url or self._to)
         self._logged: dict[str, int] = {}
+        self._started, self._checked = time.monotonic(), -1e9
         self.definitions = list(jobs.definitions(self._store, self._url))
 
     def failing(self, records: Sequence[Record]) -> None:
         """These are about to be stored as failed. Noted first, a failure may be told twice, but is never missed."""
-        records = [record for record in records if record.queue != QUEUE]
+        records = [record for record in records if record.queue != ALERTS_QUEUE]
         if records and self._tells:
             digest.edit(self._store, lambda state: state.add(records))
         if records and hooks:
@@ -46,12 +50,11 @@ class Alerter:
             self._add(jobs.hooks_job(notice), f"{records[0].id}:{records[0].ended}")
 
     def tick(self) -> float:
-        """A worker's chore."""
+        """A maintenance task."""
         now = self._store.now()
-        for name, trouble in troubles(self._store).items():
-            if now - trouble.since > PAUSED_MS and self._logged.get(name) != trouble.since:
-                self._report_relay(name, trouble)
-                self._logged[name] = trouble.since
+        if time.monotonic() > self._checked + CHECK_S:
+            self._check(now)
+            self._checked = time.monotonic()
         if not self._tells:
             return 5
         state = digest.read(self._store)
@@ -61,19 +64,35 @@ class Alerter:
             self._send(alert)
         return 1
 
-    def _report_relay(self, name: str, trouble: Trouble) -> None:
-        since = f"{moment(trouble.since):%Y-%m-%d %H:%M:%S} UTC"
-        how = "paused" if trouble.paused else "partly paused"
-        summary = storable(f"sending on relay {name} has been {how} since {since}: {trouble.reason}", 1000)
+    def _check(self, now: int) -> None:
+        problems = find_problems(take_snapshot(self._store, counts={}))
+        lasting = [one for one in problems if one.kind == "held" and now - one.since > STUCK_S * 1000]
+        # A worker that has just started finds old mail waiting, which is no news. Nor is a pause that a person made.
+        if (
+            not lasting
+            and time.monotonic() > self._started + CHECK_S * 6
+            and not any(one.kind == "paused" for one in problems)
+        ):
+            lasting = [one for one in problems if one.kind == "stuck"]
+        for problem in lasting:
+            if self._logged.get(problem.relay or "") != problem.since:
+                self._report(problem)
+        self._logged = {problem.relay or "": problem.since for problem in lasting}
+
+    def _report(self, problem: Problem) -> None:
+        name, since = problem.relay or "", f"{moment(problem.since):%Y-%m-%d %H:%M:%S} UTC"
+        summary = storable(f"{problem.title}, since {since}: {problem.detail}", 1000)
         log.error("%s", summary)
         if hooks:
-            self._add(jobs.hooks_job(jobs.HookCalls(relays={name: summary})), f"{name[:64]}:{trouble.since}")
+            self._add(
+                jobs.hooks_job(jobs.HookCalls(relays={name or "default": summary})), f"{name[:64]}:{problem.since}"
+            )
 
         def note(state: Digest) -> None:
-            if state.relays.get(name) != trouble.since:
-                state.relays[name] = trouble.since
-                text = f"The {summary}\nMail is kept, and goes when the relay works again. See `mailq doctor`."
-                state.outgoing.append(Alert(new_id(), "sending is paused", text))
+            if state.relays.get(name) != problem.since:
+                state.relays = dict([*state.relays.items(), (name, problem.since)][-digest.MAX_RELAYS :])
+                text = f"{summary[0].upper()}{summary[1:]}\nMail is kept until that is mended. See `mailq doctor`."
+                state.outgoing.append(Alert(new_id(), "sending is paused" if name else "mail is stuck", text))
 
         if self._tells:
             digest.edit(self._store, note)
@@ -91,7 +110,7 @@ class Alerter:
 
         digest.edit(self._store, strike)
 
-    def _add(self, draft: NewJob, key: str) -> None:
+    def _add(self, job: NewJob, key: str) -> None:
         now = self._store.now()
-        where = EnqueueOptions(QUEUE, 0, jobs.ATTEMPTS, f"alert:{draft.name}:{key}", now, now, None)
-        enqueue(self._store, [(draft, where)], bulk=False)
+        where = EnqueueOptions(ALERTS_QUEUE, 0, jobs.ATTEMPTS, f"alert:{job.name}:{key}", now, now, None)
+        enqueue(self._store, [(job, where)], bulk=False)

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import msgspec
 from msgspec import Struct
 
 from mailq.jobs.info import moment
-from mailq.jobs.operations import edit_value
 from mailq.jobs.record import Record, new_id
+from mailq.jobs.shared import SharedValue
 from mailq.jobs.store import Store
 from mailq.jobs.transitions import history
 from mailq.words import counted
 
 QUIET_MS = 5 * 60_000  # after one alert, further failures gather for this long
-MOST_KINDS = 20
-
-_NAME = "alerts"
+MAX_KINDS = 20
+MAX_RELAYS = 5000
 
 
 class FailureGroup(Struct):
@@ -50,14 +48,14 @@ class Digest(Struct, omit_defaults=True):
         kinds = {(kind.name, kind.queue): kind for kind in self.kinds}
         for record in records:
             key = (record.name, record.queue)
-            if key not in kinds and len(kinds) < MOST_KINDS:
+            if key not in kinds and len(kinds) < MAX_KINDS:
                 kinds[key] = FailureGroup(*key, record.id, reason_of(record))
             if key in kinds:
                 kinds[key].count += 1
         self.kinds = list(kinds.values())
 
     def is_due(self, now: int) -> bool:
-        return self.count > 0 and now >= self.told_at + QUIET_MS
+        return self.count > 0 and abs(now - self.told_at) >= QUIET_MS  # in the future, if a clock was wrong
 
     def write_up(self, now: int) -> None:
         """Turn the gathered failures into an alert, if it is time."""
@@ -73,24 +71,23 @@ class Digest(Struct, omit_defaults=True):
         self.count, self.kinds, self.since, self.told_at = 0, [], 0, now
 
 
+_digest = SharedValue("alerts", Digest)
+
+
 def reason_of(record: Record) -> str:
     """Why it failed, without the exception's text, which may quote the job's data."""
-    return history(record)[-1].note
+    return next((attempt.note for attempt in reversed(history(record))), "")
 
 
 def read(store: Store) -> Digest:
-    return _load(store.get([_NAME]).get(_NAME))
+    return _digest.get(store) or Digest()
 
 
 def edit(store: Store, change: Callable[[Digest], None]) -> Digest:
     """`change` is called again if another worker wrote first."""
 
-    def edited(value: str | None) -> str:
-        change(digest := _load(value))
-        return msgspec.json.encode(digest).decode()
+    def edited(digest: Digest | None) -> Digest:
+        change(digest := digest or Digest())
+        return digest
 
-    return _load(edit_value(store, _NAME, edited))
-
-
-def _load(value: str | None) -> Digest:
-    return msgspec.json.decode(value or "{}", type=Digest)
+    return _digest.edit(store, edited) or Digest()

@@ -26,7 +26,7 @@ from mailq.jobs.record import new_id
 from mailq.jobs.store import Query, Store
 from mailq.message.address import Address
 from mailq.message.model import VERSION, Body, Message, dump_message
-from mailq.worker.thread import apart
+from mailq.threads import to_thread
 
 ATTEMPTS = 30
 BACKOFF_S = (5, 30, 120, 600, 3600)
@@ -70,14 +70,14 @@ def definitions(store: Store, url: str | None) -> Iterator[Definition]:
     """Those that this worker is able to run. It leaves the others, as it does any job that it doesn't know."""
     define = partial(Definition, kind=HookCalls, is_async=True, max_attempts=ATTEMPTS, backoff=BACKOFF_S)
     if url:
-        yield define(_POST, timeout=300, run=lambda call: apart(partial(webhook.post, url, load_data(call.payload))))
+        yield define(_POST, timeout=300, run=lambda call: to_thread(webhook.post, url, load_data(call.payload)))
     if hooks:
         yield define(_CALL, timeout=7 * 86400, run=partial(_call_hooks, store))
 
 
 async def _call_hooks(store: Store, call: Call) -> None:
     notice: HookCalls = load_data(call.payload, msgspec.json.Decoder(HookCalls))
-    records = await apart(partial(store.find, Query(ids=list(notice.failed), limit=len(notice.failed) + 1)))
+    records = await to_thread(store.find, Query(ids=list(notice.failed), limit=len(notice.failed) + 1))
     if any(record.state == "running" for record in records):  # the notice is written before the failure is
         raise Retry(after=0.5)
     failures = [Failure(summary, relay=relay) for relay, summary in notice.relays.items()]
@@ -94,6 +94,6 @@ async def _call_hooks(store: Store, call: Call) -> None:
 async def _call_hook(hook: Any, failure: Failure) -> None:
     try:
         async with asyncio.timeout(HOOK_TIMEOUT_S):
-            await (hook(failure) if inspect.iscoroutinefunction(hook) else apart(partial(call_sync, hook, failure)))
+            await (hook(failure) if inspect.iscoroutinefunction(hook) else to_thread(call_sync, hook, failure))
     except Exception as error:  # not tried again, which would repeat the other hooks' calls
         log.error("the on_failure hook %s raised %s", getattr(hook, "__qualname__", "?"), type(error).__name__)

@@ -14,12 +14,14 @@ from mailq.admin.doctor.finding import Finding
 from mailq.delivery.rate.state import Request, reserve
 from mailq.delivery.relays.relay import build_driver, build_server, build_signer
 from mailq.delivery.relays.storage import Storage
-from mailq.drivers.smtp.connect import SmtpServer, Unreachable, connect
+from mailq.drivers.base import Unreachable
+from mailq.drivers.sendmail import SendmailDriver
+from mailq.drivers.smtp.connect import SmtpServer, connect
 from mailq.errors import ConfigError, MailqError
 from mailq.jobs.record import new_token
 from mailq.settings.named import NamedRelay
 
-BRIEF_MS = 60_000  # ms; that a window this short is full is no news
+BRIEF_MS = 60_000  # that a window this short is full is no news
 
 
 def check_relay(named: NamedRelay, storage: Storage, sender: str) -> Iterator[Finding]:
@@ -27,9 +29,11 @@ def check_relay(named: NamedRelay, storage: Storage, sender: str) -> Iterator[Fi
     if settings.driver == "log":
         yield Finding("connection", "warn", "MAIL_DRIVER=log prints mail and sends none; unset it to send")
     elif settings.driver == "sendmail":
-        yield _check_sendmail(named, storage)
-    else:
+        yield _check_sendmail(named)
+    elif settings.driver == "smtp":
         yield from _check_smtp(build_server(named, storage))
+    else:
+        yield _check_plugin(named)
     yield from _check_dkim(named, sender)
     if settings.mail_rate:
         yield _check_rate(named, storage)
@@ -50,8 +54,16 @@ def _check_rate(named: NamedRelay, storage: Storage) -> Finding:
     return Finding("rate", "warn", f"spent: {what} waits for {math.ceil(wait / 60_000):,} min; {advice}")
 
 
-def _check_sendmail(named: NamedRelay, storage: Storage) -> Finding:
-    path, where = named.settings.sendmail_path, build_driver(named, storage).where
+def _check_plugin(named: NamedRelay) -> Finding:
+    try:
+        build_driver(named)
+    except ConfigError as error:
+        return Finding("connection", "fail", str(error))
+    return Finding("connection", "skip", f"{named.settings.driver} loads; pass --send-to to try it")
+
+
+def _check_sendmail(named: NamedRelay) -> Finding:
+    where = SendmailDriver(path := named.settings.sendmail_path).where
     if shutil.which(path) if path else "not found" not in where:
         return Finding("connection", "ok", where)
     advice = named.reword("set MAIL_HOST to use an SMTP server, or MAIL_SENDMAIL_PATH to the program")
@@ -83,10 +95,10 @@ def _check_smtp(server: SmtpServer) -> Iterator[Finding]:
 
 async def _try(server: SmtpServer) -> str | None:
     try:
-        link = await connect(server)
+        connection = await connect(server)
     except Unreachable as error:
         return str(error)
-    link.quit()
+    connection.quit()
     await asyncio.sleep(0.01)  # lets the socket close
     return None
 

@@ -3,24 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Protocol
 
 import jinja2
 
 from mailq.admin.doctor.finding import Finding
-from mailq.api.content import templates_of
-from mailq.delivery.trouble import troubles
+from mailq.admin.problems import find_problems
+from mailq.admin.status import take_snapshot
+from mailq.delivery.relays.storage import Storage
 from mailq.errors import ConfigError, MailqError, TemplateError
-from mailq.jobs.heartbeat import has_worker, served_queues, workers
-from mailq.jobs.operations import oldest_waits
-from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import new_token
-from mailq.jobs.store import Store, Swap
+from mailq.jobs.store import Swap
+from mailq.message.address import Address
 from mailq.rendering.loader import BUILT_IN, KINDS
-from mailq.runtime.app import App
+from mailq.rendering.templates import Templates
+from mailq.settings import Settings
 from mailq.settings.named import off_chain
 
 
-def check_settings(app: App) -> Iterator[Finding]:
+class Setup(Storage, Protocol):
+    """The app that is being checked."""
+
+    settings: Settings
+
+    @property
+    def from_address(self) -> Address | None: ...
+
+
+def check_settings(app: Setup) -> Iterator[Finding]:
     settings = app.settings
     if settings.env_file:
         yield Finding("settings", "ok", f"read from {settings.env_file}")
@@ -41,7 +51,7 @@ def check_settings(app: App) -> Iterator[Finding]:
         yield Finding("redirect", "warn", f"all mail goes to {', '.join(to)}; unset MAIL_REDIRECT_TO in production")
 
 
-def check_store(app: App) -> Iterator[Finding]:
+def check_store(app: Setup) -> Iterator[Finding]:
     try:
         if not (store := app.store_if_any()):
             yield Finding("store", "warn", f"{app.store.where} does not exist yet; a worker or the first job makes it")
@@ -50,36 +60,20 @@ def check_store(app: App) -> Iterator[Finding]:
         probe = f"doctor:{new_token()}"  # shows that it can be written
         store.swap([Swap(probe, None, "written")])
         store.swap([Swap(probe, "written", None)])
-        counts = store.counts(["waiting", "failed"])
-        waiting, failed = (sum(n for (_, s), n in counts.items() if s == state) for state in ("waiting", "failed"))
-        yield Finding("store", "ok", f"{store.where}: {waiting:,} waiting")
-        if failed:
+        snapshot = take_snapshot(store, store.counts(["waiting", "failed"]))
+        yield Finding("store", "ok", f"{store.where}: {snapshot.total('waiting'):,} waiting")
+        if failed := snapshot.total("failed"):
             yield Finding("store", "warn", f"{failed:,} failed; see `mailq failed`")
-        yield from _check_workers(store)
+        if snapshot.attended:
+            running = len(snapshot.workers)
+            yield Finding("worker", "ok", f"{running} running" if running else "none is running, but one ran lately")
+        yield from (Finding("worker", "warn", str(problem)) for problem in find_problems(snapshot))
     except MailqError as error:
         yield Finding("store", "fail", str(error))
         yield Finding("worker", "skip", "needs the store")
 
 
-def _check_workers(store: Store) -> Iterator[Finding]:
-    if live := workers(store):
-        yield Finding("worker", "ok", f"{len(live)} running")
-        served = served_queues(live)
-        for queue in () if ALL in served else sorted(oldest_waits(store).keys() - served):
-            yield Finding("worker", "warn", f"none takes the jobs that are due in {queue}; add --queue {queue} to one")
-    elif has_worker(store):
-        yield Finding("worker", "ok", "none is running, but one ran lately")
-    else:
-        yield Finding("worker", "warn", "none is running, so queued jobs wait; start `mailq worker`")
-    for queue in sorted(paused_queues(store)):
-        what = "every queue is" if queue == ALL else f"queue {queue} is"
-        yield Finding("worker", "warn", f"{what} paused; see `mailq resume`")
-    for name, trouble in troubles(store).items():
-        yield Finding("worker", "warn", f"relay {name} was in trouble at the last try: {trouble.reason}")
-
-
-def check_templates(app: App) -> Iterator[Finding]:
-    templates = templates_of(app)
+def check_templates(app: Setup, templates: Templates) -> Iterator[Finding]:
     folder = templates.loader.folder
     if not folder.is_dir() and "mail_templates" in app.settings.model_fields_set:
         yield Finding("templates", "fail", f"there is no folder {folder}; correct MAIL_TEMPLATES")

@@ -9,6 +9,7 @@ import click
 from mailq.admin.doctor.finding import Finding
 from mailq.admin.doctor.relay import check_relay
 from mailq.admin.doctor.setup import check_settings, check_store, check_templates
+from mailq.api.content import templates_of
 from mailq.api.mail import Mail
 from mailq.cli.base import Command, json_option
 from mailq.cli.output import plain, print_json
@@ -43,8 +44,9 @@ def _examine(app: App, send_to: Address | None, via: str | None) -> Iterator[Fin
     relays, sender = [find(app.settings, via)] if via else chain(app.settings), ""
     with suppress(ConfigError):  # the first check reports it
         sender = app.from_address.email if app.from_address else ""
-    for check in (check_settings, check_store, check_templates):
-        yield from check(app)
+    yield from check_settings(app)
+    yield from check_store(app)
+    yield from check_templates(app, templates_of(app))
     for named in relays:
         label, sound = named.name if via or relays[1:] else "", True
         for finding in check_relay(named, app, sender):

@@ -4,82 +4,81 @@ from typing import Any
 
 import click
 
-from mailq.admin.alerts import QUEUE as ALERTS
+from mailq.admin.problems import Problem, find_problems
+from mailq.admin.status import Snapshot, take_snapshot
 from mailq.cli.base import Command, existing_store, json_option
-from mailq.cli.output import local, plain, print_json, print_table, span
+from mailq.cli.output import local, plain, print_json, print_table
 from mailq.cli.values import duration
-from mailq.delivery.trouble import troubles
-from mailq.jobs.heartbeat import workers
 from mailq.jobs.info import moment
-from mailq.jobs.operations import oldest_waits
-from mailq.jobs.pauses import ALL, paused_queues
 from mailq.jobs.record import STATES
-from mailq.jobs.store import Store
+from mailq.words import span
 
 
 @click.command(cls=Command)
 @click.option("--check", is_flag=True, help="For a monitor: say what is wrong, and exit 1 if anything is.")
-@click.option("--max-age", type=duration, default="10m", show_default=True, help="How long --check lets due jobs wait.")
+@click.option("--max-age", type=duration, help="How long jobs may be due. Default: 10m, and 5m if no mail is accepted.")
 @json_option
-def status(check: bool, max_age: float, as_json: bool) -> None:
-    """Show each queue, the live workers and any paused relay."""
+def status(check: bool, max_age: float | None, as_json: bool) -> None:
+    """Show each queue, the live workers, and why any mail is held up."""
     store = existing_store()
-    report = _report(store)
-    if check:
-        from mailq.cli.checkup import problems
-
-        report["problems"] = problems(store, report, max_age)
+    snapshot = take_snapshot(store)
+    problems = [one for one in find_problems(snapshot, store if check else None, max_age) if one.alarm]
     if as_json:
-        print_json(report)
+        print_json(_report(snapshot) | ({"problems": list(map(str, problems))} if check else {}))
     elif check:
-        click.echo("\n".join(map(plain, report["problems"])) or f"OK: {report['pending']:,} pending")
+        click.echo("\n".join(map(plain, problems)) or f"OK: {snapshot.total('waiting', 'running'):,} pending")
     else:
-        _print(report)
-    if report.get("problems"):
+        _print(snapshot, problems)
+    if check and problems:
         raise SystemExit(1)
 
 
-def _report(store: Store) -> dict[str, Any]:
-    counts, paused = store.counts(), paused_queues(store)
-    ages = {queue: wait / 1000 for queue, wait in oldest_waits(store).items()}
-    queues: dict[str, dict[str, Any]] = {
-        name: {state: counts.get((name, state), 0) for state in STATES}
-        | {"oldest_due_seconds": ages.get(name), "paused": name in paused or ALL in paused}
-        for name in sorted({queue for queue, _ in counts} | paused - {ALL})
-    }
-    counted = [queue for name, queue in queues.items() if name != ALERTS]
+def _report(snapshot: Snapshot) -> dict[str, Any]:
     return {
-        "store": store.where,
-        "pending": sum(queue["waiting"] + queue["running"] for queue in counted),
-        "failed": sum(queue["failed"] for queue in counted),
-        "queues": queues,
-        "paused_queues": sorted(paused),
+        "store": snapshot.where,
+        "pending": snapshot.total("waiting", "running"),
+        "failed": snapshot.total("failed"),
+        "queues": {
+            queue.name: {
+                **queue.counts,
+                "oldest_due_seconds": queue.wait_ms and queue.wait_ms / 1000,
+                "paused": snapshot.is_paused(queue),
+            }
+            for queue in snapshot.queues
+        },
+        "paused_queues": ["*"] * snapshot.all_paused + [queue.name for queue in snapshot.queues if queue.paused],
         "workers": [
             {"host": w.host, "pid": w.pid, "queues": w.queues, "started": moment(w.started), "seen": moment(w.seen)}
-            for w in workers(store)
+            for w in snapshot.workers
         ],
         "paused_relays": {
-            name: {"reason": one.reason, "since": moment(one.since), "partly": not one.paused}
-            for name, one in troubles(store).items()
+            hold.relay: {"reason": hold.reason, "since": moment(hold.since), "partly": bool(hold.mail)}
+            for hold in reversed(snapshot.holds)
         },
     }
 
 
-def _print(report: dict[str, Any]) -> None:
-    click.echo(f"{report['store']}: {report['pending']:,} pending, {report['failed']:,} failed")
+def _print(snapshot: Snapshot, problems: list[Problem]) -> None:
+    click.echo(
+        f"{snapshot.where}: {snapshot.total('waiting', 'running'):,} pending, {snapshot.total('failed'):,} failed"
+    )
     rows = [
-        [name + " (paused)" * queue["paused"], *(queue[state] for state in STATES), span(queue["oldest_due_seconds"])]
-        for name, queue in report["queues"].items()
+        [
+            queue.name + " (paused)" * snapshot.is_paused(queue),
+            *queue.counts.values(),
+            span(queue.wait_ms and queue.wait_ms / 1000),
+        ]
+        for queue in snapshot.queues
     ]
     if rows:
         print_table(["queue", *STATES, "oldest due"], rows)
-    if ALL in report["paused_queues"]:
+    if snapshot.all_paused:
         click.echo("Every queue is paused, until `mailq resume`.")
-    for one in report["workers"]:
-        queues = ", ".join(one["queues"]) or "every queue"
-        click.echo(plain(f"Worker {one['pid']} on {one['host']}, since {local(one['started'])}: {queues}"))
-    if not report["workers"]:
+    for one in snapshot.workers:
+        queues = ", ".join(one.queues) or "every queue"
+        click.echo(plain(f"Worker {one.pid} on {one.host}, since {local(moment(one.started))}: {queues}"))
+    if not snapshot.workers:
         click.echo("No worker is running.")
-    for name, one in report["paused_relays"].items():
-        how = "is holding some mail back" if one["partly"] else "is paused"
-        click.echo(plain(f"Relay {name} {how} since {local(one['since'])}: {one['reason']}"))
+    for problem in problems:
+        since = f", since {local(moment(problem.since))}" if problem.kind == "held" else ""
+        click.echo(plain(f"{problem.title[0].upper()}{problem.title[1:]}{since}: {problem.detail}"))

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from mailq.deliverability.bounces.classify import is_hard_bounce
 from mailq.deliverability.bounces.reports import Report, ReportedRecipient
 from mailq.deliverability.scrub import LOST_A_RECIPIENT
+from mailq.deliverability.waiting import poll_briefly
 from mailq.delivery.new_job import JOB_NAME, message_id_tag, recipient_tag, tagged_recipients
 from mailq.delivery.progress import Progress, Recipient, Status, load_progress
-from mailq.delivery.still import poll_briefly
 from mailq.delivery.suppression import suppress
 from mailq.errors import StoreError
 from mailq.jobs.record import Record, new_token, storable

@@ -11,20 +11,21 @@ from typing import NamedTuple
 
 from mailq.delivery.rate.state import HOLD_MS, Grant, Request, reserve, size
 from mailq.errors import StoreError
-from mailq.jobs.handler import Capacity
+from mailq.jobs.executor import Capacity
 from mailq.jobs.record import new_token
 from mailq.jobs.store import Store
 from mailq.settings.rate import Limit
+from mailq.threads import to_thread
 
-REPORT_S = 0.1  # seconds between reports to the store, while there is something to report
-MARGIN_MS = 1000  # ms that a message has to leave after its permit was last checked
+REPORT_S = 0.1  # between reports to the store, while there is something to report
+MARGIN_MS = 1000  # that a message has to leave after its permit was last checked
 
 
 class RateWait(NamedTuple):
     """How one mail waits for the rate."""
 
     bulk: bool = False
-    patience: float = 1.1  # seconds; enough for a limit per second
+    max_wait_s: float = 1.1  # enough for a limit per second
     eager: bool = True  # after that it goes to as many as it may; and it makes way for others after each part
 
 
@@ -54,7 +55,7 @@ class RateLimiter:
         self._lately = 0  # permits used in the last round of upkeep
         self._awaited = 0  # permits that mail in hand waits for
         self._listed = False  # whether the store may have us down as holding or waiting
-        self._line, self._reserving = asyncio.Lock(), asyncio.Lock()
+        self._waiting, self._reserving = asyncio.Lock(), asyncio.Lock()
         self._upkeep: asyncio.Task[None] | None = None
 
     async def offer(self, wanted: int, promised: int) -> Capacity:
@@ -76,8 +77,8 @@ class RateLimiter:
         if self._awaited or self._usable(wait_rule.bulk) < wanted:
             self._awaited += wanted
             try:
-                deadline = time.monotonic() + wait_rule.patience
-                async with self._line:
+                deadline = time.monotonic() + wait_rule.max_wait_s
+                async with self._waiting:
                     await self._await(wanted, wait_rule, deadline)
             finally:
                 self._awaited -= wanted
@@ -127,8 +128,8 @@ class RateLimiter:
 
     async def _await(self, wanted: int, wait_rule: RateWait, deadline: float) -> None:
         while (short := wanted - self._usable(wait_rule.bulk)) > 0:
-            patience = max(1, round((deadline - time.monotonic()) * 1000))
-            grant = await self._reserve(short, short, wait_rule.bulk, patience)
+            max_wait_ms = max(1, round((deadline - time.monotonic()) * 1000))
+            grant = await self._reserve(short, short, wait_rule.bulk, max_wait_ms)
             if self._usable(wait_rule.bulk) >= wanted:
                 return
             wait = grant.bulk_wait if wait_rule.bulk else grant.wait
@@ -139,19 +140,21 @@ class RateLimiter:
                 return
             await asyncio.sleep(min(wait / 1000, REPORT_S))
 
-    async def _reserve(self, least: int = 0, most: int = 0, bulk: bool = False, patience: int = 0) -> Grant:
-        # Shielded: a deal that is made in the store must also be booked here.
-        task = asyncio.ensure_future(self._reserve_alone(least, most, bulk, patience))
+    async def _reserve(self, least: int = 0, most: int = 0, bulk: bool = False, max_wait_ms: int = 0) -> Grant:
+        # Shielded: what is reserved in the store must also be recorded here.
+        task = asyncio.ensure_future(self._reserve_alone(least, most, bulk, max_wait_ms))
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         return await asyncio.shield(task)
 
-    async def _reserve_alone(self, least: int, most: int, bulk: bool, patience: int) -> Grant:
+    async def _reserve_alone(self, least: int, most: int, bulk: bool, max_wait_ms: int) -> Grant:
         async with self._reserving:
             reservation, used, self._used = self._reservation, self._used, []
             free, taken = reservation.free, reservation.taken
-            request = Request(self._holder, free + reservation.out, used, least, most, 2 * self._lately, bulk, patience)
+            request = Request(
+                self._holder, free + reservation.out, used, least, most, 2 * self._lately, bulk, max_wait_ms
+            )
             try:
-                grant = await asyncio.to_thread(reserve, self._store, self._relay, self._limits, request)
+                grant = await to_thread(reserve, self._store, self._relay, self._limits, request)
             except StoreError:
                 self._used[:0] = used
                 raise
@@ -160,7 +163,7 @@ class RateLimiter:
                 free = taken = 0
             reservation.until, reservation.free = grant.until - MARGIN_MS, reservation.free + grant.permits
             reservation.bulk_until = taken + free + grant.permits + grant.daily_room
-            self._listed = bool(request.keep or grant.permits or patience)
+            self._listed = bool(request.keep or grant.permits or max_wait_ms)
             if self._listed and not self._upkeep:
                 self._upkeep = asyncio.create_task(self._keep_up())
             return grant
@@ -173,7 +176,7 @@ class RateLimiter:
                 await asyncio.sleep(REPORT_S)
                 self._lately = max(0, reservation.taken - taken)
                 reservation = self._reservation
-                if self._line.locked():  # whoever waits deals just as often
+                if self._waiting.locked():  # whoever waits reports just as often
                     continue
                 idle = not self._lately and not self._reserving.locked() and (reservation.free or not reservation.out)
                 if idle:

@@ -9,18 +9,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
 from msgspec import Struct
 
-from mailq.jobs.operations import edit_value
+from mailq.jobs.shared import SharedValue
 from mailq.jobs.store import Store
 from mailq.settings.rate import DAY_MS, Limit
 
-HOLD_MS = 6000  # ms that permits last unless renewed; after that they count as used
+HOLD_MS = 6000  # that permits last unless renewed; after that they count as used
 STEPS = 100  # times are rounded up to this fraction of the window, which bounds the record's size
+LONG_WAIT_MS = 60_000
 BULK_SHARE = 0.9  # of a daily limit, for mail of negative priority
-
-_PREFIX = "rate:"
 
 
 class HeldPermits(Struct, frozen=True):
@@ -29,9 +27,13 @@ class HeldPermits(Struct, frozen=True):
     waits_for: int
 
 
-class RateState(Struct):
+class RateState(Struct, omit_defaults=True):
     used: dict[int, dict[int, int]] = {}  # window: time: recipients
     held: dict[str, HeldPermits] = {}
+    spent_until: int = 0  # set while mail waits long for the rate, so that people can be told why
+
+
+_states = SharedValue("rate:", RateState)
 
 
 class Request(NamedTuple):
@@ -42,7 +44,7 @@ class Request(NamedTuple):
     most: int = 0
     extra: int = 0  # and these as well, if there are plenty
     bulk: bool = False
-    patience: int = 0  # ms for which a mail in hand would wait. Such a mail comes before those not yet claimed
+    max_wait_ms: int = 0  # for which a mail in hand would wait. Such a mail comes before those not yet claimed
 
 
 class Grant(NamedTuple):
@@ -64,21 +66,25 @@ def reserve(store: Store, relay: str, limits: Sequence[Limit], request: Request)
     """Report use and ask for permits, in one atomic step. Writes nothing if nothing changes."""
     grants = []
 
-    def change(value: str | None) -> str | None:
-        state = msgspec.json.decode(value or "{}", type=RateState)
-        grants.append(_reserve(state, limits, request, store.now()))
+    def change(state: RateState | None) -> RateState | None:
+        grants.append(_reserve(state := state or RateState(), limits, request, store.now()))
         # An empty window stays listed, or it would be taken for a new one.
-        return msgspec.json.encode(state).decode() if any(state.used.values()) or state.held else None
+        return state if any(state.used.values()) or state.held else None
 
-    edit_value(store, _PREFIX + relay, change)
+    _states.edit(store, change, relay)
     return grants[-1]
+
+
+def spent_rates(store: Store) -> dict[str, int]:
+    """For each relay whose rate is keeping mail waiting, when it lets mail go again."""
+    return {relay: state.spent_until for relay, state in _states.items(store) if state.spent_until > store.now()}
 
 
 def _reserve(state: RateState, limits: Sequence[Limit], request: Request, now: int) -> Grant:
     _bring_up_to_date(state, limits, request.used, now)
     mine = state.held.pop(request.holder, None)
     keep = request.keep if mine else 0
-    others = sum(one.permits + (0 if request.patience else one.waits_for) for one in state.held.values())
+    others = sum(one.permits + (0 if request.max_wait_ms else one.waits_for) for one in state.held.values())
     taken = {limit: keep + others + sum(state.used[limit.window].values()) for limit in limits}
 
     def room(bulk: bool) -> int:
@@ -91,11 +97,15 @@ def _reserve(state: RateState, limits: Sequence[Limit], request: Request, now: i
     waits = wait(False), wait(True)
     if 0 < request.least <= left:
         permits = min(left, request.most + min(request.extra, left // 16))
-    elif request.patience and waits[request.bulk] <= request.patience:
+    elif request.max_wait_ms and waits[request.bulk] <= request.max_wait_ms:
         waits_for = request.least
     if keep or permits or waits_for:
         state.held[request.holder] = HeldPermits(keep + permits, now + HOLD_MS, waits_for)
     daily = min((size(limit, True) - taken[limit] for limit in limits if limit.window >= DAY_MS), default=1 << 60)
+    if request.least and left + others <= 0 and waits[request.bulk] > LONG_WAIT_MS and state.spent_until <= now:
+        state.spent_until = now + waits[request.bulk]
+    elif permits:
+        state.spent_until = 0
     contested = left < request.least <= left + others
     return Grant(permits, now + HOLD_MS, bool(mine), room(False) - permits, daily - permits, *waits, contested)
 
@@ -106,11 +116,15 @@ def _bring_up_to_date(state: RateState, limits: Sequence[Limit], used: Sequence[
             log = state.used[limit.window] = {}
             for at, recipients in state.used[max(state.used.keys() - {limit.window}, default=limit.window)].items():
                 log[min(at, now)] = log.get(min(at, now), 0) + recipients  # its rounding may reach far ahead
-    lapsed = [state.held.pop(holder) for holder, one in list(state.held.items()) if one.until <= now]
-    used = [*used, *((one.until, one.permits) for one in lapsed if one.permits)]
+    # What lies too far ahead was written by a clock that has since been put right.
+    lapsed = [
+        state.held.pop(holder) for holder, one in list(state.held.items()) if not now < one.until < now + 10 * HOLD_MS
+    ]
+    used = [*used, *((min(one.until, now), one.permits) for one in lapsed if one.permits)]
     for window, log in state.used.items():
         step = window // STEPS
-        for at, recipients in used:
+        ahead = [(now, log.pop(at)) for at in list(log) if at > now + step + 10 * HOLD_MS]
+        for at, recipients in [*used, *ahead]:
             at += step - at % step
             log[at] = log.get(at, 0) + recipients
         state.used[window] = {at: recipients for at, recipients in sorted(log.items()) if at + window > now}

@@ -17,11 +17,12 @@ from msgspec import Struct
 
 from mailq.delivery.relays.refresh import RefreshToken
 from mailq.delivery.relays.storage import Storage
-from mailq.drivers.smtp.connect import Tokens, Unreachable
+from mailq.drivers.base import Unreachable
+from mailq.drivers.smtp.connect import Tokens
 from mailq.settings.relay import RelaySettings
-from mailq.worker.thread import apart
+from mailq.threads import to_thread
 
-RENEW_EARLY_S = 60  # seconds before its end at which a token is renewed
+RENEW_EARLY_S = 60  # before its end at which a token is renewed
 MAX_ANSWER = 1 << 20
 
 _TOKEN = re.compile(r"[!-~]+")
@@ -42,7 +43,7 @@ class _Callback:
     async def get(self) -> str:
         try:
             async with asyncio.timeout(self._timeout):
-                token = await apart(self._function)
+                token = await to_thread(self._function)
                 token = await token if inspect.isawaitable(token) else token
         except Exception as error:  # its text could hold a secret
             raise Unreachable(f"mail_oauth_callback raised {type(error).__name__}") from None
@@ -69,13 +70,13 @@ class _Endpoint:
         self._secret = secret.get_secret_value() if secret else None
         self._refresh = RefreshToken(refresh.get_secret_value(), storage) if refresh else None
         self._token, self._good_until, self._reused = "", 0.0, False
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def get(self) -> str:
-        async with self._turn:
+        async with self._lock:
             self._reused = time.time() < self._good_until
             if not self._reused:
-                asked_at, answer = time.time(), await apart(self._ask)
+                asked_at, answer = time.time(), await to_thread(self._ask)
                 life = 600 if answer.expires_in is None else answer.expires_in
                 self._token, self._good_until = (
                     answer.access_token or "",
@@ -102,14 +103,14 @@ class _Endpoint:
         words = " ".join(f"{status} {answer.error or 'without a token'} {answer.error_description or ''}".split())
         for secret in filter(None, (self._secret, refresh)):
             words = words.replace(secret, "***")
-        passing = status >= 500 or status == 429
+        temporary = status >= 500 or status == 429
         advice = {
             "invalid_grant": "MAIL_OAUTH_REFRESH_TOKEN, which may have expired or been revoked",
             "invalid_scope": "MAIL_OAUTH_SCOPE",
             "": "MAIL_OAUTH_TOKEN_URL",
         }.get(answer.error or "", "MAIL_OAUTH_CLIENT_ID and MAIL_OAUTH_CLIENT_SECRET")
         raise Unreachable(
-            f"the OAuth token endpoint answered {words[:400]}" + f". Check {advice}" * (not passing), passing
+            f"the OAuth token endpoint answered {words[:400]}" + f". Check {advice}" * (not temporary), temporary
         )
 
     def _post(self, refresh: str | None) -> tuple[int, bytes]:

@@ -1,15 +1,18 @@
-"""A relay: a driver, built from the settings, with its health, its rate and its signature."""
+"""A relay: a driver, built from the settings, with its circuit breaker, its rate and its signature."""
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mailq.delivery.breaker import Health
+from mailq.delivery.breaker import CircuitBreaker
 from mailq.delivery.rate.limiter import RateLimiter
 from mailq.delivery.relays.storage import Storage
-from mailq.drivers.base import Driver
+from mailq.drivers.adapter import DriverAdapter
+from mailq.drivers.base import Driver, Transport
 from mailq.errors import ConfigError
+from mailq.plugins import load_plugin
 from mailq.settings.named import NamedRelay
 
 if TYPE_CHECKING:
@@ -19,29 +22,23 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class Relay:
-    driver: Driver
+    transport: Transport
     connections: int
-    health: Health
+    breaker: CircuitBreaker
     limiter: RateLimiter | None = None
     signer: Signer | None = None
     in_flight: int = 0
-    informed: bool = False  # of what other workers know of its health
-
-    @property
-    def busy_recovering(self) -> bool:
-        """Paused, or already being probed."""
-        return not self.health.allow(1, self.in_flight).jobs
 
     async def close(self) -> None:
-        await self.driver.close()
+        await self.transport.close()
         if self.limiter:
             await self.limiter.close()
 
 
-def build_relay(named: NamedRelay, health: Health, storage: Storage) -> Relay:
+def build_relay(named: NamedRelay, breaker: CircuitBreaker, storage: Storage) -> Relay:
     settings = named.settings
     limiter = RateLimiter(storage.store, named.name, settings.mail_rate) if settings.mail_rate else None
-    return Relay(build_driver(named, storage), settings.mail_connections, health, limiter, build_signer(named))
+    return Relay(build_transport(named, storage), settings.mail_connections, breaker, limiter, build_signer(named))
 
 
 def build_signer(named: NamedRelay) -> Signer | None:
@@ -55,7 +52,17 @@ def build_signer(named: NamedRelay) -> Signer | None:
         raise ConfigError(named.reword(str(error))) from None
 
 
-def build_driver(named: NamedRelay, storage: Storage) -> Driver:
+def build_transport(named: NamedRelay, storage: Storage) -> Transport:
+    settings = named.settings
+    if settings.driver != "smtp":
+        return DriverAdapter(build_driver(named), settings.mail_connections, settings.mail_timeout)
+    from mailq.drivers.smtp.pool import SmtpTransport
+
+    spare = "mail_connections" not in settings.model_fields_set
+    return SmtpTransport(build_server(named, storage), settings.mail_connections, spare)
+
+
+def build_driver(named: NamedRelay) -> Driver:
     settings = named.settings
     if settings.driver == "log":
         from mailq.drivers.log import LogDriver
@@ -64,10 +71,13 @@ def build_driver(named: NamedRelay, storage: Storage) -> Driver:
     if settings.driver == "sendmail":
         from mailq.drivers.sendmail import SendmailDriver
 
-        return SendmailDriver(settings.sendmail_path, settings.mail_connections, settings.mail_timeout)
-    from mailq.drivers.smtp.pool import SmtpDriver
-
-    return SmtpDriver(build_server(named, storage), settings.mail_connections)
+        return SendmailDriver(settings.sendmail_path)
+    setting = named.reword("MAIL_DRIVER")
+    kind = load_plugin("mailq.drivers", settings.driver, setting, "smtp, sendmail, log")
+    if not inspect.iscoroutinefunction(getattr(kind, "send", None)):
+        raise ConfigError(f"{setting}: {settings.driver} has no `async def send(self, submission)`")
+    driver: Driver = kind(settings) if inspect.signature(kind).parameters else kind()
+    return driver
 
 
 def build_server(named: NamedRelay, storage: Storage) -> SmtpServer:
@@ -86,7 +96,7 @@ def build_server(named: NamedRelay, storage: Storage) -> SmtpServer:
         password=settings.mail_password.get_secret_value() if settings.mail_password else None,
         ca_file=settings.mail_ca_file and str(settings.home / settings.mail_ca_file),
         ehlo_name=settings.mail_ehlo_name,
-        timeout=settings.mail_timeout,
+        timeout_s=settings.mail_timeout,
         tokens=tokens,
         reword=named.reword,
     )

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
-from functools import partial
 
-from mailq.delivery.breaker import Health
+from mailq.delivery.breaker import CircuitBreaker
 from mailq.delivery.relays.relay import Relay, build_relay
 from mailq.delivery.relays.storage import Storage
-from mailq.drivers.base import DeliveryStatus, Driver, RecipientResult, Submission
+from mailq.drivers.adapter import DriverAdapter
+from mailq.drivers.base import Driver, Submission, Unreachable
 from mailq.errors import ConfigError
 from mailq.settings import Settings
 from mailq.settings.named import DEFAULT, NamedRelay, UnknownRelay, chain, find
-from mailq.worker.thread import apart
+from mailq.threads import to_thread
 
-FRESH = 60.0  # seconds for which a named relay's settings are trusted, and an unused one is kept
-FRESH_IN_TROUBLE = 1.0  # its owner may be correcting the password
+FRESH_S = 60.0  # for which a named relay's settings are trusted, and an unused one is kept
+FRESH_IN_TROUBLE_S = 1.0  # its owner may be correcting the password
+# An app may have thousands of tenants, each with a relay. These bound their threads and sockets.
+MAX_LOOKUPS = 8
+MAX_SENDING = 128  # mails
+MAX_IDLE = 32  # relays that keep their connections
 
 
 @dataclass
@@ -35,21 +40,18 @@ class Relays:
         """A `stand_in` takes all mail as it is: no rate holds it back, and it needs no key or token."""
         self._settings, self._now, self._storage, self._stand_in = settings, now, storage, stand_in
         if stand_in:
-            self.chain = [Relay(stand_in, settings.mail_connections, Health(DEFAULT, now))]
+            self.chain = [self._plain_relay(stand_in, CircuitBreaker(DEFAULT, now))]
         else:
-            self.chain = [build_relay(named, Health(named.name, now), storage) for named in chain(settings)]
-        self._in_chain = {relay.health.name: relay for relay in self.chain}
-        self._chosen: set[Relay] = set()  # of the chain, by name
+            self.chain = [build_relay(named, CircuitBreaker(named.name, now), storage) for named in chain(settings)]
+        self._in_chain = {relay.breaker.name: relay for relay in self.chain}
         self._named: dict[str, _Entry] = {}
         self._lookups: dict[str, asyncio.Task[Relay]] = {}
         self._retired: list[Relay] = []
+        self._idle: dict[Relay, None] = {}  # the longest unused first
+        self._looking_up, self._sending = asyncio.Semaphore(MAX_LOOKUPS), asyncio.Semaphore(MAX_SENDING)
 
     def __iter__(self) -> Iterator[Relay]:
         return iter({*self.chain, *(entry.relay for entry in self._named.values())})
-
-    def routes(self) -> list[list[Relay]]:
-        """Each set of relays that some mail depends on."""
-        return [self.chain, *([relay] for relay in self if relay in self._chosen or relay not in self.chain)]
 
     def connections(self, via: str) -> int:
         """Without waiting for a look-up."""
@@ -63,71 +65,93 @@ class Relays:
         if not via or self._stand_in:
             return self.chain
         if relay := self._in_chain.get(via.lower()):
-            self._chosen.add(relay)
             return [relay]
         if entry := self._named.get(via):
-            fresh = FRESH_IN_TROUBLE if entry.relay.health.trouble else FRESH
-            if time.monotonic() < entry.found_at + fresh or entry.relay.health.paused:
+            breaker = entry.relay.breaker
+            fresh_s = FRESH_IN_TROUBLE_S if breaker.has_open_circuit and breaker.capacity("", 1).jobs else FRESH_S
+            if time.monotonic() < entry.found_at + fresh_s:
                 return [entry.relay]
         if via not in self._lookups:
             self._lookups[via] = asyncio.create_task(self._look_up(via))
             self._lookups[via].add_done_callback(lambda _: self._lookups.pop(via))
         return [await asyncio.shield(self._lookups[via])]
 
-    async def tidy(self) -> None:
-        """Close what no mail has asked for lately: an app may have thousands of tenants."""
+    def using(self, relay: Relay) -> AbstractAsyncContextManager[None]:
+        """Surrounds the delivery of one mail."""
+        return nullcontext() if relay in self.chain else self._using_named(relay)
+
+    async def expire(self) -> None:
+        """Close what no mail has asked for lately."""
         for via, entry in list(self._named.items()):
-            if time.monotonic() > entry.found_at + 2 * FRESH and not entry.relay.health.trouble:
+            if time.monotonic() > entry.found_at + 2 * FRESH_S and not entry.relay.in_flight:
                 self._retired.append(self._named.pop(via).relay)
         done = [relay for relay in self._retired if not relay.in_flight]
         self._retired = [relay for relay in self._retired if relay.in_flight]
         for relay in done:
+            self._idle.pop(relay, None)
             await relay.close()
 
     def withdraw(self) -> None:
         for relay in (*self, *self._retired):
-            relay.driver.withdraw()
+            relay.transport.withdraw()
 
     async def close(self) -> None:
         for relay in (*self, *self._retired):
             await relay.close()
 
+    @asynccontextmanager
+    async def _using_named(self, relay: Relay) -> AsyncIterator[None]:
+        relay.in_flight += 1
+        self._idle.pop(relay, None)
+        try:
+            async with self._sending:
+                while len(self._idle) > MAX_IDLE:
+                    del self._idle[oldest := next(iter(self._idle))]
+                    await oldest.transport.close()
+                yield
+        finally:
+            relay.in_flight -= 1
+            if not relay.in_flight:
+                self._idle[relay] = None
+
     async def _look_up(self, via: str) -> Relay:
-        await self.tidy()
+        if len(self._lookups) == 1:  # where there is no worker, nothing else does
+            await self.expire()
         old = self._named.get(via)
         source: NamedRelay | None
         try:
-            source = await apart(partial(find, self._settings, via))
+            async with self._looking_up:
+                source = await to_thread(find, self._settings, via)
             if old and source == old.source:
                 relay = old.relay
             else:
-                health = old.relay.health if old else Health(source.name, self._now)
-                relay = build_relay(source, health, self._storage)
+                relay = build_relay(
+                    source,
+                    old.relay.breaker if old else CircuitBreaker(source.name, self._now, in_chain=False),
+                    self._storage,
+                )
         except UnknownRelay:
             if gone := self._named.pop(via, None):
                 self._retired.append(gone.relay)
             raise
         except ConfigError as error:
-            source, relay = None, Relay(_Unusable(str(error)), 1, old.relay.health if old else Health(via, self._now))
+            breaker = old.relay.breaker if old else CircuitBreaker(via, self._now, in_chain=False)
+            source, relay = None, self._plain_relay(_Misconfigured(str(error)), breaker)
         if old and old.relay is not relay:
             self._retired.append(old.relay)
         self._named[via] = _Entry(relay, source, time.monotonic())
         return relay
 
+    def _plain_relay(self, driver: Driver, breaker: CircuitBreaker) -> Relay:
+        connections = self._settings.mail_connections
+        return Relay(DriverAdapter(driver, connections, self._settings.mail_timeout), connections, breaker)
 
-class _Unusable:
-    """Makes wrong settings the sender's trouble, so that their mail waits and a person is told."""
 
-    where = "nowhere"
+@dataclass
+class _Misconfigured:
+    """Makes wrong settings an outage, so that their mail waits and a person is told."""
 
-    def __init__(self, reason: str) -> None:
-        self._fate = RecipientResult(DeliveryStatus.DOWN, reason)
+    reason: str
 
-    def submit(self, submission: Submission) -> None:
-        submission.finish_all(self._fate)
-
-    def withdraw(self) -> None:
-        """Nothing ever waits."""
-
-    async def close(self) -> None:
-        """Nothing is open."""
+    async def send(self, submission: Submission) -> None:
+        raise Unreachable(self.reason)

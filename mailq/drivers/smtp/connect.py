@@ -13,17 +13,10 @@ from typing import Literal, Protocol, cast
 
 import aiosmtplib
 
+from mailq.drivers.base import Unreachable
 from mailq.drivers.smtp.connection import SmtpConnection
 
 Encryption = Literal["starttls", "ssl", "none"]
-
-
-class Unreachable(Exception):
-    """No usable connection. `passing` when the server said to try again."""
-
-    def __init__(self, reason: str, passing: bool = False) -> None:
-        super().__init__(reason)
-        self.passing = passing
 
 
 class Tokens(Protocol):
@@ -45,7 +38,7 @@ class SmtpServer:
     password: str | None = field(default=None, repr=False)
     ca_file: str | None = None
     ehlo_name: str | None = None
-    timeout: float = 60
+    timeout_s: float = 60
     tokens: Tokens | None = field(default=None, repr=False)  # in place of the password
     reword: Callable[[str], str] = field(default=str, repr=False)  # puts advice in terms of this relay's own keys
 
@@ -62,7 +55,7 @@ async def connect(server: SmtpServer) -> SmtpConnection:
     try:
         return await _connect(server, await server.tokens.get() if server.tokens else server.password)
     except Unreachable as error:
-        raise Unreachable(server.reword(str(error)), error.passing) from None
+        raise Unreachable(server.reword(str(error)), error.temporary) from None
 
 
 async def _connect(server: SmtpServer, secret: str | None) -> SmtpConnection:
@@ -72,16 +65,16 @@ async def _connect(server: SmtpServer, secret: str | None) -> SmtpConnection:
             hostname=server.host,
             port=server.port,
             local_hostname=server.ehlo_name or socket.gethostname(),  # getfqdn() can stall on DNS
-            timeout=server.timeout,
+            timeout=server.timeout_s,
             use_tls=server.encryption == "ssl",
             start_tls=False,
             tls_context=None if server.encryption == "none" else server.tls,
         )
-        async with asyncio.timeout(4 * server.timeout):  # against a server that drips its replies
+        async with asyncio.timeout(4 * server.timeout_s):  # against a server that drips its replies
             await _open(client, server, secret or "")
         transport, protocol = cast(asyncio.Transport | None, client.transport), client.protocol
         if transport is None or protocol is None or transport.is_closing():
-            raise Unreachable(f"{server} closed the connection", passing=True)
+            raise Unreachable(f"{server} closed the connection", temporary=True)
     except BaseException as error:
         if client:
             client.close()
@@ -89,9 +82,9 @@ async def _connect(server: SmtpServer, secret: str | None) -> SmtpConnection:
             raise _explain(error, server, secret) from None
         raise
     # aiosmtplib can't pipeline, nor tell "not sent" from "maybe sent", so the transactions are ours.
-    link = SmtpConnection(transport, dict(client.esmtp_extensions), lambda: client.close())
-    transport.set_protocol(link)
-    return link
+    connection = SmtpConnection(transport, dict(client.esmtp_extensions), lambda: client.close())
+    transport.set_protocol(connection)
+    return connection
 
 
 async def _open(client: aiosmtplib.SMTP, server: SmtpServer, secret: str) -> None:
@@ -158,12 +151,12 @@ def _explain(error: BaseException, server: SmtpServer, secret: str | None) -> Un
     if isinstance(error, aiosmtplib.SMTPResponseException):
         words = _hide(f"{error.code} {error.message}", server.username or "", secret)
         words = " ".join(words.encode(errors="replace").decode().split())[:500]
-        passing = 400 <= error.code < 500
+        temporary = 400 <= error.code < 500
         if isinstance(error, aiosmtplib.SMTPAuthenticationError):
-            advice = "" if passing else f". {_login_advice(server, words)}"
-            stale = bool(not passing and server.tokens and server.tokens.reject(secret or ""))
-            return Unreachable(f"{server} refused the login: {words}{advice}", passing or stale)
-        return Unreachable(f"{server} refused the connection: {words}", passing)
+            advice = "" if temporary else f". {_login_advice(server, words)}"
+            stale = bool(not temporary and server.tokens and server.tokens.reject(secret or ""))
+            return Unreachable(f"{server} refused the login: {words}{advice}", temporary or stale)
+        return Unreachable(f"{server} refused the connection: {words}", temporary)
     silent = "ready message" in str(error) or isinstance(cause, aiosmtplib.SMTPServerDisconnected)
     if silent and server.encryption != "ssl":
         return Unreachable(

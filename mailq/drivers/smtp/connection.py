@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
+import time
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
@@ -41,6 +42,7 @@ class SmtpConnection(asyncio.Protocol):
         self.extensions = extensions
         self.lost: str | None = None
         self.replies: list[Reply] = []
+        self.active_at = time.monotonic()  # of the last write
         self._transport, self._on_close = transport, on_close
         self._loop = asyncio.get_running_loop()
         self._partial = b""
@@ -53,8 +55,9 @@ class SmtpConnection(asyncio.Protocol):
     def write(self, data: bytes) -> None:
         if not self.lost and not self._transport.is_closing():
             self._transport.write(data)
+            self.active_at = time.monotonic()
 
-    async def stream(self, content: Chunks, timeout: float) -> list[bytes]:
+    async def stream(self, content: Chunks, timeout_s: float) -> list[bytes]:
         """Dot-stuff and write all but the last block of `content`, which is returned."""
         block: list[bytes] = []
         size = 0
@@ -67,29 +70,29 @@ class SmtpConnection(asyncio.Protocol):
                 end = start + BLOCK - size
                 self.write(b"".join([*block, chunk[start:end]]))
                 block, size, start = [], 0, end
-                if self._paused and not await self._sleep(timeout):
-                    self.abort(f"the server took no data for {timeout:g} s")
+                if self._paused and not await self._sleep(timeout_s):
+                    self.abort(f"the server took no data for {timeout_s:g} s")
             block.append(chunk[start:])
             size += len(chunk) - start
         if not content[-1].endswith(b"\r\n"):  # or the server would not see the dot
             block.append(b"\r\n")
         return block
 
-    async def wait(self, count: int, timeout: float) -> bool:
-        """Wait until `count` replies are in or the link is lost. False after `timeout` without a new one."""
+    async def wait(self, count: int, timeout_s: float) -> bool:
+        """Wait until `count` replies are in or the connection is lost. False after `timeout_s` without a new one."""
         self._wanted = count
         try:
             while (before := len(self.replies)) < count and not self.lost:
-                if not await self._sleep(timeout) and len(self.replies) == before:
+                if not await self._sleep(timeout_s) and len(self.replies) == before:
                     return False
             return True
         finally:
             self._wanted = 0
 
-    async def read(self, count: int, timeout: float) -> list[Reply]:
+    async def read(self, count: int, timeout_s: float) -> list[Reply]:
         """The next `count` replies, with a LOST one for each that never came."""
-        if len(self.replies) < count and not await self.wait(count, timeout):
-            self.abort(f"the server did not answer within {timeout:g} s")
+        if len(self.replies) < count and not await self.wait(count, timeout_s):
+            self.abort(f"the server did not answer within {timeout_s:g} s")
         taken, self.replies, self._unread = self.replies[:count], self.replies[count:], 0
         return taken if len(taken) == count else taken + [Reply(LOST, self.lost or "")] * (count - len(taken))
 
@@ -135,13 +138,13 @@ class SmtpConnection(asyncio.Protocol):
         self._paused = False
         self._wakeup()
 
-    async def _sleep(self, timeout: float) -> bool:
+    async def _sleep(self, timeout_s: float) -> bool:
         """False if nothing happened in that time."""
         if self.lost:
             return True
         self._waiter = waiter = self._loop.create_future()
         expired: list[bool] = []
-        timer = self._loop.call_later(timeout, self._wakeup, expired)
+        timer = self._loop.call_later(timeout_s, self._wakeup, expired)
         try:
             await waiter
         finally:

@@ -7,20 +7,21 @@ message costs one round trip.
 from __future__ import annotations
 
 import asyncio
+import time
 from typing import Protocol
 
 from mailq.drivers.base import WITHDRAWN, DeliveryStatus, RecipientResult, Submission
 from mailq.drivers.smtp.connection import SmtpConnection, command_bytes
-from mailq.drivers.smtp.replies import LOST, Reply, Stage, sort
-from mailq.drivers.smtp.transaction import Transaction
+from mailq.drivers.smtp.replies import LOST, Reply, Stage, classify
+from mailq.drivers.smtp.transaction import CLOSES_CONNECTION, Transaction
 
-SLOW = 1.0  # seconds after a dot for which the next mail will wait on the same connection
+SLOW_DOT_S = 1.0  # with a relay that answers the dot later than this, the next mail does not wait behind it
 
 
-class Source(Protocol):
-    """Where a connection gets its parcels, and what outlives it."""
+class SessionPool(Protocol):
+    """Where a session gets its submissions, and what outlives it."""
 
-    overlap: bool  # whether the relay answers a dot soon enough for the next envelope to go with it
+    dot_s: float  # how long the relay has lately taken to answer a final dot
 
     def poll(self) -> Submission | None: ...
 
@@ -32,39 +33,34 @@ class Source(Protocol):
 
 class SmtpSession:
     def __init__(
-        self, link: SmtpConnection, source: Source, timeout: float, barrier: asyncio.Future[None] | None
+        self, connection: SmtpConnection, pool: SessionPool, timeout_s: float, barrier: asyncio.Future[None] | None
     ) -> None:
-        self.link = link
+        self.connection = connection
         self.barrier = barrier  # done when the last delivery on this connection is on record
         self.reused = False  # it has carried mail or stood idle, so a new connection might fare better
-        self.in_hand: list[Submission] = []
-        self._source, self._timeout = source, timeout
-        self._pipelining = "pipelining" in link.extensions
-        self._dirty = False  # a transaction was left unfinished, so the next starts with RSET
+        self.in_progress: list[Submission] = []
+        self._pool, self._timeout_s = pool, timeout_s
+        self._pipelining = "pipelining" in connection.extensions
 
     def usable(self) -> bool:
-        if self.link.replies:
-            self.link.abort("the server spoke unasked")
-        return not self.link.lost
+        if self.connection.replies:
+            self.connection.abort("the server spoke unasked")
+        return not self.connection.lost
 
-    async def carry(self, submission: Submission) -> Submission | None:
-        """Send this parcel and those that follow on its heels. Returns one that needs a new connection."""
+    async def send(self, submission: Submission) -> Submission | None:
+        """Send this submission and those pipelined behind it. Returns one that needs a new connection."""
         current = self._begin(submission)
         if current and self._pipelining:
-            self.link.write(current.envelope)
+            self.connection.write(current.envelope)
         while current:
-            replies = await self._envelope_replies(current)
-            following = None
-            if current.judge_envelope(replies):
+            replies, following = await self._envelope_replies(current), None
+            if current.read_envelope_replies(replies):
                 following = await self._send_body(current)
-            elif replies[-1].code == 354:
-                self.link.abort("the server asked for a message that has no recipient")
             else:
-                self._dirty = True
-            self.in_hand.remove(current.submission)
-            if (current.sender_refused and self.reused) or any(
-                one.spends_connection for one in current.results.values()
-            ):
+                await self._reset(current, replies)
+            self.in_progress.remove(current.submission)
+            closed = any(result.status in CLOSES_CONNECTION for result in current.results.values())
+            if closed or (current.sender_refused and self.reused):
                 return self._leave(current, following)
             self.reused = True
             current.submission.finish(current.results)
@@ -72,90 +68,112 @@ class SmtpSession:
         return None
 
     def _begin(self, submission: Submission) -> Transaction | None:
-        self.in_hand.append(submission)
-        transaction = Transaction(submission, self.link.extensions, self._dirty)
+        self.in_progress.append(submission)
+        transaction = Transaction(submission, self.connection.extensions)
         if not transaction.recipients:
-            self.in_hand.remove(submission)
+            self.in_progress.remove(submission)
             submission.finish(transaction.results)
             return None
-        self._dirty = False
         return transaction
 
     async def _envelope_replies(self, transaction: Transaction) -> list[Reply]:
         if self._pipelining:
-            return await self.link.read(len(transaction.commands), self._timeout)
+            return await self.connection.read(len(transaction.commands), self._timeout_s)
         replies: list[Reply] = []
-        first_rcpt = transaction.first_rcpt
-        for index, command in enumerate(transaction.commands):
-            needed = replies[first_rcpt:] if command == "DATA" else replies[first_rcpt - 1 : first_rcpt]
-            if index >= first_rcpt and not any(reply.positive for reply in needed):
+        for command in transaction.commands:
+            needed = replies[1:] if command == "DATA" else replies[:1]
+            if replies and not any(reply.positive for reply in needed):
                 replies.append(Reply(503, "not asked"))
             else:
-                self.link.write(command_bytes([command]))
-                replies += await self.link.read(1, self._timeout)
+                self.connection.write(command_bytes([command]))
+                replies += await self.connection.read(1, self._timeout_s)
         return replies
+
+    async def _reset(self, transaction: Transaction, replies: list[Reply]) -> None:
+        """After a refused envelope. The answer to RSET also shows whether the replies were those of its commands."""
+        connection = self.connection
+        if replies[-1].code == 354:
+            return connection.abort("the server asked for a message that has no recipient")
+        if any(reply.code in (LOST, 421) for reply in replies):
+            return connection.abort("closed")
+        in_step = not replies[-1].positive and not connection.replies
+        if in_step:
+            connection.write(b"RSET\r\n")
+            (reply,) = await connection.read(1, self._timeout_s)
+            if reply.positive:
+                return
+            in_step = reply.code == LOST or not self.reused
+        connection.abort("the server's replies are out of step with the commands")
+        if not in_step:
+            transaction.discard_replies("the server's replies are out of step with the commands")
 
     async def _send_body(self, transaction: Transaction) -> Transaction | None:
         """Returns the transaction whose envelope went with the dot."""
-        link, submission = self.link, transaction.submission
-        tail = await link.stream(transaction.content, self._timeout)
+        connection, submission, pool = self.connection, transaction.submission, self._pool
+        tail = await connection.stream(transaction.content, self._timeout_s)
         if self.barrier and not self.barrier.done():
             await self.barrier
-        if link.lost or link.replies:  # it hung up or spoke before the dot, so it has not taken the mail
-            link.abort("the server answered before the end of the message")
-            transaction.settle(sort((await link.read(1, 0))[0], Stage.DATA))
+        if connection.lost or connection.replies:  # it hung up or spoke before the dot, so it has not taken the mail
+            connection.abort("the server answered before the end of the message")
+            transaction.set_result(_after_body((await connection.read(1, 0))[0]))
             return None
         if not submission.wanted():
-            link.abort("the mail was withdrawn")
-            transaction.settle(WITHDRAWN)
+            connection.abort("the mail was withdrawn")
+            transaction.set_result(WITHDRAWN)
             return None
         following = None
-        if self._pipelining and self._source.overlap and (next_parcel := self._source.poll()):
-            following = self._begin(next_parcel)
-        submission.handed_over = True
-        link.write(b"".join([*tail, b".\r\n", following.envelope if following else b""]))
-        self._source.overlap = prompt = await link.wait(1, SLOW)
-        if following and not prompt:
+        if self._pipelining and pool.dot_s < SLOW_DOT_S and (next_submission := pool.poll()):
+            following = self._begin(next_submission)
+        submission.handed_over, sent_at = True, time.monotonic()
+        connection.write(b"".join([*tail, b".\r\n", following.envelope if following else b""]))
+        late = following and not await connection.wait(1, max(SLOW_DOT_S, 4 * pool.dot_s))
+        if following and late:
+            pool.dot_s = 2 * SLOW_DOT_S
             self._put_back(following)
-        self._judge_dot(transaction, *await link.read(1, 10 * self._timeout))
-        if following and not prompt:
-            link.abort("the next mail went by another connection")
+        self._read_dot_reply(transaction, *await connection.read(1, 10 * self._timeout_s))
+        pool.dot_s = min(max(time.monotonic() - sent_at, 0.9 * pool.dot_s), 2 * SLOW_DOT_S)
+        if late:
+            connection.abort("the next mail went by another connection")
             return None
         return following
 
-    def _judge_dot(self, transaction: Transaction, reply: Reply) -> None:
+    def _read_dot_reply(self, transaction: Transaction, reply: Reply) -> None:
         if reply.positive:
-            transaction.settle(RecipientResult(DeliveryStatus.ACCEPTED, str(reply)))
+            transaction.set_result(RecipientResult(DeliveryStatus.ACCEPTED, str(reply)))
         elif reply.code == LOST:
-            transaction.settle(
-                RecipientResult(
-                    DeliveryStatus.UNKNOWN, f"may have been delivered: {reply} after the end of the message"
-                )
-            )
+            reason = "may have been delivered: {} after the end of the message"
+            unknown = RecipientResult(DeliveryStatus.UNKNOWN, reason.format(reply), summary=reason.format("no answer"))
+            transaction.set_result(unknown)
         else:
-            transaction.settle(sort(reply, Stage.DATA))
+            transaction.set_result(_after_body(reply))
             transaction.submission.handed_over = False
-            return  # with no barrier: the parcel may go again, and would wait for its own record
+            return  # with no barrier: the submission may go again, and would wait for its own record
         self.barrier = transaction.submission.recorded
 
     def _leave(self, current: Transaction, following: Transaction | None) -> Submission | None:
-        """The connection is spent, and nobody got `current`. Returns its parcel if that should try a new one."""
-        self.link.abort("the connection is spent")
+        """The connection has ended, and nobody got `current`. Returns its submission if that should try a new one."""
+        self.connection.abort("closed")
+        statuses = [result.status for result in current.results.values()]
         # Before anything is put back, which could open another connection.
-        fewer = (
-            any(result.kind is DeliveryStatus.CROWDED for result in current.results.values()) and self._source.shrink()
-        )
+        fewer = DeliveryStatus.TOO_MANY_CONNECTIONS in statuses and self._pool.shrink()
         if following:
             self._put_back(following)
         if fewer:
-            self._source.put_back(current.submission)
+            self._pool.put_back(current.submission)
         elif self.reused:
             return current.submission
         else:
-            current.blame_relay()
+            current.closed_new_connection()
             current.submission.finish(current.results)
         return None
 
     def _put_back(self, transaction: Transaction) -> None:
-        self.in_hand.remove(transaction.submission)
-        self._source.put_back(transaction.submission)
+        self.in_progress.remove(transaction.submission)
+        self._pool.put_back(transaction.submission)
+
+
+def _after_body(reply: Reply) -> RecipientResult:
+    """The server has seen the mail and may quote it, so only the reply's codes can be logged."""
+    result = classify(reply, Stage.DATA)
+    meaning = "a rate or quota is spent" if result.status is DeliveryStatus.THROTTLED else "it was not accepted"
+    return result._replace(summary=f"{result.code} after the message: {meaning}")

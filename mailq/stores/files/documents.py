@@ -7,21 +7,24 @@ import re
 
 import msgspec
 from msgspec import Raw, Struct
-from msgspec.structs import asdict, astuple
+from msgspec.structs import asdict
 
-from mailq.jobs.record import FINISHED, STATES, Record
+from mailq.jobs.record import Record
 from mailq.jobs.store import HIGHEST_PRIORITY
-
-KINDS = (*STATES, "blob", "due", "ended", "key", "tag", "value")  # an entry is its kind and more, a line each
 
 is_id = re.compile(r"[0-9A-Za-z_-]{1,100}").fullmatch
 _EPOCH = 10**15  # added to times, so that those before 1970 sort as text too
 _encode = msgspec.json.encode
 
 
-class Value(Struct):
+class Value(Struct, omit_defaults=True):
     name: str
     value: str
+    expires: int | None = None
+
+    def entries(self) -> set[str]:
+        expiry = [] if self.expires is None else [f"expiry\n{stamp(self.expires)}\n{self.name}"]
+        return {f"value\n{self.name}", *expiry}
 
 
 class _Document(Record, frozen=True, gc=False):
@@ -39,19 +42,12 @@ def value_file(name: str) -> str:
     return f"values/{hashlib.sha256(name.encode()).hexdigest()}.json"
 
 
-def first_line(record: Record) -> bytes:
-    """All that a claim changes, padded so that it can be written over in place. A disk writes a sector whole."""
-    line = b'{ "state": "%b", "lease": %d, "token": %b,' % (record.state.encode(), record.lease, _encode(record.token))
-    return line.ljust(79) + b"\n"
-
-
 def dump_job(record: Record) -> bytes:
     fields = asdict(record)
-    del fields["state"], fields["lease"], fields["token"]
     data = b',\n  "data": %b' % record.payload if record.payload and _is_json(record.payload) else b""
     if data or record.payload is None:  # a payload that can't stand in the file as it is stays in base64
         del fields["payload"]
-    return b"%b%b%b\n}\n" % (first_line(record), msgspec.json.format(_encode(fields))[2:-2], data)
+    return b"%b%b\n}\n" % (msgspec.json.format(_encode(fields))[:-2], data)
 
 
 def _is_json(payload: bytes) -> bool:
@@ -64,8 +60,8 @@ def _is_json(payload: bytes) -> bool:
 def load_job(raw: bytes, id: str) -> Record:
     """Raises ValueError if this is not the file of that job."""
     raw = raw.removeprefix(b"\xef\xbb\xbf")  # as some editors save it
-    *fields, payload, data = astuple(_documents.decode(raw))
-    record = Record(*fields, bytes(data) or payload)  # type: ignore[call-arg]
+    fields = asdict(_documents.decode(raw))
+    record = Record(**fields | {"payload": bytes(data)} if (data := fields.pop("data")) else fields)
     if record.id != id:
         raise ValueError("its name is not the id of the job in it")
     if abs(record.priority) > HIGHEST_PRIORITY or abs(record.due) >= _EPOCH or "\n" in record.queue + record.lane:
@@ -93,7 +89,9 @@ def listing(state: str, id: str, queue: str) -> str:
 
 
 def moving_entries(record: Record) -> set[str]:
-    """The entries that come and go with the job's state. Running jobs are few, and need none to be listed."""
+    """The index entries that come and go with the job's state: each is its kind and more, a line each.
+
+    Running jobs are few, and need none to be listed."""
     id, state = record.id, record.state
     entries = set() if state == "running" else {listing(state, id, record.queue)}
     if state == "waiting":
@@ -102,7 +100,9 @@ def moving_entries(record: Record) -> set[str]:
         entries.add(f"ended\n{stamp(record.ended)}\n{listing(state, id, record.queue)}")
     if record.key is not None and state != "cancelled":
         entries.add(f"key\n{record.key}\n{id}")
-    if state not in FINISHED:
+    if record.keep_until is not None:
+        entries.add(f"keep\n{stamp(record.keep_until)}\n{id}")
+    if record.payload is not None and record.keeps_content:
         entries.update(f"blob\n{hash}\n{id}" for hash in record.blobs)
     return entries
 

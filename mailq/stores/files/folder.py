@@ -16,17 +16,16 @@ from pathlib import Path
 
 from mailq.errors import StoreError
 from mailq.jobs.record import STATES, new_token
-from mailq.stores.files.spares import PREFIX, Spares
+from mailq.jobs.store import FORMAT
 
-FORMAT = 1
-LOCK_WAIT_S = 30  # seconds to wait for another process's lock
+LOCK_WAIT_S = 30  # to wait for another process's lock
 _USUAL = 64 << 10  # bytes; most files are smaller, and are read without asking their size
 _TOGETHER = 32  # files that are open at once, to be flushed
 _NOT_A_FILE = (errno.ELOOP, errno.ENXIO, errno.EOPNOTSUPP)  # a link that leads in a circle, or a socket
 _MARK = "mailq-format"
 _PARTS = (*STATES, "blobs", "values", "tmp")
 
-is_temporary = re.compile(f"({PREFIX})?[0-9a-f]{{16}}").fullmatch
+is_temporary = re.compile("(spare-)?[0-9a-f]{16}").fullmatch
 
 log = logging.getLogger("mailq")
 
@@ -35,7 +34,6 @@ class Folder:
     def __init__(self, path: Path, mode: int) -> None:
         self.path, self.mode = str(path), mode
         self._root = f"{path}/"
-        self.spares = Spares(self._root)
         self._unsynced: dict[str, None] = {}  # in the order in which to sync them
         self._staged: set[str] = set()  # and not yet moved
 
@@ -59,7 +57,7 @@ class Folder:
             self.make("")
             lock = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            _acquire(lock)
+            _acquire(lock, f"{self._root}tmp/index")
             yield
         finally:
             fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough if another thread has forked meanwhile
@@ -81,7 +79,7 @@ class Folder:
         for folder in missing:
             _flush(str(folder.parent))
 
-    def read(self, name: str, size: int = 0) -> bytes | None:
+    def read(self, name: str) -> bytes | None:
         try:
             file = os.open(self._root + name, os.O_RDONLY | os.O_NONBLOCK)  # a stray pipe must not block
         except FileNotFoundError:
@@ -91,8 +89,8 @@ class Folder:
                 return b""
             raise
         try:
-            data = os.read(file, size or _USUAL)
-            return data if size or len(data) < _USUAL else os.pread(file, os.fstat(file).st_size, 0)
+            data = os.read(file, _USUAL)
+            return data if len(data) < _USUAL else os.pread(file, os.fstat(file).st_size, 0)
         except (IsADirectoryError, BlockingIOError):
             return b""
         finally:
@@ -107,13 +105,13 @@ class Folder:
             yield from (entry.name for entry in entries if entry.name[0] != ".")
 
     @contextmanager
-    def staged(self, contents: Iterable[bytes], *, reuse: bool = False) -> Iterator[list[str]]:
-        """Files on disk, ready to be moved into place. Those that aren't moved go. Only `reuse` needs the lock."""
+    def staged(self, contents: Iterable[bytes]) -> Iterator[list[str]]:
+        """Files on disk, ready to be moved into place. Those that aren't moved go."""
         names: list[str] = []
         rest = iter(contents)
         try:
             while batch := list(islice(rest, _TOGETHER)):
-                self._stage(batch, names, reuse)
+                self._stage(batch, names)
             yield names
         finally:
             for name in filter(self._staged.__contains__, names):
@@ -121,20 +119,17 @@ class Folder:
                 with suppress(FileNotFoundError):
                     os.unlink(self._root + name)
 
-    def _stage(self, batch: list[bytes], names: list[str], reuse: bool) -> None:
+    def _stage(self, batch: list[bytes], names: list[str]) -> None:
         """Writes all and then flushes all, so that the disk works on them together."""
         files = []
         try:
             for data in batch:
-                name, file = (spare := reuse and self.spares.take()) or self._create()
+                name, file = self._create()
                 files.append(file)
                 names.append(name)
                 self._staged.add(name)
                 _write(file, data)
-                if spare:
-                    os.ftruncate(file, len(data))
-                else:
-                    self._settle(file, self.mode)
+                self._settle(file, self.mode)
             if len(files) > 1 and hasattr(os, "posix_fadvise"):
                 for file in files:
                     os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)  # on Linux, starts the write and returns
@@ -162,29 +157,6 @@ class Folder:
     def write(self, name: str, data: bytes) -> None:
         with self.staged([data]) as (file,):
             self.move(file, name)
-
-    def append(self, name: str, data: bytes) -> int:
-        """Returns the file's new size."""
-        file = os.open(self._root + name, os.O_WRONLY)
-        size = os.lseek(file, 0, os.SEEK_END)
-        try:
-            _write(file, data)
-        except OSError:  # a full disk must not leave half a line
-            os.ftruncate(file, size)
-            raise
-        finally:
-            os.close(file)
-        self._unsynced[name] = None
-        self.rely_on(name)
-        return size + len(data)
-
-    def overwrite_start(self, name: str, old: bytes, new: bytes) -> bool:
-        """Only if the file starts with `old`, and `new` is as long."""
-        file = os.open(self._root + name, os.O_RDWR)
-        try:
-            return len(old) == len(new) and os.read(file, len(old)) == old and os.pwrite(file, new, 0) > 0
-        finally:
-            os.close(file)
 
     def rely_on(self, name: str) -> None:
         """Have the next `sync` cover a file's name, which the process that gave it may not have synced."""
@@ -221,15 +193,14 @@ class Folder:
     def synced(self) -> bool:
         return not self._unsynced
 
-    def sync(self, *, index: bool = True) -> None:
-        """Put on disk all that was appended, moved and removed so far."""
-        for name in [name for name in self._unsynced if index or not name.startswith("index")]:
+    def sync(self) -> None:
+        """Put on disk all that was moved and removed so far."""
+        for name in list(self._unsynced):
             with suppress(FileNotFoundError):
                 _flush(self._root + name)
             del self._unsynced[name]
         if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync stops at the drive's cache
             _flush(self.path, fcntl.F_FULLFSYNC)
-        self.spares.synced()
 
     def _prepare(self) -> None:
         mark = self.read(_MARK)
@@ -248,22 +219,30 @@ class Folder:
             )
         else:
             log.info("created the store %s", self.path)
+        # Format 1 needs only the number raised, which stops 0.1.0. Its index is then found unfit, and made anew.
         for part in _PARTS:
             self.make(part)
         self.write(_MARK, b"%d\n" % FORMAT)
         self.sync()
 
 
-def _acquire(lock: int) -> None:
+def _acquire(lock: int, rebuilding: str) -> None:
+    """It waits longer for a process that is at work in the folder `rebuilding`."""
     # Polls, because a blocking flock would wait for ever on a process that was stopped.
     started = time.monotonic()
     while True:
         try:
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            if (waited := time.monotonic() - started) > LOCK_WAIT_S:
+            if (waited := time.monotonic() - started) > LOCK_WAIT_S and not _in_use(rebuilding):
                 raise OSError(f"another process has held its lock for over {LOCK_WAIT_S} s") from None
             time.sleep(random.uniform(0.0001, 0.001 + min(waited / 200, 0.02)))
+
+
+def _in_use(folder: str) -> bool:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return any(time.time() - entry.stat().st_mtime < LOCK_WAIT_S for entry in entries)
+    return False
 
 
 def _write(file: int, data: bytes) -> None:

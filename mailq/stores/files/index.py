@@ -1,151 +1,97 @@
-"""A sorted set of strings on disk, in pages, so that no use of it reads more than a little. Needs the lock."""
+"""The index: a sorted set of strings in a SQLite file. Every use needs the folder's lock.
+
+It can be thrown away, since the JSON files are the truth. So it is never flushed, and is trusted only in the folder
+and since the boot in which it was made.
+"""
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+import os
+import sqlite3
+import subprocess
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
 
-import msgspec
-
-from mailq.jobs.record import new_token
 from mailq.stores.files.folder import Folder
 
-PAGE_BYTES = 32 << 10
-_PERSONAL = ("key\n", "tag\n", "value\n")  # once removed, these leave no trace in a page or a start
-_START = 32  # bytes of contents.json that hold its edition
+PAGE = 200
+FILE = "entries.sqlite3"
 
-_encoder = msgspec.json.Encoder()
-_lines = msgspec.json.Decoder(str | tuple[str])
+_inherited: list[sqlite3.Connection] = []  # over a fork: closing one could roll back the parent's transaction
 
 
 class BrokenIndex(OSError):
-    """A part of the index is missing or unreadable."""
-
-
-class Contents(msgspec.Struct):
-    """Page `pages[n]` holds the entries from `starts[n]` up to the next start."""
-
-    edition: str  # comes first and is new at every write, so that the file's start tells whether to read on
-    starts: tuple[str, ...]
-    pages: tuple[str, ...]
+    """The index is missing, unreadable or out of date."""
 
 
 class Index:
-    """A page is a log in JSON lines: a string adds that entry, and a list of one string strikes it out."""
-
     def __init__(self, folder: Folder, part: str) -> None:
-        self._folder, self._part = folder, part
-        self._start, self._parsed = b"", Contents("", (), ())
+        self._folder, self._part, self._path = folder, part, f"{folder.path}/{part}/{FILE}"
+        self._connection: sqlite3.Connection | None = None
+        self._opened = (0, 0)  # by which process, and the file's inode
 
-    def create(self, starts: Iterable[str]) -> None:
-        """With a page for each kind of entry, so that the busy kinds don't rewrite the others."""
-        starts = ("", *sorted(starts))
-        self._publish(starts, tuple(self._new_page([]) for _ in starts))
+    def create(self) -> None:
+        self._folder.make(self._part)
+        self._folder.write(f"{self._part}/{FILE}", b"")  # so that it has the store's mode and owner
+        with self._database(check=False) as db:
+            db.execute("CREATE TABLE entries (entry TEXT PRIMARY KEY) WITHOUT ROWID")
+            db.execute("CREATE TABLE origin AS SELECT ? AS origin", [self._origin()])
 
-    def some(self, low: str, high: str, *, reverse: bool = False) -> list[str]:
-        """The first entries from `low` up to but not `high`, or the last. Empty only if there are none."""
-        contents = self._contents()
-        pages = contents.pages[bisect_right(contents.starts, low) - 1 : bisect_left(contents.starts, high)]
-        for page in reversed(pages) if reverse else pages:
-            entries = self._read(page)
-            if found := entries[bisect_left(entries, low) : bisect_left(entries, high)]:
-                return found[::-1] if reverse else found
-        return []
+    def some(self, low: str, high: str, *, reverse: bool = False, limit: int = PAGE) -> list[str]:
+        """The first entries from `low` up to but not `high`, or the last."""
+        sql = f"SELECT entry FROM entries WHERE entry >= ? AND entry < ? ORDER BY entry {'DESC' * reverse} LIMIT ?"
+        with self._database() as db:
+            return [entry for (entry,) in db.execute(sql, (low, high, limit))]
 
     def add(self, entries: Iterable[str]) -> None:
-        for page, new in self._by_page(entries).items():
-            if self._append(page, new) > PAGE_BYTES:
-                self._split(page)
+        with self._database() as db:
+            db.executemany("INSERT OR IGNORE INTO entries VALUES (?)", zip(entries, strict=True))
 
     def remove(self, entries: Iterable[str]) -> None:
-        for page, unwanted in self._by_page(entries).items():
-            held, gone = self._read(page), set(unwanted)
-            kept = [entry for entry in held if entry not in gone]
-            start = self._parsed.starts[self._parsed.pages.index(page)]
-            personal = unwanted[0].startswith(_PERSONAL)
-            if not kept and "\n" in start:  # made by a split; the page before takes over its range
-                self._replace(page, [], [])
-            elif len(kept) == len(held):
-                continue
-            # Striking out needs no flush, which keeps claims quick on a slow disk.
-            elif personal or self._append(page, [[entry] for entry in unwanted]) > 2 * PAGE_BYTES:
-                self._folder.write(f"{self._part}/{page}", _encoder.encode_lines(kept))
-                if personal and "\n" in start and not kept[0].startswith(start):
-                    self._replace(page, [_between(start, kept[0])], [page])
+        with self._database() as db:
+            db.executemany("DELETE FROM entries WHERE entry = ?", zip(entries, strict=True))
 
-    def _append(self, page: str, lines: Sequence[object]) -> int:
+    def close(self) -> None:
+        if self._connection and self._opened[0] == os.getpid():
+            self._connection.close()
+        elif self._connection:
+            _inherited.append(self._connection)
+        self._connection = None
+
+    @contextmanager
+    def _database(self, check: bool = True) -> Iterator[sqlite3.Connection]:
         try:
-            return self._folder.append(f"{self._part}/{page}", _encoder.encode_lines(lines))
-        except FileNotFoundError as error:
-            raise BrokenIndex(f"{self._part}/{page} is missing") from error
+            with self._connect(check) as connection:
+                yield connection
+        except (sqlite3.Error, FileNotFoundError, NotADirectoryError, BrokenIndex) as error:
+            self.close()
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_READONLY):
+                raise OSError(f"can't write its index: {error}. Check its disk's room and its files' modes") from error
+            raise BrokenIndex(
+                str(error) if isinstance(error, BrokenIndex) else "its index is missing or unreadable"
+            ) from error
 
-    def _split(self, page: str) -> None:
-        entries = self._read(page)
-        count = len(_encoder.encode_lines(entries)) * 2 // PAGE_BYTES or 1
-        size = -(-len(entries) // count)
-        starts = [self._parsed.starts[self._parsed.pages.index(page)]]
-        starts += [_between(entries[at - 1], entries[at]) for at in range(size, len(entries), size)]
-        self._replace(page, starts, [self._new_page(entries[at : at + size]) for at in range(0, len(entries), size)])
+    def _connect(self, check: bool) -> sqlite3.Connection:
+        if (opened := (os.getpid(), os.stat(self._path).st_ino)) != self._opened or not self._connection:
+            self.close()
+            url = f"file:{quote(self._path)}?mode=rw&nolock=1"
+            self._connection, self._opened = sqlite3.connect(url, uri=True, check_same_thread=False), opened
+            self._connection.executescript(
+                "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE; PRAGMA secure_delete = ON"
+            )
+            if check and self._connection.execute("SELECT origin FROM origin").fetchall() != [(self._origin(),)]:
+                raise BrokenIndex("the machine has restarted, or the folder was copied")
+        return self._connection
 
-    def _replace(self, page: str, new_starts: list[str], new_pages: list[str]) -> None:
-        starts, pages = self._parsed.starts, self._parsed.pages
-        at = pages.index(page)
-        self._publish((*starts[:at], *new_starts, *starts[at + 1 :]), (*pages[:at], *new_pages, *pages[at + 1 :]))
-        if page not in new_pages:
-            self._folder.remove(f"{self._part}/{page}")
-
-    def _new_page(self, entries: list[str]) -> str:
-        page = f"{new_token()}.jsonl"
-        self._folder.write(f"{self._part}/{page}", _encoder.encode_lines(entries))
-        return page
-
-    def _publish(self, starts: tuple[str, ...], pages: tuple[str, ...]) -> None:
-        contents = Contents(new_token(), starts, pages)
-        self._folder.sync()  # the pages, before what names them
-        self._folder.write(f"{self._part}/contents.json", raw := _encoder.encode(contents))
-        self._folder.sync()
-        self._start, self._parsed = raw[:_START], contents
-
-    def _by_page(self, entries: Iterable[str]) -> dict[str, list[str]]:
-        groups, contents = defaultdict(list), None
-        for entry in entries:
-            contents = contents or self._contents()
-            groups[contents.pages[bisect_right(contents.starts, entry) - 1]].append(entry)
-        return groups
-
-    def _contents(self) -> Contents:
-        name = f"{self._part}/contents.json"
-        if not self._start or self._folder.read(name, _START) != self._start:
-            try:
-                raw = self._folder.read(name) or b""
-                self._parsed, self._start = msgspec.json.decode(raw, type=Contents), raw[:_START]
-            except ValueError as error:
-                raise BrokenIndex(f"{name} is missing or damaged") from error
-        return self._parsed
-
-    def _read(self, page: str) -> list[str]:
-        try:
-            if (raw := self._folder.read(f"{self._part}/{page}")) is not None:
-                return _parse(raw)
-        except ValueError:
-            pass
-        raise BrokenIndex(f"{self._part}/{page} is missing or damaged")
+    def _origin(self) -> str:
+        return f"{boot_id()} {os.stat(self._folder.path).st_ino}"
 
 
-@lru_cache(maxsize=16)
-def _parse(raw: bytes) -> list[str]:
-    entries: dict[str, None] = {}
-    for line in _lines.decode_lines(raw):
-        if isinstance(line, str):
-            entries[line] = None
-        else:
-            entries.pop(line[0], None)
-    return sorted(entries)
-
-
-def _between(left: str, right: str) -> str:
-    """The shortest start that parts two entries."""
-    shared = next((n for n, (a, b) in enumerate(zip(left, right, strict=False)) if a != b), len(left))
-    return right[: shared + 1]
+@cache
+def boot_id() -> str:
+    if os.path.exists(linux := "/proc/sys/kernel/random/boot_id"):
+        return Path(linux).read_text()
+    return subprocess.run(["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"], capture_output=True, text=True).stdout

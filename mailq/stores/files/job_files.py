@@ -1,6 +1,6 @@
 """Keeps the files and their index in step.
 
-The files are the truth. An entry is written before its file and removed after it, so a crash at any point
+The files are the truth. An entry is written before its file and removed after it, so a kill at any point
 leaves at worst an entry too many or a file in its last folder, and whoever meets one puts it right.
 """
 
@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from mailq.jobs.record import FINISHED, STATES, Record
+from mailq.jobs.record import STATES, Record
 from mailq.jobs.store import LAST
 from mailq.stores.files import documents
 from mailq.stores.files.documents import Value, id_in, job_file, value_file
@@ -30,7 +30,7 @@ log = logging.getLogger("mailq")
 class Change(NamedTuple):
     old: Record | None
     new: Record | None
-    staged: str | None = None  # the new file, unless the old one is already right
+    staged: str | None = None  # the new file
 
 
 class JobFiles:
@@ -90,7 +90,7 @@ class JobFiles:
             return None
         return value
 
-    def apply(self, changes: Sequence[Change], *, spare: bool = False) -> None:
+    def apply(self, changes: Sequence[Change]) -> None:
         added: set[str] = set()
         removed: set[str] = set()
         for old, new, _ in changes:
@@ -99,24 +99,19 @@ class JobFiles:
             added |= after - before
             removed |= before - after
         self.index.add(added)
-        if any(new and (not old or new.state not in ("running", "done")) for old, new, _ in changes):
-            self._folder.sync()  # without its entry a waiting job would not run, nor a failed one show
         for old, new, staged in changes:
             # Replaced where it is and then moved, so that there is exactly one file at every moment.
             if staged and (there := old or new):
-                if spare:
-                    self._folder.spares.keep(job_file(there.state, there.id))
                 self._folder.move(staged, job_file(there.state, there.id))
             if old and not new:
                 self._folder.remove(job_file(old.state, old.id))
             elif old and new and old.state != new.state:
                 self._folder.move(job_file(old.state, old.id), job_file(new.state, new.id))
         self.forget(removed)
-        self.free({hash for old, new, _ in changes if old and (not new or new.state in FINISHED) for hash in old.blobs})
+        self.free({hash for old, new, _ in changes if old and (not new or new.payload is None) for hash in old.blobs})
 
     def forget(self, entries: Collection[str]) -> None:
         if entries:
-            self._folder.sync(index=False)  # or a power cut could bring back a job without its entries
             with self._mending():
                 self.index.remove(entries)
 
@@ -131,7 +126,6 @@ class JobFiles:
         """Give a job's file its entries and its right folder."""
         self.index.add(documents.entries(record))
         if found_in != record.state:
-            self._folder.sync()
             self._folder.move(job_file(found_in, record.id), job_file(record.state, record.id))
 
     def identify(self, state: str, name: str) -> Record | None:
@@ -143,9 +137,9 @@ class JobFiles:
         return None
 
     def _needed(self, hash: str) -> bool:
-        while entries := self.index.some(f"blob\n{hash}\n", f"blob\n{hash}\n{LAST}")[:1]:
+        while entries := self.index.some(f"blob\n{hash}\n", f"blob\n{hash}\n{LAST}", limit=1):
             id = id_in(entries[0])
-            # A job that was set aside may be mended and put back.
+            # A job that was quarantined may be mended and put back.
             aside = not self.job(id) and any(id in name for name in self._folder.names("damaged"))
             if aside or self.jobs(entries):
                 return True
@@ -160,18 +154,18 @@ class JobFiles:
         folder.make("tmp")
         self.index, lasting = Index(folder, "tmp/index"), self.index
         try:
-            self.index.create(documents.KINDS)
+            self.index.create()
             entries = self._all_entries()
-            while batch := list(islice(entries, 100_000)):
+            while batch := list(islice(entries, 20_000)):
                 self.index.add(batch)
         finally:
+            self.index.close()
             self.index = lasting
-        folder.sync()
         shutil.rmtree(f"{folder.path}/index", ignore_errors=True)
         if folder.exists("index"):
             folder.quarantine("index", "not a folder")
+        lasting.close()
         folder.move("tmp/index", "index")
-        folder.sync()
 
     def _all_entries(self) -> Iterator[str]:
         for state in STATES:
@@ -180,7 +174,7 @@ class JobFiles:
                     yield from documents.entries(record)
         for name in list(self._folder.names("values")):
             if value := self.value(f"values/{name}"):
-                yield f"value\n{value.name}"
+                yield from value.entries()
 
     def _read(self, state: str, id: str) -> Record | None:
         if (raw := self._folder.read(job_file(state, id))) is None:

@@ -8,21 +8,21 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from mailq.errors import InvalidJob
-from mailq.jobs.record import FINISHED, STATES, Record, State, new_token
+from mailq.jobs.record import CHANGEABLE, PENDING, STATES, Record, State, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query
-from mailq.stores.files.documents import dump_job, first_line, is_id, job_file, rank, unstamp
+from mailq.stores.files.documents import dump_job, is_id, job_file, rank, stamp, unstamp
 from mailq.stores.files.folder import Folder
 from mailq.stores.files.job_files import Change, JobFiles
-from mailq.stores.files.search import Search
+from mailq.stores.files.search import STEP, Search
 from mailq.stores.files.sweep import sweep
 from mailq.stores.files.values import Values
 from mailq.stores.matching import pick, refuse_connection
 from mailq.stores.notifier import Notifier
 
-SWEEP_INTERVAL_S = 60  # seconds
+SWEEP_INTERVAL_S = 60
 
 
 class FileStore:
@@ -32,7 +32,7 @@ class FileStore:
         self._locked, self._index = self._files.locked, self._files.index
         self._notifier = Notifier(Path(folder.path, "wake"), folder.mode)
         self._sweep_at = 0.0
-        values = Values(folder, self._files, self._search)
+        self._values = values = Values(folder, self._files, self._search)
         self.get, self.scan, self.swap = values.get, values.scan, values.swap
         self.wait, self.wake, self.close = self._notifier.wait, self._notifier.wake, self._notifier.close
 
@@ -47,7 +47,7 @@ class FileStore:
         refuse_connection(connection, "a folder of files")
         if not all(is_id(name) for record in records for name in (record.id, *record.blobs)):
             raise InvalidJob("a job's id and its blobs' hashes must be letters and digits")
-        records = [replace(one, payload=None) if one.state in FINISHED else one for one in records]
+        records = [one if one.keeps_content else replace(one, payload=None) for one in records]
 
         def work(staged: list[str]) -> list[str]:
             ids, changes, holders = [], {}, dict[str | None, Record]()
@@ -60,9 +60,7 @@ class FileStore:
                     changes[record.id] = Change(None, record, file)
                 ids.append(holder.id)
                 self._folder.rely_on(job_file(holder.state, holder.id))
-            for hash in {
-                hash for _, new, _ in changes.values() if new and new.state not in FINISHED for hash in new.blobs
-            }:
+            for hash in {hash for _, new, _ in changes.values() if new and new.keeps_content for hash in new.blobs}:
                 self._folder.rely_on(f"blobs/{hash}")
                 if not self._folder.exists(f"blobs/{hash}"):
                     self._folder.write(f"blobs/{hash}", blobs[hash])
@@ -76,18 +74,20 @@ class FileStore:
         self._notifier.notify()
         return ids
 
-    def claim(self, queue: str, lane: str, limit: int, lease: int, min_priority: int = LOWEST_PRIORITY) -> list[Record]:
+    def claim(
+        self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY
+    ) -> list[Record]:
         def work() -> list[Record]:
             now, token = self.now(), new_token()
             low, high = f"due\n{queue}\n{lane}\n", f"due\n{queue}\n{lane}\n{rank(min_priority)}\n{LAST}"
             due: list[Record] = []
-            while len(due) < limit and (entries := self._index.some(low, high)[: limit - len(due)]):
-                track = entries[0].rsplit("\n", 2)[0]
-                ready = [one for one in entries if one.startswith(track) and unstamp(one.split("\n")[4]) <= now]
+            while len(due) < limit and (entries := self._index.some(low, high, limit=limit - len(due))):
+                group = entries[0].rsplit("\n", 2)[0]
+                ready = [one for one in entries if one.startswith(group) and unstamp(one.split("\n")[4]) <= now]
                 due += self._files.jobs(ready)
-                low = ready[-1] + "\0" if ready else f"{track}\n{LAST}"
-            pairs = [(old, replace(old, state="running", lease=now + lease, token=token)) for old in due]
-            self._change(pairs, [new for old, new in pairs if not self._start(old, new)], durable=False)
+                low = ready[-1] + "\0" if ready else f"{group}\n{LAST}"
+            pairs = [(old, replace(old, state="running", lease=now + lease_ms, token=token)) for old in due]
+            self._change(pairs, durable=False)
             return [new for _, new in pairs]
 
         return self._locked(work)
@@ -101,7 +101,7 @@ class FileStore:
                     changes[old.id] = old, _updated(old, record, token)
                 elif not old or old.token != token:
                     refused.add(record.id)
-            self._change(list(changes.values()), [new for _, new in changes.values()], durable=durable)
+            self._change(list(changes.values()), durable=durable)
             return refused
 
         refused = self._locked(work)
@@ -134,7 +134,7 @@ class FileStore:
     def lanes(self) -> list[Head]:
         def work() -> list[Head]:
             heads, low = [], "due\n"
-            while entries := self._index.some(low, f"due\n{LAST}"):
+            while entries := self._index.some(low, f"due\n{LAST}", limit=20):
                 _, queue, lane, place, due, id = entries[0].split("\n")
                 if self._folder.exists(job_file("waiting", id)) or self._files.jobs(entries[:1]):
                     heads.append(Head(queue, lane, HIGHEST_PRIORITY - int(place), unstamp(due)))
@@ -156,27 +156,39 @@ class FileStore:
         self._locked(lambda: self._folder.quarantine(f"blobs/{hash}", "its name is not the hash of its content"))
         return None
 
+    def purge(self) -> bool:
+        def work() -> bool:
+            records = self._files.jobs(
+                entries := self._index.some("keep\n", f"keep\n{stamp(self.now())}", limit=STEP), "done"
+            )
+            pairs = [(old, replace(old, keep_until=None)) for old in records]
+            emptied = [
+                (old, new if old.state in PENDING else replace(new, payload=None, token=new_token()))
+                for old, new in pairs
+            ]
+            self._change(emptied, durable=True)
+            return self._values.purge(self.now()) or len(entries) == STEP
+
+        return self._locked(work)
+
+    def scrub(self) -> None:
+        """Nothing to do: files are replaced whole, and the index overwrites what it deletes."""
+
+    def migrate(self) -> None:
+        self.lanes()
+
     def sync(self) -> None:
-        def work() -> None:
-            self._folder.sync()
-            self._folder.spares.discard()
+        if not self._folder.synced:
+            self._locked(self._folder.sync)
 
-        if self._folder.spares or not self._folder.synced:
-            self._locked(work)
-
-    def _start(self, old: Record, new: Record) -> bool:
-        """A claim changes only the file's first line, unless a person has laid the file out anew."""
-        return self._folder.overwrite_start(job_file(old.state, old.id), first_line(old), first_line(new))
-
-    def _change(self, pairs: list[tuple[Record, Record]], rewritten: list[Record], *, durable: bool) -> None:
-        with self._folder.staged(map(dump_job, rewritten), reuse=True) as staged:
-            files = {new.id: file for new, file in zip(rewritten, staged, strict=True)}
-            # Unless it is durable the caller will `sync`, which discards the spares.
-            self._files.apply([Change(old, new, files.get(new.id)) for old, new in pairs], spare=not durable)
+    def _change(self, pairs: list[tuple[Record, Record]], *, durable: bool) -> None:
+        with self._folder.staged(dump_job(new) for _, new in pairs) as staged:
+            self._files.apply([Change(*pair, file) for pair, file in zip(pairs, staged, strict=True)])
         if durable:
             self._folder.sync()
 
 
 def _updated(old: Record, wanted: Record, token: str) -> Record:
-    new = Record(*astuple(old)[:12], *astuple(wanted)[12:22], token, None if wanted.state in FINISHED else old.payload)  # type: ignore[call-arg]
+    changes = {name: getattr(wanted, name) for name in CHANGEABLE}
+    new = replace(old, **changes, token=token, payload=old.payload if wanted.keeps_content else None)
     return replace(new, key=None) if new.state == "cancelled" else new

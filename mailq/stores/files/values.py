@@ -9,7 +9,7 @@ from itertools import islice
 import msgspec
 
 from mailq.jobs.store import LAST, Swap
-from mailq.stores.files.documents import Value, value_file
+from mailq.stores.files.documents import Value, stamp, value_file
 from mailq.stores.files.folder import Folder
 from mailq.stores.files.job_files import JobFiles
 from mailq.stores.files.search import STEP, Search
@@ -39,22 +39,28 @@ class Values:
             effects += self._files.locked(partial(self._swap, swaps[at : at + STEP]))
         return effects
 
+    def purge(self, now: int) -> bool:
+        """Needs the lock. True if there may be more."""
+        entries = self._files.index.some("expiry\n", f"expiry\n{stamp(now)}", limit=STEP)
+        values = [self._files.value(value_file(entry.split("\n", 2)[2])) for entry in entries]
+        self._swap([Swap(one.name, one.value, None) for one in values if one and (one.expires or now) < now])
+        self._files.forget(entries)
+        return len(entries) == STEP
+
     def _swap(self, swaps: Sequence[Swap]) -> list[bool]:
-        stored = {name: self._files.value(value_file(name)) for name, _, _ in swaps}
-        before = {name: value.value if value else None for name, value in stored.items()}
+        before = {swap.name: self._files.value(value_file(swap.name)) for swap in swaps}
         after, effects = dict(before), []
-        for name, old, new in swaps:
-            effects.append(after[name] == old)
+        for name, old, new, expires in swaps:
+            effects.append(old == (value.value if (value := after[name]) else None))
             if effects[-1]:
-                after[name] = new
-        changed = {name: value for name, value in after.items() if value != before[name]}
-        self._files.index.add(f"value\n{name}" for name in changed if before[name] is None)
-        self._folder.sync()
-        for name, value in changed.items():
-            if value is None:
+                after[name] = None if new is None else Value(name, new, expires)
+        had, has = ({entry for one in values.values() if one for entry in one.entries()} for values in (before, after))
+        self._files.index.add(has - had)
+        for name, value in after.items():
+            if value and value != before[name]:
+                self._folder.write(value_file(name), msgspec.json.encode(value) + b"\n")
+            elif before[name] and not value:
                 self._folder.remove(value_file(name))
-            else:
-                self._folder.write(value_file(name), msgspec.json.encode(Value(name, value)) + b"\n")
         self._folder.sync()
-        self._files.forget([f"value\n{name}" for name, value in changed.items() if value is None])
+        self._files.forget(had - has)
         return effects

@@ -1,9 +1,9 @@
 -- Every operation of the Redis store. KEYS[1] is the prefix of all keys, ARGV[1] the operation and ARGV[2] its
 -- request in JSON; payloads and blobs follow. A client whose reply was lost sends the same call again.
 
-local FORMAT = 1
+local FORMAT = 2
 local STATES = { 'waiting', 'running', 'done', 'failed', 'cancelled' }
-local SPENT = { done = true, cancelled = true }
+local FINISHED = { done = true, cancelled = true }
 local TOP = 1000000 -- the highest priority
 local FEW = 2000 -- so many ids can be sorted by the client
 
@@ -16,7 +16,7 @@ local function whole(number) return string.format('%.0f', number) end
 local function group(kind, state, queue) return P .. kind .. ':' .. state .. ':' .. queue end
 
 -- One name for a queue, lane and priority, which sorts the higher priority first.
-local function track_of(job) return job.queue .. '\n' .. job.lane .. '\n' .. string.format('%07d', TOP - job.priority) end
+local function claim_group(job) return job.queue .. '\n' .. job.lane .. '\n' .. string.format('%07d', TOP - job.priority) end
 
 -- Runs `work` once for this call. A repeat gets the first answer.
 local function once(work)
@@ -31,10 +31,11 @@ end
 -- Jobs and their indexes
 
 local function load(id)
-  local fields = call('HMGET', P .. 'job:' .. id, 'fixed', 'token', 'state', 'ended')
+  local fields = call('HMGET', P .. 'job:' .. id, 'fixed', 'token', 'state', 'ended', 'lane')
   if not fields[1] then return nil end
   local job = cjson.decode(fields[1])
   job.token, job.state, job.ended = fields[2], fields[3], fields[4]
+  job.lane = fields[5] or job.lane -- format 1 has it among the fixed fields
   return job
 end
 
@@ -42,24 +43,31 @@ local function unlist(job)
   call('ZREM', group('ids', job.state, job.queue), job.id)
   if job.ended ~= 'null' then call('ZREM', group('ended', job.state, job.queue), job.id) end
   if job.state == 'waiting' then
-    local track = track_of(job)
+    local track = claim_group(job)
     call('ZREM', P .. 'due:' .. track, job.id)
     if call('EXISTS', P .. 'due:' .. track) == 0 then call('ZREM', P .. 'tracks', track) end
   end
 end
 
 local function write(job, change, token)
-  local state, due, lease, ended, notes = unpack(change, 3)
+  local state, due, lease, ended, keep, lane, notes = unpack(change, 3)
+  job.lane = lane
   call('HSET', P .. 'job:' .. job.id,
-    'token', token, 'state', state, 'due', due, 'lease', lease, 'ended', ended, 'notes', notes)
+    'token', token, 'state', state, 'due', due, 'lease', lease, 'ended', ended, 'lane', lane, 'notes', notes)
+  if keep ~= 'null' then
+    call('HSET', P .. 'job:' .. job.id, 'keep', keep)
+    call('ZADD', P .. 'kept', keep, job.id)
+  end
   call('ZADD', group('ids', state, job.queue), 0, job.id)
   if ended ~= 'null' then call('ZADD', group('ended', state, job.queue), ended, job.id) end
   if state == 'waiting' then
-    call('ZADD', P .. 'due:' .. track_of(job), due, job.id)
-    call('ZADD', P .. 'tracks', 0, track_of(job))
+    call('ZADD', P .. 'due:' .. claim_group(job), due, job.id)
+    call('ZADD', P .. 'tracks', 0, claim_group(job))
     announce = true
   end
 end
+
+local function loses_content(change) return FINISHED[change[3]] and change[7] == 'null' end
 
 local function drop_content(job)
   call('DEL', P .. 'payload:' .. job.id)
@@ -77,9 +85,11 @@ end
 local function read(ids, payloads, token)
   local reply = {}
   for _, id in ipairs(ids) do
-    local f = call('HMGET', P .. 'job:' .. id, 'fixed', 'token', 'state', 'due', 'lease', 'ended', 'notes', 'keyless')
+    local f = call('HMGET', P .. 'job:' .. id, 'fixed', 'token', 'state', 'due', 'lease', 'ended', 'notes', 'keyless',
+      'lane', 'keep')
     if f[1] and (not token or f[2] == token) then
       reply[#reply + 1] = f[1]:sub(1, -2) .. (f[8] and ',"key":null' or '') .. ',"token":' .. cjson.encode(f[2])
+        .. (f[9] and ',"lane":' .. cjson.encode(f[9]) or '') .. (f[10] and ',"keep_until":' .. f[10] or '')
         .. ',"state":"' .. f[3] .. '","due":' .. f[4] .. ',"lease":' .. f[5] .. ',"ended":' .. f[6] .. ',' .. f[7]:sub(2)
       reply[#reply + 1] = payloads and call('GET', P .. 'payload:' .. id)
     end
@@ -93,7 +103,7 @@ local function insert(job, change, fixed, payload)
   write(job, change, change[2])
   if job.key ~= null and change[3] ~= 'cancelled' then call('HSET', P .. 'keys', job.key, job.id) end
   for _, tag in ipairs(job.tags) do call('ZADD', P .. 'tags', 0, tag .. '\n' .. job.id) end
-  if SPENT[change[3]] then return end
+  if loses_content(change) then return end
   if payload > 0 then call('SET', P .. 'payload:' .. job.id, attached(payload)) end
   for _, hash in ipairs(job.blobs) do
     call('SADD', P .. 'uses:' .. hash, job.id)
@@ -125,8 +135,8 @@ function writes.claim()
   local token, lease = request.call, whole(request.now + request.lease)
   return read(once(function()
     local ids, queue = {}, request.queue
-    local first = track_of({ queue = queue, lane = request.lane, priority = TOP })
-    for _, track in ipairs(call('ZRANGEBYLEX', P .. 'tracks', '[' .. first, '[' .. track_of(request))) do
+    local first = claim_group({ queue = queue, lane = request.lane, priority = TOP })
+    for _, track in ipairs(call('ZRANGEBYLEX', P .. 'tracks', '[' .. first, '[' .. claim_group(request))) do
       if #ids < request.limit then
         local due = P .. 'due:' .. track
         for _, id in ipairs(call('ZRANGEBYSCORE', due, '-inf', whole(request.now), 'LIMIT', 0, request.limit - #ids)) do
@@ -152,7 +162,7 @@ function writes.update()
     if job and job.token == change[2] then
       unlist(job)
       write(job, change, request.token)
-      if SPENT[state] then drop_content(job) end
+      if loses_content(change) then drop_content(job) end
       if state == 'cancelled' and job.key ~= null then
         drop_key(job)
         call('HSET', P .. 'job:' .. job.id, 'keyless', 1)
@@ -173,6 +183,7 @@ function writes.delete()
         unlist(job)
         drop_content(job)
         drop_key(job)
+        call('ZREM', P .. 'kept', job.id)
         for _, tag in ipairs(job.tags) do call('ZREM', P .. 'tags', tag .. '\n' .. job.id) end
         count, queues[job.queue] = count + call('DEL', P .. 'job:' .. job.id), true
       end
@@ -186,16 +197,41 @@ function writes.delete()
   end)
 end
 
+local function drop_value(name)
+  call('HDEL', P .. 'values', name)
+  call('ZREM', P .. 'names', name)
+  call('ZREM', P .. 'expiries', name)
+end
+
+function writes.purge()
+  local function past(key) return call('ZRANGEBYSCORE', P .. key, '-inf', '(' .. request.now, 'LIMIT', 0, request.limit) end
+  local names, ids = past('expiries'), past('kept')
+  for _, name in ipairs(names) do drop_value(name) end
+  for _, id in ipairs(ids) do
+    local job = load(id)
+    call('ZREM', P .. 'kept', id)
+    call('HDEL', P .. 'job:' .. id, 'keep')
+    if job and job.state ~= 'waiting' and job.state ~= 'running' then
+      drop_content(job)
+      call('HSET', P .. 'job:' .. id, 'token', request.token)
+    end
+  end
+  return math.max(#names, #ids) == request.limit
+end
+
+-- Format 2 only adds fields, so the first write migrates a store by raising its number. The script of 0.1.0 then
+-- refuses every call.
+function writes.migrate() return 1 end
+
 function writes.swap()
   return once(function()
     local effects = {}
     for n, swap in ipairs(request.swaps) do
-      local name, old, new = unpack(swap)
+      local name, old, new, expires = unpack(swap)
       effects[n] = (call('HGET', P .. 'values', name) or null) == old and 1 or 0
-      if effects[n] == 1 and new == null then
-        call('HDEL', P .. 'values', name)
-        call('ZREM', P .. 'names', name)
-      elseif effects[n] == 1 then
+      if effects[n] == 1 then drop_value(name) end
+      if effects[n] == 1 and new ~= null then
+        if expires ~= null then call('ZADD', P .. 'expiries', expires, name) end
         call('HSET', P .. 'values', name, new)
         call('ZADD', P .. 'names', 0, name)
       end
@@ -271,7 +307,7 @@ function reads.scan()
 end
 
 local format = call('GET', P .. 'format')
-if format and format ~= tostring(FORMAT) then
+if format and (tonumber(format) or math.huge) > FORMAT then
   return redis.error_reply('ERR it has format ' .. format .. ', and this mailq knows only ' .. FORMAT .. '. Upgrade mailq')
 end
 if reads[operation] then return reads[operation]() end
@@ -279,7 +315,7 @@ if reads[operation] then return reads[operation]() end
 -- A full server refuses a script only at its first write, and never a DEL. So new jobs are refused whole, while
 -- workers go on and free memory.
 if operation ~= 'add' then call('DEL', P .. 'nothing') end
-if not format then call('SET', P .. 'format', FORMAT) end
+if format ~= tostring(FORMAT) then call('SET', P .. 'format', FORMAT) end
 local reply = writes[operation]()
 if announce then redis.pcall('PUBLISH', P .. 'wake', '') end -- a user without channels still works, by polling
 return reply

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
-from msgspec.structs import astuple
 
 from mailq.errors import StoreError
-from mailq.jobs.record import FINISHED, STATES, Record, State, new_token
+from mailq.jobs.record import CHANGEABLE, STATES, Record, State, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query, Swap
 from mailq.stores.matching import id_range, pick, refuse_connection, tag_range
 from mailq.stores.redis.server import RedisServer
@@ -17,7 +16,7 @@ from mailq.stores.redis.server import RedisServer
 PAGE = 500  # jobs read by one call, during which the server does nothing else
 PIECE = 1 << 20  # a blob is sent in pieces, because the timeout is for each
 
-_FIXED = Record.__struct_fields__[:12]
+_FIXED = [name for name in Record.__struct_fields__ if name not in (*CHANGEABLE, "token", "payload")]
 _encode = msgspec.json.encode
 _decode = msgspec.json.decode
 _records = msgspec.json.Decoder(Record)
@@ -43,8 +42,8 @@ class RedisStore:
 
         jobs, places = [], {}
         for record in records:
-            live = record.state not in FINISHED
-            fixed = _encode(dict(zip(_FIXED, astuple(record), strict=False))).decode()
+            live = record.keeps_content
+            fixed = _encode({name: getattr(record, name) for name in _FIXED}).decode()
             payload = attach(record.payload)[0] if live and record.payload is not None else 0
             jobs.append((_change(record), fixed, payload))
             for hash in record.blobs:
@@ -53,8 +52,10 @@ class RedisStore:
                     places[hash] = attach(*(data[at : at + PIECE] for at in range(0, len(data) or 1, PIECE)))
         return _texts(self._run("add", {"jobs": jobs, "blobs": places}, *attached))
 
-    def claim(self, queue: str, lane: str, limit: int, lease: int, min_priority: int = LOWEST_PRIORITY) -> list[Record]:
-        request = {"queue": queue, "lane": lane, "priority": min_priority, "limit": limit, "lease": lease}
+    def claim(
+        self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY
+    ) -> list[Record]:
+        request = {"queue": queue, "lane": lane, "priority": min_priority, "limit": limit, "lease": lease_ms}
         return self._read("claim", request | {"call": new_token(), "now": self.now()})
 
     def update(self, records: Sequence[Record], token: str, *, durable: bool) -> set[str]:
@@ -90,7 +91,24 @@ class RedisStore:
         return dict(_decode(self._run("scan", [low, f"({prefix}{LAST}", limit])) or ())
 
     def swap(self, swaps: Sequence[Swap]) -> list[bool]:
-        return list(map(bool, self._run("swap", {"swaps": list(swaps), "call": new_token()})))
+        return list(
+            map(
+                bool,
+                self._run(
+                    "swap",
+                    {"swaps": [(*swap[:3], swap.expires and str(swap.expires)) for swap in swaps], "call": new_token()},
+                ),
+            )
+        )
+
+    def purge(self) -> bool:
+        return bool(self._run("purge", {"now": str(self.now()), "limit": PAGE, "token": new_token()}))
+
+    def scrub(self) -> None:
+        """Nothing to do: a server's files are its own."""
+
+    def migrate(self) -> None:
+        self._run("migrate", None)
 
     def sync(self) -> None:
         """The server's settings alone decide what reaches its disk. Workers call this, so here they say what."""
@@ -138,8 +156,10 @@ def _change(record: Record) -> tuple[Any, ...]:
         "result": record.result,
         "history": record.history,
     }
-    ended = "null" if record.ended is None else str(record.ended)
-    return record.id, record.token, record.state, str(record.due), str(record.lease), ended, _encode(notes).decode()
+    numbers = [
+        "null" if one is None else str(one) for one in (record.due, record.lease, record.ended, record.keep_until)
+    ]
+    return record.id, record.token, record.state, *numbers, record.lane, _encode(notes).decode()
 
 
 def _texts(reply: list[bytes]) -> list[str]:

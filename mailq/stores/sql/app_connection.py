@@ -70,9 +70,10 @@ class DbApiConnection(AppConnection):
     def cursor(self) -> Any:
         """One that gives plain rows, whatever the app prefers."""
         if "psycopg" in packages(self.connection):
+            from psycopg import Cursor
             from psycopg.rows import tuple_row
 
-            return self.connection.cursor(row_factory=tuple_row)
+            return Cursor(self.connection, row_factory=tuple_row)  # the kind that binds on the server
         cursor = self.connection.cursor()
         if "sqlite3" in packages(cursor):
             cursor.row_factory = None
@@ -81,7 +82,10 @@ class DbApiConnection(AppConnection):
     def execute(self, sql: str, values: Sequence[Any] = (), many: bool = False) -> Answer:
         try:
             cursor = self._cursor = self._cursor or self.cursor()
-            (cursor.executemany if many else cursor.execute)(sql, *([values] if values else []))
+            if values and self.vendor == "postgresql":
+                sql = with_placeholders(sql, numbered="asyncpg" in packages(self._inner))
+            options = {"prepare": False} if "psycopg" in packages(cursor) else {}  # the session is the app's
+            (cursor.executemany if many else cursor.execute)(sql, *([values] if values else []), **options)
             return [plain(row) for row in cursor.fetchall()] if cursor.description else [], cursor.rowcount
         except Exception as error:
             raise _explain(error) from error
@@ -97,6 +101,12 @@ class DbApiConnection(AppConnection):
                 info = getattr(self._inner, "info", None)
                 return "open" if info and info.transaction_status else "autocommit"
             return "open"
+
+
+def with_placeholders(sql: str, numbered: bool = False) -> str:
+    """With `%s`, or `$1` and so on, in place of each `?`."""
+    first, *rest = sql.split("?")
+    return first + "".join([(f"${n}" if numbered else "%s") + after for n, after in enumerate(rest, 1)])
 
 
 def wrap_connection(connection: Any) -> AppConnection:

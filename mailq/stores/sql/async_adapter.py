@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 from mailq.errors import StoreError
@@ -19,8 +20,10 @@ from mailq.stores.sql.app_connection import (
     is_async,
     packages,
     plain,
+    with_placeholders,
     wrap_connection,
 )
+from mailq.threads import to_thread
 
 T = TypeVar("T")
 
@@ -37,7 +40,7 @@ class AsyncAdapter(AppConnection):
 
     async def serve(self, work: Callable[[], T]) -> T:
         self.vendor = await self._perform("vendor")
-        job = asyncio.ensure_future(asyncio.to_thread(work))
+        job: asyncio.Future[T] = to_thread(copy_context().run, work)
         job.add_done_callback(lambda _: self._requests.put_nowait(None))
         try:
             while request := await self._requests.get():
@@ -88,5 +91,6 @@ class AsyncAdapter(AppConnection):
             if name != "execute":
                 return on(psycopg)
             async with psycopg.cursor() as cursor:
-                await cursor.execute(arguments[0])
+                sql, values = arguments[0], arguments[1] if arguments[1:] else ()
+                await cursor.execute(with_placeholders(sql), values or None, prepare=False)
                 return [plain(row) for row in await cursor.fetchall()] if cursor.description else [], cursor.rowcount

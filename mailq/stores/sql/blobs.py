@@ -10,7 +10,7 @@ import io
 from collections.abc import Mapping, Sequence
 
 from mailq.jobs.record import new_token
-from mailq.stores.sql.database import Row, Session, select_in
+from mailq.stores.sql.database import Session, select_in
 from mailq.stores.sql.dialects import Dialect
 
 PART = 512 << 10  # every part but the last has this size, and the last has less
@@ -21,10 +21,9 @@ _UNUSED = _COPIES + " AND (SELECT 1 FROM mailq_blob_uses WHERE mailq_blob_uses.h
 _ONE_PART = "FROM mailq_blobs WHERE hash = ? AND copy = ? AND part = ?"
 
 
-def keep(db: Session, dialect: Dialect, uses: Sequence[Row], blobs: Mapping[str, bytes]) -> None:
-    """Record each (hash, job id), and store the blobs that are not there."""
-    db.insert("mailq_blob_uses", uses)
-    missing = {hash for hash, _ in uses}
+def keep(db: Session, dialect: Dialect, hashes: set[str], blobs: Mapping[str, bytes]) -> None:
+    """Store those that are not there. Their uses must have been recorded."""
+    missing = set(hashes)
     for hash, copy in select_in(db, _COPIES, sorted(missing)):
         if hash in missing and db.rows(f"SELECT 1 {_ONE_PART} {dialect.for_share}", (hash, copy, 0)):
             missing.remove(hash)

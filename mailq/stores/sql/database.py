@@ -2,36 +2,95 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
+
+from msgspec.structs import replace
+
+from mailq.jobs.record import Record
+from mailq.stores.sql.dialects import Dialect
+from mailq.stores.sql.rows import Row as Row
+from mailq.stores.sql.rows import record_of, row_of, selection
 
 if TYPE_CHECKING:
     from mailq.stores.sql.app_connection import AppConnection
 
 T = TypeVar("T")
-Row = tuple[Any, ...]
 Names = tuple[str, ...]
 
+# For `Session.delete`: the row's job has this token.
+HAS_TOKEN = "(SELECT token FROM mailq_jobs WHERE id = {table}.job_id) = ?"
 
-class Session(Protocol):
+
+class Session:
     """Runs statements. Among values, `bytes` is text in UTF-8 and `memoryview` is binary.
 
-    A write returns how many rows it changed if asked to `count`. Otherwise it may travel with the next statement.
+    A write returns how many rows it changed if asked to `count`. Otherwise it may travel with the next statement,
+    and return zero.
     """
 
-    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        """Run a query that has a `?` for each value."""
+    dialect: ClassVar[Dialect]
+
+    def rows(self, sql: str, values: Sequence[Any] = (), last: bool = False) -> list[Row]:
+        """Run a query that has a `?` for each value. If it is the `last`, the commit may travel with it."""
+        raise NotImplementedError
 
     def insert(self, table: str, rows: Sequence[Row], count: bool = False) -> int:
-        """Add whole rows, but for those that a unique index refuses."""
+        """Add rows of the table's `COLUMNS`, but for those that a unique index refuses."""
+        raise NotImplementedError
 
     def update(self, table: str, columns: Names, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
         """Each row is the columns' new values, then those that the keys must have. The first key is the primary."""
+        raise NotImplementedError
 
-    def assign(self, columns: Names, values: Row, ids: Sequence[str]) -> None:
-        """Give all these jobs the same values."""
+    def delete(
+        self, table: str, keys: Names, rows: Sequence[Row], count: bool = False, token: str | None = None
+    ) -> int:
+        """With `token`, only the rows whose job has it."""
+        raise NotImplementedError
 
-    def delete(self, table: str, keys: Names, rows: Sequence[Row], count: bool = False) -> int: ...
+    def insert_jobs(self, records: Sequence[Record], parts: Mapping[str, Sequence[Row]], last: bool) -> set[str]:
+        """Add jobs, with their rows in other tables, which start with the job's id. Returns the ids that are new."""
+        added = {record.id for record in records}
+        if self.insert("mailq_jobs", list(map(row_of, records)), count=True) < len(records):
+            tokens = self.tokens(records)
+            added = {record.id for record in records if tokens.get(record.id) == record.token}
+        for table, rows in parts.items():
+            self.insert(table, rows if len(added) == len(records) else [row for row in rows if row[0] in added])
+        return added
+
+    def claim(self, first: str, last: str, limit: int, now: int, lease: int, token: str) -> list[Record]:
+        """From the claim groups in that range, in order."""
+        rows: list[Row] = []
+        for group, due in self.dialect.heads(self, first, last):
+            if due <= now:
+                rows += self.rows(self._due(), (group, now, limit - len(rows)))
+                if len(rows) == limit:
+                    break
+        records = [replace(record_of(row), state="running", lease=lease, token=token) for row in rows]
+        self.update(
+            "mailq_jobs",
+            ("state", "lease_until", "token"),
+            ("id",),
+            [("running", lease, token, one.id) for one in records],
+        )
+        return records
+
+    def tokens(self, records: Sequence[Record], last: bool = False) -> dict[str, str]:
+        return dict(
+            select_in(self, "SELECT id, token FROM mailq_jobs WHERE id IN ({})", [one.id for one in records], last)
+        )
+
+    @classmethod
+    @cache
+    def _due(cls) -> str:
+        dialect = cls.dialect
+        return f"""
+            SELECT {selection(dialect, payload=True, locking=True)}
+            FROM mailq_jobs {dialect.using.format("mailq_jobs_waiting")}
+            WHERE state = 'waiting' AND claim_group = ? AND due_at <= ? ORDER BY due_at, id LIMIT ? {dialect.for_update}
+        """
 
 
 class Database(Protocol):
@@ -45,12 +104,16 @@ class Database(Protocol):
     def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
         """Run `work` in one transaction, again from the start if the database says to.
 
-        If it is `repeatable`, also again when the answer to its commit was lost. And then an update or a delete that is
-        to `count` may report all its rows without waiting to hear: if that proves wrong, `work` is run again.
+        If it is `repeatable`, also again when the answer to its commit was lost.
         """
 
     def join(self, caller: AppConnection) -> Session | None:
         """A session in the caller's transaction, which must be on this database. None if it has no transaction."""
+
+    def stored_format(self) -> int | None:
+        """Read without making or migrating anything. None if there are no tables."""
+
+    def scrub(self) -> None: ...
 
     def notify(self) -> None:
         """Tell waiting workers that there is work."""
@@ -71,9 +134,10 @@ def groups(items: Sequence[T]) -> Iterator[tuple[str, Sequence[T]]]:
         yield ",".join("?" * len(group)), group
 
 
-def select_in(db: Session, sql: str, items: Sequence[str]) -> list[Row]:
+def select_in(db: Session, sql: str, items: Sequence[str], last: bool = False) -> list[Row]:
     """The rows of a query that has `{}` for the list of items."""
-    return [row for marks, group in groups(items) for row in db.rows(sql.format(marks), group)]
+    lists = list(groups(items))
+    return [row for marks, group in lists for row in db.rows(sql.format(marks), group, last and len(lists) == 1)]
 
 
 def equal(names: Names, separator: str = " AND ") -> str:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import count, groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from mailq.stores.sql.database import Row, Session
+if TYPE_CHECKING:
+    from mailq.stores.sql.database import Row, Session
 
 
 class Walk(NamedTuple):
@@ -28,26 +29,31 @@ class Dialect(NamedTuple):
     for_update: str  # empty where a writer locks the whole database
     for_share: str
     as_locked: str  # makes a subquery see every commit that the locking read around it sees
-    heads: Callable[[Session, str, str], Iterable[Row]]  # in a range of tracks: each with its first due time
+    heads: Callable[[Session, str, str], Iterable[Row]]  # in a range of claim groups: each with its first due time
     by_state: Walk
     by_queue: Walk
 
 
-# Hops along the index from each track to the next, so it costs the same however many jobs wait.
-_HEADS = """
-    WITH RECURSIVE tracks (name) AS (
-        SELECT (SELECT track FROM {waiting} AND track >= ? ORDER BY track LIMIT 1)
+# Hops along the index from each claim group to the next, so it costs the same however many jobs wait.
+HOPS = """
+    RECURSIVE hops (name) AS (
+        SELECT (SELECT claim_group FROM {waiting} AND claim_group >= ? ORDER BY claim_group LIMIT 1)
         UNION ALL
-        SELECT (SELECT track FROM {waiting} AND track > tracks.name ORDER BY track LIMIT 1)
-        FROM tracks WHERE name < ?
+        SELECT (SELECT claim_group FROM {waiting} AND claim_group > hops.name ORDER BY claim_group LIMIT 1)
+        FROM hops WHERE name < ?
     )
-    SELECT name, (SELECT due_at FROM {waiting} AND track = tracks.name ORDER BY due_at LIMIT 1)
-    FROM tracks WHERE name <= ?
 """
+_HEADS = (
+    f"WITH {HOPS}"
+    + """
+    SELECT name, (SELECT due_at FROM {waiting} AND claim_group = hops.name ORDER BY due_at LIMIT 1)
+    FROM hops WHERE name <= ?
+"""
+)
 # With `state = 'waiting'`, MariaDB would read the index from the first waiting job, whatever else is asked.
 _NEXT_HEADS = """
-    SELECT track, due_at FROM mailq_jobs FORCE INDEX (mailq_jobs_waiting)
-    WHERE state IN ('waiting', '') AND track {} ? AND track <= ? ORDER BY state, track, due_at LIMIT ?
+    SELECT claim_group, due_at FROM mailq_jobs FORCE INDEX (mailq_jobs_waiting)
+    WHERE state IN ('waiting', '') AND claim_group {} ? AND claim_group <= ? ORDER BY state, claim_group, due_at LIMIT ?
 """
 # Stands in for an index on (state, id), which would cost every enqueue another page. SQLite leaves each
 # queue's range as soon as it falls behind the limit.
@@ -69,7 +75,7 @@ def _hop_in_one_query(using: str) -> Callable[[Session, str, str], Iterable[Row]
 
 
 def _hop_by_queries(db: Session, first: str, last: str) -> Iterator[Row]:
-    # MySQL starts an index range only at a constant, so each hop is a query. Among many tracks, they take several.
+    # MySQL starts an index range only at a constant, so each hop is a query. Among many groups, they take several.
     for hops in count():
         limit = 1 if hops < 4 else 32
         rows = db.rows(_NEXT_HEADS.format(">" if hops else ">="), (first, last, limit))
@@ -153,5 +159,3 @@ MYSQL = Dialect(
     by_state=Walk("mailq_jobs_state", "state IN ('{state}', '')", "state DESC, id DESC"),
     by_queue=Walk("mailq_jobs_queue", "state IN ('{state}', '') AND queue = ?", "state DESC, queue DESC, id DESC"),
 )
-
-BY_SCHEME = {"sqlite": SQLITE, "postgres": POSTGRES, "postgresql": POSTGRES, "mysql": MYSQL, "mariadb": MYSQL}

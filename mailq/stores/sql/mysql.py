@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from mailq.errors import StoreError
 from mailq.stores.sql import schema
 from mailq.stores.sql.address import DatabaseUrl, parse_url
-from mailq.stores.sql.database import Names, Row, Session
+from mailq.stores.sql.database import Session
 from mailq.stores.sql.dialects import MYSQL
 from mailq.stores.sql.mysql_connection import MysqlConnection, arguments
-from mailq.stores.sql.script import Script, Statement, is_constant
-from mailq.stores.sql.server import ServerConnection, ServerError, SqlServer, log
+from mailq.stores.sql.mysql_session import MysqlSession, inline
+from mailq.stores.sql.server import MIGRATION_TRIES, Answer, ServerConnection, ServerError, SqlServer, Statement, run
 from mailq.stores.sql.store import SqlStore
 
 if TYPE_CHECKING:
@@ -28,41 +28,9 @@ def open_mysql(url: str) -> SqlStore:
     return SqlStore(Mysql(parse_url(url)), MYSQL)
 
 
-class MysqlScript(Script):
-    """Writes follow the primary key even in a tiny table: a scan would wait for rows that an app has not committed."""
-
-    text = "_utf8mb4 X'{}'"
-    binary = "X'{}'"
-    inserting = "INSERT IGNORE INTO {} VALUES {}"
-    insisting = "{}; SET @mailq = ~0 + (ROW_COUNT() <> ?)"  # which overflows
-    most_rows = 200  # a CASE is searched from the start for each row
-
-    def updating(self, table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> Statement:
-        values = list(zip(*rows, strict=True))
-        ids = list(map(self.literal, values[len(columns)]))
-
-        def equals(name: str, column: Row) -> str:
-            if is_constant(column):
-                return f"{name} = {self.literal(column[0])}"
-            cases = [f"WHEN {id} THEN {self.literal(value)}" for id, value in zip(ids, column, strict=True)]
-            return f"{name} = CASE {keys[0]} {' '.join(cases)} END"
-
-        changes = ", ".join(map(equals, columns, values))
-        conditions = [f"{keys[0]} IN ({','.join(ids)})", *map(equals, keys[1:], values[len(columns) + 1 :])]
-        return f"UPDATE {table} FORCE INDEX (PRIMARY) SET {changes} WHERE {' AND '.join(conditions)}", ()
-
-    def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> Statement:
-        # Given a list of keys instead, the server scans a small table whatever the hint.
-        named = ", ".join([f"{self.literal(value)} AS {key}" for key, value in zip(keys, rows[0], strict=True)])
-        batch = " UNION ALL SELECT ".join([named, *(",".join(map(self.literal, row)) for row in rows[1:])])
-        condition = " AND ".join([f"{table}.{key} = batch.{key}" for key in keys])
-        source = f"(SELECT {batch}) AS batch STRAIGHT_JOIN {table} FORCE INDEX (PRIMARY) ON {condition}"
-        return f"DELETE {table} FROM {source}", ()
-
-
 class Mysql(SqlServer):
     vendor = "mysql"
-    script = MysqlScript
+    session = MysqlSession
     clock = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000"
     identity = "SELECT DATABASE(), @@hostname, @@port, @@server_id, @@datadir"
 
@@ -74,40 +42,48 @@ class Mysql(SqlServer):
         self.notify = self.wake = self._notifier.set
 
     def connect(self) -> ServerConnection:
-        link = MysqlConnection(self._arguments, self.address.read_timeout)
-        if link.send("SHOW VARIABLES LIKE 'innodb_snapshot_isolation'")[0]:
-            link.send(_LENIENT.replace("STATEMENT", "SESSION"))
+        connection = MysqlConnection(self._arguments, self.address.read_timeout)
+        if run(connection, "SHOW VARIABLES LIKE 'innodb_snapshot_isolation'"):
+            run(connection, _LENIENT.replace("STATEMENT", "SESSION"))
             self._before_locking = f"{_LENIENT} FOR "
-        return link
+        return connection
 
-    def version(self, link: ServerConnection) -> int | None:
+    def version(self, connection: ServerConnection) -> int | None:
         try:
-            version: int | None = link.send("SELECT MAX(version) FROM mailq_schema")[0][0][0]
+            version: int | None = run(connection, "SELECT MAX(version) FROM mailq_schema")[0][0]
         except ServerError as failure:
             if failure.kind != "no table":
                 raise
             return None
         return version
 
-    def make_tables(self, link: ServerConnection) -> None:
+    def migrate(self, connection: ServerConnection) -> None:
         lock = "CONCAT('mailq:', CRC32(DATABASE()))"
         for _ in range(60):  # briefly each time, to stay within the time that an answer may take
-            if link.send(f"SELECT GET_LOCK({lock}, 0.5)")[0][0][0]:
+            if run(connection, f"SELECT GET_LOCK({lock}, 0.5)")[0][0]:
                 break
         else:
-            raise ServerError("another process has been making them for too long")
-        if self.version(link) is None:
-            for statement in schema.statements(MYSQL):
+            raise ServerError("another process has been at it for too long")
+        # Whoever uses a table waits behind an ALTER that is itself waiting, so that wait is kept short.
+        run(connection, "SET lock_wait_timeout = 1")
+        for statement in schema.statements(MYSQL, self.version(connection)):
+            for tries_left in reversed(range(MIGRATION_TRIES)):
                 try:
-                    link.send(statement)
+                    run(connection, statement)
+                    break
                 except ServerError as failure:
-                    if failure.kind != "exists":  # each statement commits, so an earlier try may have got this far
+                    if failure.kind == "exists":  # each statement commits, so an earlier try may have got this far
+                        break
+                    if failure.kind != "locked" or not tries_left:
                         raise
-            log.info("created the store %s", self.where)
-        link.send(f"DO RELEASE_LOCK({lock})")
+        run(connection, "SET lock_wait_timeout = DEFAULT")
+        run(connection, f"DO RELEASE_LOCK({lock})")
 
     def enter(self, caller: AppConnection) -> Session | None:
-        def send(sql: str) -> tuple[list[Row], int]:
+        def send(statements: Sequence[Statement]) -> list[Answer]:
+            return [execute(inline(*statement)) for statement in statements]
+
+        def execute(sql: str) -> Answer:
             try:
                 return caller.execute(self._before_locking + sql if sql.endswith("SKIP LOCKED") else sql)
             except StoreError as error:
@@ -124,7 +100,7 @@ class Mysql(SqlServer):
             if "mailq" not in str(error):
                 raise
             return None
-        return self.script(send, hold=False)
+        return self.session(send)
 
     def wait(self, seconds: float) -> None:
         self._notifier.wait(seconds)

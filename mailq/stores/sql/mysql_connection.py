@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import re
 import ssl
+from collections.abc import Sequence
 from typing import Any
 
 from mailq.errors import ConfigError
 from mailq.stores.sql.address import DatabaseUrl, unknown_option
-from mailq.stores.sql.database import Row
-from mailq.stores.sql.script import Loader, inline
-from mailq.stores.sql.server import CLEAR_PASSWORD, ErrorKind, ServerError, locked_out, silence
+from mailq.stores.sql.mysql_session import inline
+from mailq.stores.sql.server import CLEAR_PASSWORD, Answer, ErrorKind, ServerError, Statement, locked_out, run, silence
 
 try:
     import pymysql
@@ -42,7 +42,8 @@ _KINDS: dict[int, ErrorKind] = {
     ER.NO_SUCH_TABLE: "no table",
     ER.TABLE_EXISTS_ERROR: "exists",
     ER.DUP_KEYNAME: "exists",
-    1690: "miscount",  # a number is out of range
+    ER.DUP_FIELDNAME: "exists",
+    ER.BAD_FIELD_ERROR: "exists",  # a column that has been renamed
 }
 
 
@@ -123,10 +124,6 @@ def _unchecked() -> ssl.SSLContext:
 
 
 class MysqlConnection:
-    settings = ""
-    bind = staticmethod(inline)
-    load: Loader | None = None  # PyMySQL can send values only as text
-
     def __init__(self, arguments: dict[str, Any], seconds: int) -> None:
         self._seconds, self._pid, why = seconds, os.getpid(), ""
         try:
@@ -144,17 +141,20 @@ class MysqlConnection:
             self.close()
             raise
 
-    def begin(self, durable: bool) -> str:
-        return self._begin
+    def begin(self, durable: bool | None) -> list[Statement]:
+        return [] if durable is None else [(sql, ()) for sql in self._begin]
 
-    def send(self, sql: str) -> tuple[list[Row], int]:
+    def commit(self) -> list[Statement]:
+        return [(sql, ()) for sql in self._commit]
+
+    def send(self, statements: Sequence[Statement]) -> list[Answer]:
         try:
             cursor = self._connection.cursor()
-            cursor.execute(sql)
-            while True:
-                answer = list(cursor.fetchall()), cursor.rowcount
-                if not cursor.nextset():
-                    return answer
+            cursor.execute(";\n".join([inline(*statement) for statement in statements]))
+            answers = [(list(cursor.fetchall()), cursor.rowcount)]
+            while cursor.nextset():
+                answers.append((list(cursor.fetchall()), cursor.rowcount))
+            return answers
         except (pymysql.Error, OSError) as error:
             raise self._sort(error) from None
 
@@ -164,21 +164,20 @@ class MysqlConnection:
 
     def _set_up(self) -> None:
         # At READ COMMITTED a claim locks no gaps, which would block those who add jobs.
-        version = self.send(
-            f"""SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
-            SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', completion_type = 0, sql_safe_updates = 0,
-                innodb_lock_wait_timeout = {max(self._seconds // 2, 1)}, net_write_timeout = {self._seconds};
-            SELECT VERSION()"""
-        )[0][0][0]
+        settings = f"""SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', completion_type = 0,
+            sql_safe_updates = 0, innodb_lock_wait_timeout = {max(self._seconds // 2, 1)},
+            net_write_timeout = {self._seconds}"""
+        steps = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED", settings, "SELECT VERSION()"
+        version = self.send([(sql, ()) for sql in steps])[-1][0][0][0]
         if [int(n) for n in re.findall(r"\d+", version)[:3]] < ([10, 6] if "MariaDB" in version else [8, 0, 17]):
             raise ServerError(f"the server is version {version}; mailq needs MySQL 8.0.17 or MariaDB 10.6, or later")
         # So that a frozen or cut-off process lets go of its locks. MySQL has no limit for transactions alone.
-        self._begin, self.commit = "START TRANSACTION", "COMMIT"
+        self._begin, self._commit = ["START TRANSACTION"], ["COMMIT"]
         if "MariaDB" in version:
-            self.send(f"SET idle_transaction_timeout = {self._seconds}")
+            run(self, f"SET idle_transaction_timeout = {self._seconds}")
         else:
-            self._begin = f"SET wait_timeout = {self._seconds}; {self._begin}"
-            self.commit += "; SET wait_timeout = DEFAULT"
+            self._begin.insert(0, f"SET wait_timeout = {self._seconds}")
+            self._commit.append("SET wait_timeout = DEFAULT")
 
     def _sort(self, error: Exception) -> ServerError:
         code, message = error.args[:2] if len(error.args) > 1 else (0, str(error))

@@ -5,21 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
-
-import msgspec
+from typing import TYPE_CHECKING
 
 from mailq.errors import StoreError
 from mailq.stores.sql import schema
 from mailq.stores.sql.address import DatabaseUrl, parse_url
-from mailq.stores.sql.database import Names, Row
+from mailq.stores.sql.database import Session
 from mailq.stores.sql.dialects import POSTGRES
 from mailq.stores.sql.postgres_connection import PostgresConnection, PostgresListener, conninfo
-from mailq.stores.sql.script import Script, Statement, is_constant
-from mailq.stores.sql.server import ServerConnection, SqlServer, log
+from mailq.stores.sql.postgres_session import PostgresSession
+from mailq.stores.sql.server import MIGRATION_TRIES, Answer, ServerConnection, ServerError, SqlServer, Statement, run
 from mailq.stores.sql.store import SqlStore
 
-_ELEMENTS = "json_array_elements_text(?::text::json)"
+if TYPE_CHECKING:
+    from mailq.stores.sql.app_connection import AppConnection
+
 _SCHEMA_LOCK = int.from_bytes(b"mailq")
 
 
@@ -27,61 +27,9 @@ def open_postgres(url: str) -> SqlStore:
     return SqlStore(Postgres(parse_url(url)), POSTGRES)
 
 
-class PostgresScript(Script):
-    text = "convert_from(decode('{}', 'hex'), 'UTF8')"
-    binary = "decode('{}', 'hex')"
-    inserting = "INSERT INTO {} VALUES {} ON CONFLICT DO NOTHING"
-    insisting = """WITH changed AS ({} RETURNING 1)
-        SELECT CAST(CASE count(*) WHEN ? THEN '0' ELSE 'mailq will try again' END AS integer) FROM changed"""
-
-    def updating(self, table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> Statement:
-        terms, selection, values = _batch(table, "FROM", keys, rows)
-        return f"UPDATE {table} SET {', '.join(map('{} = {}'.format, columns, terms))} {selection}", values
-
-    def deleting(self, table: str, keys: Names, rows: Sequence[Row]) -> Statement:
-        _, selection, values = _batch(table, "USING", keys, rows)
-        return f"DELETE FROM {table} {selection}", values
-
-
-def _batch(table: str, joiner: str, keys: Names, rows: Sequence[Row]) -> tuple[list[str], str, list[Any]]:
-    """A term for each column of the rows, the clauses that pair them with the table's, and the values of both."""
-    terms: list[str] = []
-    constants: list[Any] = []
-    arrays: list[str] = []  # only the columns that vary are sent for each row
-    for column in zip(*rows, strict=True):
-        if is_constant(column):
-            terms.append("?")
-            constants.append(column[0])
-        else:
-            number = isinstance(next(value for value in column if value is not None), int)
-            terms.append(f"v{len(arrays)}::bigint" if number else f"v{len(arrays)}")
-            arrays.append(msgspec.json.encode(column).decode())
-    wanted = terms[-len(keys) :]
-    split = len(constants) - wanted.count("?")
-    changes, fixed = constants[:split], constants[split:]
-    if not arrays or (len(arrays) == 1 and "v0" in wanted):
-        fixed = [
-            arrays[0] if term == "v0" else value for term, value in zip(wanted, rows[0][-len(keys) :], strict=True)
-        ]
-        wanted = [f"ANY (ARRAY(SELECT {_ELEMENTS}))" if term == "v0" else term for term in wanted]
-        return terms, f"WHERE {_compare(keys, '=', wanted)}", [*changes, *fixed]
-    # A plain join may be planned as a scan of the table. This one can only look up each row and go to its place.
-    # The keys are compared again there, for a row that another transaction has changed meanwhile.
-    names = ", ".join([f"v{n}" for n in range(len(arrays))])
-    batch = f"ROWS FROM ({', '.join([_ELEMENTS] * len(arrays))}) AS batch ({names})"
-    found = f"LATERAL (SELECT ctid AS place FROM {table} WHERE {_compare(keys, '=', wanted)} OFFSET 0) AS found"
-    again = _compare(keys, "IS NOT DISTINCT FROM", wanted)
-    selection = f"{joiner} {batch}, {found} WHERE {table}.ctid = place AND {again}"
-    return terms, selection, [*changes, *arrays, *fixed, *fixed]
-
-
-def _compare(keys: Names, operator: str, values: Sequence[str]) -> str:
-    return " AND ".join([f"{key} {operator} {value}" for key, value in zip(keys, values, strict=True)])
-
-
 class Postgres(SqlServer):
     vendor = "postgresql"
-    script = PostgresScript
+    session = PostgresSession
     clock = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint"
     identity = """SELECT current_database()::text, to_regclass('mailq_jobs')::oid::text AS jobs,
         extract(epoch FROM pg_postmaster_start_time())::text AS started"""
@@ -97,26 +45,42 @@ class Postgres(SqlServer):
     def connect(self) -> PostgresConnection:
         return PostgresConnection(self._conninfo, self.address.read_timeout, self._path)
 
-    def version(self, link: ServerConnection) -> int | None:
+    def version(self, connection: ServerConnection) -> int | None:
+        db = self.session(connection.send, preamble=connection.begin(None))
         # Unlike to_regclass, this sees what was committed while the transaction waited for the lock.
-        exists = (
+        if db.rows(
             "SELECT 1 FROM pg_tables WHERE tablename = 'mailq_schema' AND schemaname = ANY (current_schemas(false))"
-        )
-        if link.send(link.settings + exists)[0]:
-            return int(link.send(f"{link.settings}SELECT version FROM mailq_schema")[0][0][0])
+        ):
+            return int(db.rows("SELECT version FROM mailq_schema")[0][0])
         return None
 
-    def make_tables(self, link: ServerConnection) -> None:
-        link.send(f"{link.begin(True)}; SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
-        missing = self.version(link) is None
-        link.send(";\n".join([*(schema.statements(POSTGRES) if missing else []), "COMMIT"]))
-        if missing:
-            log.info("created the store %s", self.where)
+    def migrate(self, connection: ServerConnection) -> None:
+        for tries_left in reversed(range(MIGRATION_TRIES)):
+            try:
+                connection.send([*connection.begin(True), (f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})", ())])
+                steps = schema.statements(POSTGRES, self.version(connection))
+                # Whoever uses a table waits behind an ALTER that is itself waiting, so that wait is kept short.
+                connection.send([(sql, ()) for sql in ("SET LOCAL lock_timeout = 1000", *steps, "COMMIT")])
+                return
+            except ServerError as failure:
+                if failure.kind not in ("locked", "deadlock") or not tries_left:
+                    raise
+                run(connection, "ROLLBACK")
+
+    def enter(self, caller: AppConnection) -> Session | None:
+        def send(statements: Sequence[Statement]) -> list[Answer]:
+            return [caller.execute(*_for_app(sql, values)) for sql, values in statements]
+
+        return None if caller.mode() == "autocommit" else self.session(send)
 
     def notify(self) -> None:
         # Apart from the job's transaction: a NOTIFY holds a server-wide lock while its commit waits for the disk.
         with suppress(StoreError):
-            self._run(lambda link: link.send("SET LOCAL synchronous_commit = off; NOTIFY mailq"))
+            self._run(
+                lambda connection: run(
+                    connection, "SELECT set_config('synchronous_commit', 'off', true), pg_notify('mailq', '')"
+                )
+            )
 
     def wait(self, seconds: float) -> None:
         self._own_listener().wait(seconds)
@@ -132,3 +96,13 @@ class Postgres(SqlServer):
         if self._listener.pid != os.getpid():
             self._listener = PostgresListener(self.connect)
         return self._listener
+
+
+def _for_app(sql: str, values: Sequence[object]) -> Statement:
+    """Text goes as bytes, since the app's connection may have an encoding that can't hold it."""
+    first, *rest = sql.split("?")
+    marks = ["convert_from(?, 'UTF8')" if isinstance(value, str) else "?" for value in values]
+    plain = [
+        one.encode() if isinstance(one, str) else bytes(one) if isinstance(one, memoryview) else one for one in values
+    ]
+    return first + "".join(mark + after for mark, after in zip(marks, rest, strict=True)), plain

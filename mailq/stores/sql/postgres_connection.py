@@ -11,10 +11,9 @@ from typing import Any
 
 from mailq.errors import ConfigError
 from mailq.stores.sql.address import DatabaseUrl, unknown_option
+from mailq.stores.sql.app_connection import with_placeholders
 from mailq.stores.sql.database import Row
-from mailq.stores.sql.script import Loader, inline
-from mailq.stores.sql.server import CLEAR_PASSWORD, ErrorKind, ServerError, locked_out, silence
-from mailq.stores.sql.watchdog import SocketTimeout
+from mailq.stores.sql.server import CLEAR_PASSWORD, Answer, ErrorKind, ServerError, Statement, locked_out, run, silence
 
 try:
     import psycopg
@@ -26,9 +25,10 @@ except ImportError:
 # planner no other way.
 _WAYS = ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin", "material")
 _PLANNER = ["jit", *(f"enable_{way}" for way in _WAYS)]
-_PLANS_LAST = 1  # seconds; a plan that was made for an empty table may not suit a full one
+MAX_PREPARED = 100
+PLANS_LAST_S = 1  # a plan that was made for an empty table may not suit a full one
 _NOT_IN_CLEAR = "!password"
-_KINDS: dict[bytes, ErrorKind] = {b"42P01": "no table", b"22P02": "miscount"}
+_KINDS: dict[bytes, ErrorKind] = {b"42P01": "no table"}
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 _SSL_WORDS = {"true": "require", "1": "require", "no-verify": "require", "false": "disable", "0": "disable"}
 
@@ -83,16 +83,15 @@ def _settings(seconds: int, path: str | None) -> dict[str, object]:
 class PostgresConnection:
     """Behind a pooler the session is not mailq's: there each transaction has its settings, and nothing is prepared."""
 
-    commit = "COMMIT"
-
     def __init__(self, conninfo: dict[str, str], seconds: int, path: str | None) -> None:
         self._connection = _connect(conninfo)
         self._connection.adapters.register_loader("varchar", _AsBytes)
         self.libpq = self._connection.pgconn
         self._loader = adapt.Transformer(self._connection)
-        self._watch, self._seconds, self._pid = SocketTimeout(self.libpq.socket, seconds), seconds, os.getpid()
-        self._prepared: dict[str, str] = {}
-        self._unsent: list[str] = []
+        self._seconds, self._pid = seconds, os.getpid()
+        self._prepared: dict[str, bytes] = {}
+        self._local: list[Statement] = []
+        self.pooled = True
         self._replan_at = 0.0
         try:
             self._set_up(_settings(seconds, path))
@@ -100,40 +99,60 @@ class PostgresConnection:
             self.close()
             raise
 
-    @property
-    def load(self) -> Loader:
-        return self.send
-
-    def begin(self, durable: bool) -> str:
+    def begin(self, durable: bool | None) -> list[Statement]:
+        steps = [] if durable is None else ["BEGIN ISOLATION LEVEL READ COMMITTED"]
+        steps += ["SET LOCAL synchronous_commit = off"] * (durable is False)
         if self._prepared and time.monotonic() > self._replan_at:
-            self._prepared, self._unsent = {}, ["DEALLOCATE ALL"]
-        flush = "" if durable else "SET LOCAL synchronous_commit = off"
-        return f"BEGIN ISOLATION LEVEL READ COMMITTED; {self.settings}{flush}"
+            self._replan_at = time.monotonic() + PLANS_LAST_S
+            steps.append("DISCARD PLANS")
+        return [*((sql, ()) for sql in steps), *self._local]
 
-    def bind(self, sql: str, literals: Sequence[str]) -> str:
-        if self.pooled:
-            return inline(sql, literals)
-        if not (name := self._prepared.get(sql)):
-            if not self._prepared:
-                self._replan_at = time.monotonic() + _PLANS_LAST
-            name = self._prepared[sql] = f"mailq{len(self._prepared)}"
-            self._unsent.append(f"PREPARE {name} AS {inline(sql, [f'${n + 1}' for n in range(len(literals))])}")
-        return f"EXECUTE {name}({','.join(literals)})"
+    def commit(self) -> list[Statement]:
+        return [("COMMIT", ())]
 
-    def send(self, sql: str, values: Sequence[bytes] = ()) -> tuple[list[Row], int]:
-        if self._unsent:  # apart, since a statement that fails would keep those after it from being prepared
-            unsent, self._unsent = self._unsent, []
-            self.send(";\n".join(unsent))
-        # One blocking call. A cursor gives up the GIL many times for each statement, and beside a busy event loop
-        # waits for it each time.
+    def send(self, statements: Sequence[Statement]) -> list[Answer]:
+        # libpq's pipeline, directly. A cursor gives up the GIL many times for each statement, and beside a busy event
+        # loop waits for it each time.
         try:
-            with self._watch:
-                if values:
-                    result = self.libpq.exec_params(sql.encode(), values, None, [pq.Format.BINARY] * len(values))
-                else:
-                    result = self.libpq.exec_(sql.encode())
+            wanted = [wanted for sql, values in statements for wanted in self._queue(sql, values)]
+            self.libpq.pipeline_sync()
+            results = self._results()
         except psycopg.Error as error:
             raise self._sort(_first_line(error), b"") from None
+        answers = [self._answer(result) for result in results]
+        return [answer for answer, keep in zip(answers, wanted, strict=True) if keep]
+
+    def _queue(self, sql: str, values: Sequence[Any]) -> list[bool]:
+        """For each result that will come, whether it is the statement's own."""
+        formats = [pq.Format.BINARY if isinstance(value, memoryview) else pq.Format.TEXT for value in values]
+        data = [one if one is None or isinstance(one, memoryview) else _text(one) for one in values]
+        name, new = self._prepared.get(sql), False
+        if not name and not self.pooled and 0 < len(values) < 20 and len(self._prepared) < MAX_PREPARED:
+            name, new = self._prepared.setdefault(sql, b"mailq%d" % len(self._prepared)), True
+            self.libpq.send_prepare(name, with_placeholders(sql, numbered=True).encode())
+        if name:
+            self.libpq.send_query_prepared(name, data, formats)
+        else:
+            self.libpq.send_query_params(with_placeholders(sql, numbered=True).encode(), data, None, formats)
+        return [False, True] if new else [True]
+
+    def _results(self) -> list[pq.abc.PGresult]:
+        libpq, results = self.libpq, list[pq.abc.PGresult]()
+        while True:
+            while (unsent := libpq.flush()) or libpq.is_busy():
+                poll = select.poll()
+                poll.register(libpq.socket, select.POLLIN | (select.POLLOUT if unsent else 0))
+                if not poll.poll(self._seconds * 1000):
+                    raise silence(self._seconds)
+                libpq.consume_input()
+            if (result := libpq.get_result()) and result.status == pq.ExecStatus.PIPELINE_SYNC:
+                return results
+            if result:
+                results.append(result)
+            if libpq.status != pq.ConnStatus.OK:
+                raise ServerError(_first_line(libpq.error_message.decode(errors="replace")), "lost")
+
+    def _answer(self, result: pq.abc.PGresult) -> Answer:
         if result.status == pq.ExecStatus.TUPLES_OK:
             self._loader.set_pgresult(result)
             return self._loader.load_rows(0, result.ntuples, tuple), 0
@@ -144,7 +163,6 @@ class PostgresConnection:
         raise self._sort(_first_line(message.decode(errors="replace")), code)
 
     def close(self) -> None:
-        self._watch.socket.close()
         if self._pid == os.getpid():  # a child's goodbye would end its parent's session
             self._connection.close()
 
@@ -152,16 +170,16 @@ class PostgresConnection:
         encoding = self._connection.info.parameter_status("server_encoding")
         if encoding not in ("UTF8", "SQL_ASCII", None):
             raise ServerError(f"the database's encoding is {encoding}, which can't hold all text. Use one in UTF8")
+        self.libpq.enter_pipeline_mode()
         # A pooler gives out a process id of its own.
-        self.pooled: bool = self.send("SELECT pg_backend_pid()")[0][0][0] != self.libpq.backend_pid
-        self.settings = "".join([f"SET LOCAL {name} = {value}; " for name, value in settings.items() if self.pooled])
+        self.pooled = run(self, "SELECT pg_backend_pid()")[0][0] != self.libpq.backend_pid
+        settings |= {} if self.pooled else {"plan_cache_mode": "force_generic_plan"}
+        terms = ", ".join([f"set_config('{name}', ?, {self.pooled})" for name in settings])
+        self._local = [(f"SELECT {terms}", list(settings.values()))]
         if not self.pooled:
-            settings["plan_cache_mode"] = "force_generic_plan"
-            self.send("; ".join([f"SET {name} = {value}" for name, value in settings.items()]))
+            self.send([self._local.pop()])
 
     def _sort(self, message: str, code: bytes) -> ServerError:
-        if self._watch.fired:
-            return silence(self._seconds)
         if self.libpq.status != pq.ConnStatus.OK or code[:2] == b"08":
             return ServerError(message, "lost")
         if code == b"55P03":
@@ -169,6 +187,10 @@ class PostgresConnection:
         if code == b"3F000":
             return ServerError("the schema does not exist, or this user may not use it. CREATE SCHEMA comes first")
         return ServerError(message, "deadlock" if code[:2] == b"40" else _KINDS.get(code, "other"))
+
+
+def _text(value: object) -> bytes:
+    return str(value).replace("\0", "\ufffd").encode(errors="replace")
 
 
 def _first_line(error: object) -> str:
@@ -181,7 +203,7 @@ class PostgresListener:
     def __init__(self, connect: Callable[[], PostgresConnection]) -> None:
         self.pid = os.getpid()
         self._connect = connect
-        self._link: PostgresConnection | None = None
+        self._connection: PostgresConnection | None = None
         self._retry_at = 0.0
         self._woken = threading.Event()
         self._waiting = threading.Lock()
@@ -198,19 +220,19 @@ class PostgresListener:
         self._woken.set()
 
     def close(self) -> None:
-        if self._link:
+        if self._connection:
             self.wake()
             with self._waiting:
                 self._hang_up()
 
     def _heard(self, seconds: float) -> bool:
         try:
-            if not self._link and time.monotonic() >= self._retry_at:
+            if not self._connection and time.monotonic() >= self._retry_at:
                 self._listen()
-                return bool(self._link)  # jobs may have come while nobody listened
-            if not self._link:
+                return bool(self._connection)  # jobs may have come while nobody listened
+            if not self._connection:
                 return self._woken.wait(seconds)
-            libpq, poll = self._link.libpq, select.poll()
+            libpq, poll = self._connection.libpq, select.poll()
             poll.register(libpq.socket, select.POLLIN)
             if not poll.poll(seconds * 1000):
                 return False
@@ -222,14 +244,14 @@ class PostgresListener:
             return False
 
     def _listen(self) -> None:
-        self._link = link = self._connect()
-        if not link.pooled:  # or the LISTEN would stay on a session that others get
-            link.send("LISTEN mailq")
+        self._connection = connection = self._connect()
+        if not connection.pooled:  # or the LISTEN would stay on a session that others get
+            run(connection, "LISTEN mailq")
         else:
             self._hang_up()
             self._retry_at = float("inf")
 
     def _hang_up(self) -> None:
-        link, self._link = self._link, None
-        if link:
-            link.close()
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.close()

@@ -1,43 +1,79 @@
-"""A record as a row of mailq_jobs."""
+"""A record as rows: which column holds each of its fields."""
 
 from __future__ import annotations
 
-from msgspec.structs import astuple
+from operator import attrgetter
+from typing import Any
 
-from mailq.jobs.record import Record
+from mailq.jobs.record import CHANGEABLE, Record
 from mailq.jobs.store import HIGHEST_PRIORITY, Head
-from mailq.stores.sql.database import Row
 from mailq.stores.sql.dialects import Dialect
 
-# In the order of Record's fields.
-_FIXED = "id, name, queue, lane, priority, max_attempts, job_key, label, tags, blobs, created_at, expires_at"
-_CHANGING = "state, due_at, lease_until, attempts, lost_leases, revived, ended_at, error, result, history, token"
-CHANGING = tuple(_CHANGING.split(", "))
+Row = tuple[Any, ...]
+
+_RENAMED = {
+    "key": "job_key",
+    "created": "created_at",
+    "expires": "expires_at",
+    "due": "due_at",
+    "lease": "lease_until",
+    "lost": "lost_leases",
+    "ended": "ended_at",
+}
+_ELSEWHERE = {"headers": "mailq_job_extras", "keep_until": "mailq_job_extras", "payload": "mailq_payloads"}
+_LISTS = ("tags", "blobs")  # stored one to a line
+
+_FIELDS = Record.__struct_fields__
+_PLAIN = [name for name in _FIELDS if name not in _ELSEWHERE and name not in _LISTS]
+_CHANGING = [name for name in CHANGEABLE if name not in _ELSEWHERE]
+_plain, _changing = attrgetter(*_PLAIN), attrgetter(*_CHANGING)
+_TAGS, _BLOBS = map(_FIELDS.index, _LISTS)
+
+# The columns of the rows that are inserted into each table.
+COLUMNS = {
+    "mailq_jobs": (*(_RENAMED.get(name, name) for name in _PLAIN), *_LISTS, "claim_group"),
+    "mailq_job_extras": ("job_id", "headers", "keep_until"),
+    "mailq_payloads": ("job_id", "payload"),
+    "mailq_tags": ("job_id", "tag"),
+    "mailq_blob_uses": ("job_id", "hash"),
+    "mailq_blobs": ("hash", "copy", "part", "data"),
+    "mailq_values": ("name", "value", "expires_at"),
+}
+CHANGED_COLUMNS = (*(_RENAMED.get(name, name) for name in _CHANGING), "claim_group", "token")
 
 
-def columns(dialect: Dialect, payload: bool, locking: bool = False) -> str:
-    """What to select for `record_of`."""
-    lock = dialect.as_locked if locking else ""
-    last = f"(SELECT {dialect.payload} FROM mailq_payloads WHERE job_id = id {lock})" if payload else "NULL"
-    return f"{_FIXED}, {_CHANGING}, {last}"
+def row_of(record: Record) -> Row:
+    group = claim_group(record.queue, record.lane, record.priority)
+    return (*_plain(record), "\n".join(record.tags), "\n".join(record.blobs), group)
 
 
-def track_of(queue: str, lane: str, priority: int) -> str:
+def changes_of(record: Record, token: str) -> Row:
+    """The values of `CHANGED_COLUMNS`, then the id and the token that the row must have."""
+    return (*_changing(record), claim_group(record.queue, record.lane, record.priority), token, record.id, record.token)
+
+
+def selection(dialect: Dialect, payload: bool, locking: bool = False) -> str:
+    """What to select from mailq_jobs for `record_of`."""
+    lock, terms = dialect.as_locked if locking else "", {"payload": dialect.payload}
+    columns = {
+        name: f"(SELECT {terms.get(name, name)} FROM {table} WHERE job_id = id {lock})"
+        for name, table in _ELSEWHERE.items()
+    }
+    columns |= _RENAMED if payload else {**_RENAMED, "payload": "NULL"}
+    return ", ".join(columns.get(name, name) for name in _FIELDS)
+
+
+def record_of(row: Row) -> Record:
+    values = list(row)
+    values[_TAGS], values[_BLOBS] = tuple(row[_TAGS].split("\n")) if row[_TAGS] else (), tuple(row[_BLOBS].split())
+    return Record(*values)
+
+
+def claim_group(queue: str, lane: str, priority: int) -> str:
     """One indexed string for a queue, lane and priority, which sorts the higher priority first."""
     return f"{queue}\t{lane}\t{HIGHEST_PRIORITY - priority:07}"
 
 
-def head_of(track: str, due: int) -> Head:
-    queue, lane, rank = track.split("\t")
+def head_of(group: str, due: int) -> Head:
+    queue, lane, rank = group.split("\t")
     return Head(queue, lane, HIGHEST_PRIORITY - int(rank), due)
-
-
-def row_of(record: Record) -> Row:
-    values = astuple(record)
-    track = track_of(record.queue, record.lane, record.priority)
-    return (*values[:8], "\n".join(record.tags), "\n".join(record.blobs), *values[10:23], track)
-
-
-def record_of(row: Row) -> Record:
-    tags, blobs = row[8], row[9]
-    return Record(*row[:8], tuple(tags.split("\n")) if tags else (), tuple(blobs.split()), *row[10:])  # type: ignore[call-arg]

@@ -1,13 +1,16 @@
-"""The tables. Times are milliseconds since 1970."""
+"""The tables, and the migrations that lead to them. Times are milliseconds since 1970.
+
+To add a column: put it in `_TABLES`, in a migration, and in `rows.py`.
+"""
 
 from __future__ import annotations
 
+import re
 from textwrap import dedent
 
 from mailq.errors import StoreError
+from mailq.jobs.store import FORMAT
 from mailq.stores.sql.dialects import Dialect
-
-VERSION = 1
 
 # A word is short and made by mailq, a name is a user's and indexed, a text has any length.
 _TABLES = """
@@ -35,7 +38,7 @@ _TABLES = """
         result {text},
         history {text},
         token {word} NOT NULL,
-        track {name} NOT NULL
+        claim_group {name} NOT NULL
     ){busy};
     CREATE TABLE mailq_payloads (
         job_id {word} NOT NULL PRIMARY KEY,
@@ -60,7 +63,8 @@ _TABLES = """
     ){busy};
     CREATE TABLE mailq_values (
         name {name} NOT NULL PRIMARY KEY,
-        value {text} NOT NULL
+        value {text} NOT NULL,
+        expires_at {number}
     ){slim};
     CREATE VIEW mailq_failed_jobs AS
         SELECT id, name, queue, label, attempts, error, result, payload, created_at, ended_at AS failed_at
@@ -71,26 +75,71 @@ _TABLES = """
         synced_at {number} NOT NULL
     ){slim}
 """
+# Few jobs have these, so they have a table of their own, and the others' rows stay small.
+_EXTRAS = """
+    CREATE TABLE mailq_job_extras (
+        job_id {word} NOT NULL PRIMARY KEY,
+        headers {text},
+        keep_until {number}
+    ){slim}
+"""
+NUMBER_COLUMNS = frozenset(re.findall(r"(\w+) (?:INTEGER|\{number\})", _TABLES + _EXTRAS))
 
 
-def statements(dialect: Dialect) -> list[str]:
-    """What makes the store in an empty database. The version comes last, so that it proves the rest."""
+def statements(dialect: Dialect, found: int | None) -> list[str]:
+    """What brings a database from the format `found`, or from nothing, to the current one.
 
-    def only(condition: str) -> str:
-        return f" WHERE {condition}" if dialect.partial_indexes else ""
-
-    waiting = "(track, due_at, id)" if dialect.partial_indexes else "(state, track, due_at, id)"
-    return [
-        *dedent(_TABLES).strip().format_map(dialect.words).split(";\n"),
-        f"CREATE INDEX mailq_jobs_waiting ON mailq_jobs {waiting}" + only("state = 'waiting'"),
-        "CREATE INDEX mailq_jobs_queue ON mailq_jobs (state, queue, id)",
-        "CREATE INDEX mailq_jobs_ended ON mailq_jobs (ended_at, state, queue)" + only("ended_at IS NOT NULL"),
-        "CREATE UNIQUE INDEX mailq_jobs_key ON mailq_jobs (job_key)" + only("job_key IS NOT NULL"),
-        *dialect.extras,
-        f"INSERT INTO mailq_schema VALUES ({VERSION}, 0)",
-    ]
+    The version is written last, so that it proves the rest.
+    """
+    if found is None:
+        return [*_fresh(dialect), f"INSERT INTO mailq_schema VALUES ({FORMAT}, 0)"]
+    steps = [statement for version in range(found, FORMAT) for statement in _MIGRATIONS[version](dialect)]
+    return steps and [*steps, f"UPDATE mailq_schema SET version = {FORMAT}"]
 
 
 def check_version(found: int, where: str) -> None:
-    if found != VERSION:
-        raise StoreError(f"{where} has format {found}, and this mailq knows format {VERSION}; upgrade mailq")
+    if found > FORMAT:
+        raise StoreError(f"{where} has format {found}, and this mailq knows format {FORMAT}; upgrade mailq")
+
+
+def _fresh(dialect: Dialect) -> list[str]:
+    waiting = "(claim_group, due_at, id)" if dialect.partial_indexes else "(state, claim_group, due_at, id)"
+    return [
+        *_tables(dialect, _TABLES),
+        f"CREATE INDEX mailq_jobs_waiting ON mailq_jobs {waiting}" + _only(dialect, "state = 'waiting'"),
+        "CREATE INDEX mailq_jobs_queue ON mailq_jobs (state, queue, id)",
+        "CREATE INDEX mailq_jobs_ended ON mailq_jobs (ended_at, state, queue)" + _only(dialect, "ended_at IS NOT NULL"),
+        "CREATE UNIQUE INDEX mailq_jobs_key ON mailq_jobs (job_key)" + _only(dialect, "job_key IS NOT NULL"),
+        *dialect.extras,
+        *_new_in_2(dialect),
+    ]
+
+
+def _from_1(dialect: Dialect) -> list[str]:
+    """Nothing here reads or rewrites the jobs, so it is as quick with a million."""
+    return [
+        f"ALTER TABLE mailq_values ADD COLUMN expires_at {dialect.words['number']}",
+        *_new_in_2(dialect),
+        # The claims of a 0.1.0 worker that is still connected name this column, and fail from now on.
+        "ALTER TABLE mailq_jobs RENAME COLUMN track TO claim_group",
+    ]
+
+
+def _new_in_2(dialect: Dialect) -> list[str]:
+    return [
+        *_tables(dialect, _EXTRAS),
+        "CREATE INDEX mailq_job_extras_keep ON mailq_job_extras (keep_until)"
+        + _only(dialect, "keep_until IS NOT NULL"),
+        "CREATE INDEX mailq_values_expiry ON mailq_values (expires_at)" + _only(dialect, "expires_at IS NOT NULL"),
+    ]
+
+
+_MIGRATIONS = {1: _from_1}  # by the format that each starts from
+
+
+def _tables(dialect: Dialect, text: str) -> list[str]:
+    return dedent(text).strip().format_map(dialect.words).split(";\n")
+
+
+def _only(dialect: Dialect, condition: str) -> str:
+    return f" WHERE {condition}" if dialect.partial_indexes else ""

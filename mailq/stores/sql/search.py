@@ -8,7 +8,7 @@ from mailq.jobs.record import STATES, State
 from mailq.jobs.store import LAST, Query
 from mailq.stores.sql.database import Row, groups
 from mailq.stores.sql.dialects import Dialect
-from mailq.stores.sql.rows import columns
+from mailq.stores.sql.rows import selection
 
 _FILTERS = {
     "queue": "queue = ?",
@@ -32,7 +32,7 @@ def selects(query: Query, dialect: Dialect) -> Iterator[tuple[str, Row]]:
 
     def select(source: str, condition: str, values: Sequence[str], id: str = "id", order: str = "") -> tuple[str, Row]:
         conditions = " AND ".join([condition, *(sql.format(id=id) for sql in given)])
-        sql = f"SELECT {columns(dialect, query.payloads)} FROM {source} WHERE {conditions}"
+        sql = f"SELECT {selection(dialect, query.payloads)} FROM {source} WHERE {conditions}"
         return sql + (order and f" ORDER BY {order} LIMIT {query.limit:d}"), (*values, *given.values())
 
     def jobs_by(index: str) -> str:

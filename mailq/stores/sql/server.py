@@ -6,25 +6,28 @@ import logging
 import random
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from queue import Empty
-from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from mailq.errors import StoreError
+from mailq.jobs.store import FORMAT
 from mailq.stores.sql import schema
 from mailq.stores.sql.address import DatabaseUrl
 from mailq.stores.sql.database import Row, Session
 from mailq.stores.sql.pool import ConnectionPool
-from mailq.stores.sql.script import Loader, Script
 
 if TYPE_CHECKING:
     from mailq.stores.sql.app_connection import AppConnection
 
 T = TypeVar("T")
-ErrorKind = Literal["deadlock", "lost", "miscount", "no table", "exists", "other"]
+Statement = tuple[str, Sequence[Any]]  # with a `?` for each value
+Answer = tuple[list[Row], int]  # a statement's rows, and how many it changed
+ErrorKind = Literal["deadlock", "locked", "lost", "no table", "exists", "other"]
 
 CONNECTIONS = 8  # most for one process
-CLOCK_CHECK_S = 5  # seconds between looks at the server's clock
+CLOCK_CHECK_S = 5  # between looks at the server's clock
+MIGRATION_TRIES = 15  # of a second each, to lock a table that is in use
 MIGRATE = "Run `mailq migrate` as a user who may create tables, or give them the output of `mailq migrate --sql`"
 CLEAR_PASSWORD = (
     "the server wants the password in clear, which needs TLS (sslmode=disable in QUEUE_URL allows it without)"
@@ -47,35 +50,63 @@ def silence(seconds: int) -> ServerError:
 
 def locked_out() -> ServerError:
     return ServerError(
-        "waited too long for a lock. Has a transaction that is still open queued a job with the same key?"
+        "waited too long for a lock. Has a transaction that is still open queued a job with the same key?", "locked"
     )
 
 
 class ServerConnection(Protocol):
-    """One connection."""
+    def begin(self, durable: bool | None) -> list[Statement]:
+        """What starts a transaction; with None, what leads a read."""
 
-    settings: str  # leads each round trip outside a transaction
-    commit: str
+    def commit(self) -> list[Statement]: ...
 
-    @property
-    def load(self) -> Loader | None: ...
-
-    def begin(self, durable: bool) -> str: ...
-
-    def bind(self, sql: str, literals: Sequence[str]) -> str:
-        """A statement of a transaction, with its values. It need not be sent."""
-
-    def send(self, sql: str) -> tuple[list[Row], int]:
-        """Run statements in one round trip. Gives the last one's rows and count, or raises `ServerError`."""
+    def send(self, statements: Sequence[Statement]) -> list[Answer]:
+        """Run them in one round trip. Raises `ServerError`."""
 
     def close(self) -> None: ...
+
+
+def run(connection: ServerConnection, sql: str) -> list[Row]:
+    return connection.send([(sql, ())])[0][0]
+
+
+class ServerSession(Session):
+    """Holds writes back until an answer is needed, so that they share its round trip."""
+
+    def __init__(
+        self,
+        send: Callable[[Sequence[Statement]], list[Answer]],
+        commit: Sequence[Statement] | None = None,
+        preamble: Sequence[Statement] = (),
+    ) -> None:
+        """Without `commit`, mailq has no transaction and nothing is held. `preamble` leads each round trip."""
+        self.held: list[Statement] = []
+        self.committing = False
+        self._send, self._commit, self._preamble = send, commit, preamble
+
+    def rows(self, sql: str, values: Sequence[Any] = (), last: bool = False) -> list[Row]:
+        self.held.append((sql, values))
+        return (self.commit() if last and self._commit else self.flush())[0]
+
+    def write(self, sql: str, values: Sequence[Any], count: bool) -> int:
+        self.held.append((sql, values))
+        return self.flush()[1] if count or not self._commit else 0
+
+    def flush(self, ending: Sequence[Statement] = ()) -> Answer:
+        """The answer to the last statement that was held."""
+        held, self.held = [*self._preamble, *self.held], []
+        return self._send([*held, *ending])[max(len(held) - 1, 0)]
+
+    def commit(self) -> Answer:
+        self.committing = True
+        return self.flush(self._commit or ())
 
 
 class SqlServer:
     """A `Database`. A subclass connects, and supplies these."""
 
     vendor: str
-    script: type[Script]
+    session: type[ServerSession]
     clock: str  # selects the time in milliseconds
     identity: str  # selects the database's name, and then what sets it apart from its namesakes
 
@@ -90,17 +121,17 @@ class SqlServer:
     def connect(self) -> ServerConnection:
         raise NotImplementedError
 
-    def version(self, link: ServerConnection) -> int | None:
-        """Of the schema. None if there is none."""
+    def version(self, connection: ServerConnection) -> int | None:
+        """The stored format. None if there are no tables."""
         raise NotImplementedError
 
-    def make_tables(self, link: ServerConnection) -> None:
-        """Under a lock, and only if they are still missing then."""
+    def migrate(self, connection: ServerConnection) -> None:
+        """Under a lock, run what is still to be done then."""
         raise NotImplementedError
 
     def enter(self, caller: AppConnection) -> Session | None:
         """`join`, for a caller that is known to be on this database."""
-        return None if caller.mode() == "autocommit" else self.script(caller.execute, hold=False)
+        raise NotImplementedError
 
     @property
     def where(self) -> str:
@@ -115,32 +146,23 @@ class SqlServer:
         return time.time_ns() // 1_000_000 + self._offset
 
     def read(self, work: Callable[[Session], T]) -> T:
-        return self._run(lambda link: work(self.script(link.send, hold=True, preamble=link.settings)))
+        return self._run(lambda connection: work(self.session(connection.send, preamble=connection.begin(None))))
 
     def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
-        def transaction(link: ServerConnection, hopeful: bool) -> T:
-            db = self.script(link.send, hold=True, hopeful=hopeful, bind=link.bind, load=link.load)
-            db.later(link.begin(durable))
-            result = work(db)
-            db.later(link.commit)
+        def transaction(connection: ServerConnection) -> T:
+            db = self.session(connection.send, connection.commit())
+            db.held += connection.begin(durable)
             try:
-                db.flush()
+                result = work(db)
+                if not db.committing:
+                    db.commit()
             except ServerError as failure:
-                if failure.kind == "lost" and not repeatable:
+                if failure.kind == "lost" and db.committing and not repeatable:
                     failure.kind = "other"
                 raise
             return result
 
-        def attempts(link: ServerConnection) -> T:
-            try:
-                return transaction(link, hopeful=repeatable)
-            except ServerError as failure:
-                if failure.kind != "miscount":
-                    raise
-            link.send("ROLLBACK")
-            return transaction(link, hopeful=False)
-
-        return self._run(attempts)
+        return self._run(transaction)
 
     def join(self, caller: AppConnection) -> Session | None:
         caller.expect(self.vendor, self.where)
@@ -151,6 +173,16 @@ class SqlServer:
             twin = " on another server or in another schema" if theirs[0] == self._identity[0] else ""
             raise caller.elsewhere(f"the database {theirs[0]}{twin}", self.where)
         return self.enter(caller)
+
+    def stored_format(self) -> int | None:
+        try:
+            with closing(self.connect()) as connection:
+                return self.version(connection)
+        except ServerError as failure:
+            raise StoreError(f"can't use the store {self.where}: {failure}") from None
+
+    def scrub(self) -> None:
+        """Nothing to do: a server's files are its own."""
 
     def sync(self) -> None:
         """Nothing to do: the server itself flushes within a second what a commit did not wait for."""
@@ -182,39 +214,44 @@ class SqlServer:
 
     def _once(self, work: Callable[[ServerConnection], T]) -> T:
         try:
-            link = self._pool.take(self.address.read_timeout)
+            connection = self._pool.take(self.address.read_timeout)
         except Empty:
             raise silence(self.address.read_timeout) from None
         try:
             if self._measured is None or time.monotonic() - self._measured > CLOCK_CHECK_S:
-                self._measure(link)
-            result = work(link)
+                self._measure(connection)
+            result = work(connection)
         except BaseException:
-            self._pool.drop(link)  # which rolls back, whatever state it is in
+            self._pool.drop(connection)  # which rolls back, whatever state it is in
             raise
-        self._pool.give(link)
+        self._pool.give(connection)
         return result
 
-    def _measure(self, link: ServerConnection) -> None:
+    def _measure(self, connection: ServerConnection) -> None:
         before = time.time_ns() // 1_000_000
-        theirs = int(link.send(self.clock)[0][0][0])
+        theirs = int(run(connection, self.clock)[0][0])
         after = time.time_ns() // 1_000_000
         # The least change that fits the answer, so that clocks which agree give no jitter.
         self._offset = min(max(self._offset, theirs - after - 1), theirs - before + 1)
         self._measured = time.monotonic()
 
     def _open(self) -> ServerConnection:
-        link = self.connect()
+        connection = self.connect()
         try:
-            if (version := self.version(link)) is None:
+            schema.check_version((version := self.version(connection)) or 0, self.where)
+            if version != FORMAT:
                 try:
-                    self.make_tables(link)
+                    self.migrate(connection)
                 except ServerError as failure:
-                    raise ServerError(f"its tables are missing, and making them failed: {failure}. {MIGRATE}") from None
-                version = self.version(link)
-            schema.check_version(version or 0, self.where)
+                    need = (
+                        f"it has format {version}, and migrating it"
+                        if version
+                        else "its tables are missing, and making them"
+                    )
+                    raise ServerError(f"{need} failed: {failure}. {MIGRATE}") from None
+                log.info("%s the store %s", "migrated" if version else "created", self.where)
         except BaseException:
             with suppress(Exception):
-                link.close()
+                connection.close()
             raise
-        return link
+        return connection

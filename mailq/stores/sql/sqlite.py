@@ -8,19 +8,19 @@ import random
 import sqlite3
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote
 
 from mailq.errors import ConfigError, StoreError
+from mailq.jobs.store import FORMAT
 from mailq.stores.notifier import Notifier
-from mailq.stores.sql import schema
 from mailq.stores.sql.database import Session
 from mailq.stores.sql.dialects import SQLITE
 from mailq.stores.sql.pool import ConnectionPool
 from mailq.stores.sql.sqlite_checkpoint import Checkpointer
-from mailq.stores.sql.sqlite_session import HAS_TABLES, AppSession, Connection
+from mailq.stores.sql.sqlite_session import AppSession, Connection
 from mailq.stores.sql.store import SqlStore
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-LOCK_WAIT_S = 30  # seconds to wait for another process's lock
+LOCK_WAIT_S = 30  # to wait for another process's lock
 BULK = 200  # rows changed by one transaction
 
 log = logging.getLogger("mailq")
@@ -109,9 +109,20 @@ class Sqlite:
         except StoreError as error:
             if "no such table" not in str(error):
                 raise
-            db.make_tables()
-        schema.check_version(db.rows("SELECT version FROM mailq_schema")[0][0], self._path)
+        db.migrate(self._path)
         return db
+
+    def stored_format(self) -> int | None:
+        if not os.path.exists(self._path):
+            return None
+        try:
+            with closing(sqlite3.connect(self._path, factory=Connection)) as connection:
+                return connection.stored_format()
+        except sqlite3.Error as error:
+            raise self._explain(error, error.sqlite_errorcode & 0xFF) from error
+
+    def scrub(self) -> None:
+        self._run(self._writer, lambda connection: connection.rows("PRAGMA wal_checkpoint(TRUNCATE)"))
 
     def sync(self) -> None:
         if self._unsynced:  # a synced commit carries all earlier ones to the disk
@@ -199,14 +210,13 @@ class Sqlite:
             log.info("created the store %s", self._path)
 
     def _prepare(self, connection: Connection) -> None:
-        if not connection.rows(HAS_TABLES):
+        if connection.stored_format() != FORMAT:
             # The journal mode is stored in the file, so an app's own database keeps the one it has.
             if not connection.rows("SELECT 1 FROM sqlite_master LIMIT 1"):
                 connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("BEGIN IMMEDIATE")
-            connection.make_tables()
+            connection.migrate(self._path)
             connection.execute("COMMIT")
-        schema.check_version(connection.rows("SELECT version FROM mailq_schema")[0][0], self._path)
 
     def _explain(self, error: Exception, code: int) -> StoreError:
         advice = ""

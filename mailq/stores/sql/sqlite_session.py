@@ -10,19 +10,18 @@ from math import nan
 from typing import TYPE_CHECKING, Any
 
 from mailq.stores.sql import schema
-from mailq.stores.sql.database import Names, Row, equal, groups
+from mailq.stores.sql.database import HAS_TOKEN, Names, Row, Session, equal, groups
 from mailq.stores.sql.dialects import SQLITE
+from mailq.stores.sql.rows import COLUMNS
 
 if TYPE_CHECKING:
     from mailq.stores.sql.app_connection import AppConnection
 
-HAS_TABLES = "SELECT 1 FROM sqlite_master WHERE name = 'mailq_schema'"
-
 
 @cache
-def _insert(table: str, width: int) -> str:
-    marks = "?, CAST(? AS TEXT)" if table == "mailq_payloads" else ", ".join("?" * width)
-    return f"INSERT INTO {table} VALUES ({marks}) ON CONFLICT DO NOTHING"
+def _insert(table: str) -> str:
+    marks = "?, CAST(? AS TEXT)" if table == "mailq_payloads" else ", ".join("?" * len(COLUMNS[table]))
+    return f"INSERT INTO {table} ({', '.join(COLUMNS[table])}) VALUES ({marks}) ON CONFLICT DO NOTHING"
 
 
 @cache
@@ -30,43 +29,47 @@ def _update(table: str, columns: Names, keys: Names) -> str:
     return f"UPDATE {table} SET {equal(columns, ', ')} WHERE {equal(keys)}"
 
 
-class _Session:
+class _Session(Session):
     """Writes many rows by running one prepared statement for each."""
 
-    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-        raise NotImplementedError
+    dialect = SQLITE
 
     def many(self, sql: str, rows: Sequence[Row]) -> int:
         raise NotImplementedError
 
     def insert(self, table: str, rows: Sequence[Row], count: bool = False) -> int:
-        return self.many(_insert(table, len(rows[0])), rows) if rows else 0
+        return self.many(_insert(table), rows) if rows else 0
 
     def update(self, table: str, columns: Names, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
         return self.many(_update(table, columns, keys), rows) if rows else 0
 
-    def assign(self, columns: Names, values: Row, ids: Sequence[str]) -> None:
-        for marks, some in groups(ids):
-            self.rows(f"UPDATE mailq_jobs SET {equal(columns, ', ')} WHERE id IN ({marks})", (*values, *some))
-
-    def delete(self, table: str, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
-        if len(keys) > 1:
-            return self.many(f"DELETE FROM {table} WHERE {equal(keys)}", rows)
+    def delete(
+        self, table: str, keys: Names, rows: Sequence[Row], count: bool = False, token: str | None = None
+    ) -> int:
+        sql = f"DELETE FROM {table} WHERE {equal(keys)}"
+        if rows and token is not None:
+            return self.many(f"{sql} AND {HAS_TOKEN.format(table=table)}", [(*row, token) for row in rows])
+        if rows and len(keys) > 1:
+            return self.many(sql, rows)
         lists = groups([value for (value,) in rows])
         return sum(self.many(f"DELETE FROM {table} WHERE {keys[0]} IN ({marks})", [(*some,)]) for marks, some in lists)
 
-    def make_tables(self) -> None:
+    def stored_format(self) -> int | None:
+        exists = self.rows("SELECT 1 FROM sqlite_master WHERE name = 'mailq_schema'")
+        return self.rows("SELECT version FROM mailq_schema")[0][0] if exists else None
+
+    def migrate(self, where: str) -> None:
         """Call it with the write lock held."""
-        if not self.rows(HAS_TABLES):
-            for statement in schema.statements(SQLITE):
-                self.rows(statement)
+        schema.check_version((found := self.stored_format()) or 0, where)
+        for statement in schema.statements(SQLITE, found):
+            self.rows(statement)
 
 
 class AppSession(_Session):
     def __init__(self, caller: AppConnection) -> None:
         self._caller = caller
 
-    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+    def rows(self, sql: str, values: Sequence[Any] = (), last: bool = False) -> list[Row]:
         return self._caller.execute(sql, values)[0]
 
     def many(self, sql: str, rows: Sequence[Row]) -> int:
@@ -79,7 +82,7 @@ class Connection(_Session, sqlite3.Connection):
     durable = True
     log_pages = 1000
 
-    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+    def rows(self, sql: str, values: Sequence[Any] = (), last: bool = False) -> list[Row]:
         return self.execute(sql, values).fetchall()
 
     def many(self, sql: str, rows: Sequence[Row]) -> int:

@@ -3,32 +3,28 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 
-from msgspec.structs import astuple
-
 from mailq.errors import StoreError
-from mailq.jobs.record import FINISHED, STATES, Record, State, new_token
+from mailq.jobs.record import PENDING, STATES, Record, State, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query, Swap
 from mailq.stores.sql import blobs as blob_table
+from mailq.stores.sql import schema
 from mailq.stores.sql.database import Database, Row, Session, select_in
 from mailq.stores.sql.dialects import Dialect
-from mailq.stores.sql.rows import CHANGING, columns, head_of, record_of, row_of, track_of
+from mailq.stores.sql.rows import CHANGED_COLUMNS, changes_of, claim_group, head_of, record_of
 from mailq.stores.sql.search import in_states, selects
 
-SWEEP_INTERVAL_S = 60  # seconds
+SWEEP_INTERVAL_S = 60
+PURGE_PAGE = 500
 
 
 class SqlStore:
     def __init__(self, database: Database, dialect: Dialect) -> None:
         self._db, self._dialect = database, dialect
         self.now, self.wait, self.wake, self.close = database.now, database.wait, database.wake, database.close
-        self._due = f"""
-            SELECT {columns(dialect, payload=True, locking=True)}
-            FROM mailq_jobs {dialect.using.format("mailq_jobs_waiting")}
-            WHERE state = 'waiting' AND track = ? AND due_at <= ? ORDER BY due_at, id LIMIT ? {dialect.for_update}
-        """
+        self.scrub = database.scrub
         self._sweep_at, self._swept_to = 0.0, ""
 
     @property
@@ -38,41 +34,41 @@ class SqlStore:
     def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
         if connection is not None and (ids := self._add_for_caller(records, blobs, connection)) is not None:
             return ids
-        ids = self._db.write(lambda db: self._add(db, records, blobs), durable=True)
+        ids = self._add(records, lambda some: self._db.write(lambda db: self._insert(db, some, blobs), durable=True))
         self._db.notify()
         return ids
 
-    def claim(self, queue: str, lane: str, limit: int, lease: int, min_priority: int = LOWEST_PRIORITY) -> list[Record]:
-        first, last = track_of(queue, lane, HIGHEST_PRIORITY), track_of(queue, lane, min_priority)
-
-        def work(db: Session) -> list[Record]:
-            now, token = self.now(), new_token()
-            rows: list[Row] = []
-            for track, due in self._dialect.heads(db, first, last):
-                if due <= now:
-                    rows += db.rows(self._due, (track, now, limit - len(rows)))
-                    if len(rows) == limit:
-                        break
-            end = now + lease
-            db.assign(("state", "lease_until", "token"), ("running", end, token), [row[0] for row in rows])
-            return [record_of((*row[:12], "running", row[13], end, *row[15:22], token, row[23])) for row in rows]
-
-        return self._db.write(work, durable=False)
+    def claim(
+        self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY
+    ) -> list[Record]:
+        first, last = claim_group(queue, lane, HIGHEST_PRIORITY), claim_group(queue, lane, min_priority)
+        return self._db.write(
+            lambda db: db.claim(first, last, limit, now := self.now(), now + lease_ms, new_token()), durable=False
+        )
 
     def update(self, records: Sequence[Record], token: str, *, durable: bool) -> set[str]:
+        spent = [one for one in records if not one.keeps_content]
+        kept = [one for one in records if one.keep_until is not None]
+
+        # Each statement tests the token itself, so that a server gets them all in one round trip.
         def work(db: Session) -> set[str]:
+            count = db.update(
+                "mailq_jobs", CHANGED_COLUMNS, ("id", "token"), [changes_of(one, token) for one in records]
+            )
+            _drop_content(db, spent, None if count == len(records) else token)
+            keyless = [(None, one.id, token) for one in records if one.key and one.state == "cancelled"]
+            db.update("mailq_jobs", ("job_key",), ("id", "token"), keyless)
             refused = set()
-            rows = [(*astuple(one)[12:22], token, one.id, one.token) for one in records]
-            if db.update("mailq_jobs", CHANGING, ("id", "token"), rows, count=True) < len(records):
-                tokens = _tokens(db, records)
+            if count < len(records):
+                tokens = db.tokens(records, last=not kept)
                 refused = {one.id for one in records if tokens.get(one.id) != token}
-            spent = [one for one in records if one.state in FINISHED and one.id not in refused]
-            _drop_content(db, spent)
-            db.assign(("job_key",), (None,), [one.id for one in spent if one.key and one.state == "cancelled"])
+            if times := [(one.keep_until, one.id) for one in kept if one.id not in refused]:
+                db.insert("mailq_job_extras", [(id, None, until) for until, id in times])
+                db.update("mailq_job_extras", ("keep_until",), ("job_id",), times)
             return refused
 
         refused = self._db.write(work, durable=durable)
-        self._free([hash for one in records if one.blobs and one.state in FINISHED for hash in one.blobs])
+        self._free([hash for one in spent for hash in one.blobs])
         if any(one.state == "waiting" for one in records):
             self._db.notify()
         return refused
@@ -80,9 +76,10 @@ class SqlStore:
     def delete(self, records: Sequence[Record]) -> int:
         def work(db: Session) -> int:
             count = db.delete("mailq_jobs", ("id", "token"), [(one.id, one.token) for one in records], count=True)
-            kept = _tokens(db, records) if count < len(records) else {}
+            kept = db.tokens(records) if count < len(records) else {}
             gone = [one for one in records if one.id not in kept]
             db.delete("mailq_tags", ("tag", "job_id"), [(tag, one.id) for one in gone for tag in one.tags])
+            db.delete("mailq_job_extras", ("job_id",), [(one.id,) for one in gone])
             _drop_content(db, gone)
             return count
 
@@ -125,6 +122,39 @@ class SqlStore:
         # Repeated after its commit, a swap would be reported as refused, and the caller would make its change twice.
         return self._db.write(lambda db: [_swap(db, *swap) for swap in swaps], durable=True, repeatable=False)
 
+    def purge(self) -> bool:
+        now = self.now()
+
+        def due(db: Session) -> tuple[list[Row], list[Row]]:
+            sql = "SELECT {0}, {1} FROM {2} WHERE {1} < ? ORDER BY {1} LIMIT ?"
+            values = db.rows(sql.format("name", "expires_at", "mailq_values"), [now, PURGE_PAGE])
+            return values, db.rows(sql.format("job_id", "keep_until", "mailq_job_extras"), [now, PURGE_PAGE])
+
+        values, jobs = self._db.read(due)
+        records = self.find(Query(ids=[id for id, _ in jobs], limit=PURGE_PAGE))
+        ended = [one for one in records if one.state not in PENDING and (one.keep_until or 0) < now]
+
+        def work(db: Session) -> None:
+            db.delete("mailq_values", ("name", "expires_at"), values)
+            token = new_token()  # so that a job which is retried meanwhile keeps its content
+            db.update("mailq_jobs", ("token",), ("id", "token"), [(token, one.id, one.token) for one in ended])
+            _drop_content(db, ended, token)
+            db.update("mailq_job_extras", ("keep_until",), ("job_id", "keep_until"), [(None, *job) for job in jobs])
+
+        if values or jobs:
+            self._db.write(work, durable=False)
+            self._free([hash for one in ended for hash in one.blobs])
+        return PURGE_PAGE in (len(values), len(jobs))
+
+    def migrate(self) -> None:
+        self._db.read(lambda db: None)  # each new connection sees to it
+
+    def migration_sql(self, connect: bool) -> list[str]:
+        """What `migrate` would run: on this database if asked to `connect`, else on an empty one."""
+        found = self._db.stored_format() if connect else None
+        schema.check_version(found or 0, self.where)
+        return schema.statements(self._dialect, found)
+
     def sync(self) -> None:
         self._db.sync()
         if time.monotonic() >= self._sweep_at:
@@ -139,32 +169,40 @@ class SqlStore:
         if hashes and (unused := self._db.read(lambda db: blob_table.unused(db, sorted(set(hashes))))):
             self._db.write(lambda db: blob_table.free(db, self._dialect, unused), durable=False)
 
-    def _add(
-        self, db: Session, records: Sequence[Record], blobs: Mapping[str, bytes], in_app: bool = False
-    ) -> list[str]:
-        ids = [one.id for one in records]
-        if db.insert("mailq_jobs", list(map(row_of, records)), True) < len(records):
-            ids, records = self._settle(db, records, in_app)
-        db.insert("mailq_tags", [(tag, one.id) for one in records for tag in one.tags])
-        records = [one for one in records if one.state not in FINISHED]
-        db.insert("mailq_payloads", [(one.id, one.payload) for one in records if one.payload is not None])
-        if uses := [(hash, one.id) for one in records for hash in one.blobs]:
-            blob_table.keep(db, self._dialect, uses, blobs)
-        return ids
+    def _add(self, records: Sequence[Record], insert: Callable[[Sequence[Record]], dict[str, str]]) -> list[str]:
+        ids: dict[str, str] = {}
+        for _ in range(5):  # again for a job whose key's holder was cancelled before it could be read
+            if left := [one for one in records if one.id not in ids]:
+                ids |= insert(left)
+                self._committed(left, ids)
+        if any(one.id not in ids for one in records):
+            raise StoreError(f"{self.where} refuses the job's row. Has the table mailq_jobs been altered?")
+        return [ids[one.id] for one in records]
 
-    def _settle(self, db: Session, records: Sequence[Record], in_app: bool) -> tuple[list[str], list[Record]]:
-        """After some rows were refused: the id to return for each record, and the records that are in."""
-        for _ in range(5):
-            tokens = _tokens(db, records)
-            left = [one for one in records if one.id not in tokens]
-            holders = _holders(db, left)
-            if in_app:
-                holders |= self._committed_holders(left)
-            if not (again := [one for one in left if one.key not in holders]):
-                ids = [one.id if one.id in tokens else holders[one.key] for one in records]
-                return ids, [one for one in records if tokens.get(one.id) == one.token]
-            db.insert("mailq_jobs", list(map(row_of, again)))  # their holders have been cancelled meanwhile
-        raise StoreError(f"{self.where} refuses the job's row. Has the table mailq_jobs been altered?")
+    def _insert(
+        self, db: Session, records: Sequence[Record], blobs: Mapping[str, bytes], in_app: bool = False
+    ) -> dict[str, str]:
+        """The id to return for each record, as far as this transaction can tell."""
+        whole = [one for one in records if one.keeps_content]
+        uses = [(one.id, hash) for one in whole for hash in one.blobs]
+        parts: dict[str, list[Row]] = {
+            "mailq_tags": [(one.id, tag) for one in records for tag in one.tags],
+            "mailq_payloads": [(one.id, one.payload) for one in whole if one.payload is not None],
+            "mailq_job_extras": [
+                (one.id, one.headers, one.keep_until) for one in records if one.headers or one.keep_until is not None
+            ],
+            "mailq_blob_uses": uses,
+        }
+        added = db.insert_jobs(records, {table: rows for table, rows in parts.items() if rows}, last=not uses)
+        if hashes := {hash for id, hash in uses if id in added}:
+            blob_table.keep(db, self._dialect, hashes, blobs)
+        ids = {id: id for id in added}
+        return ids | _known_ids(db, [one for one in records if one.id not in added]) if in_app else ids
+
+    def _committed(self, records: Sequence[Record], ids: dict[str, str]) -> None:
+        """Fill in the ids of those that are repeats of a committed job."""
+        if left := [one for one in records if one.id not in ids]:
+            ids |= self._db.read(lambda db: _known_ids(db, left))
 
     def _add_for_caller(
         self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object
@@ -176,38 +214,39 @@ class SqlStore:
         if not (db := self._db.join(caller)):
             return None
         # Running into a key would lock index gaps on MySQL, and can fail a REPEATABLE READ transaction on PostgreSQL.
-        holders = self._committed_holders(records)
+        # On SQLite, one who writes sees every commit.
+        ids: dict[str, str] = {}
+        self._committed([one for one in records if one.key and self._dialect.for_update], ids)
+        new = [one for one in records if one.id not in ids]
         with caller.savepoint():
-            added = iter(self._add(db, [one for one in records if one.key not in holders], blobs, in_app=True))
-        return [holders.get(one.key) or next(added) for one in records]
-
-    def _committed_holders(self, records: Sequence[Record]) -> dict[str | None, str]:
-        """As of now, which may be later than the snapshot of a caller's transaction."""
-        if not self._dialect.for_update or not any(one.key for one in records):
-            return {}  # on SQLite, one who writes sees every commit
-        return self._db.read(lambda db: _holders(db, records))
+            added = iter(self._add(new, lambda some: self._insert(db, some, blobs, in_app=True)))
+        return [ids.get(one.id) or next(added) for one in records]
 
 
-def _tokens(db: Session, records: Sequence[Record]) -> dict[str, str]:
-    return dict(select_in(db, "SELECT id, token FROM mailq_jobs WHERE id IN ({})", [one.id for one in records]))
-
-
-def _holders(db: Session, records: Sequence[Record]) -> dict[str | None, str]:
+def _known_ids(db: Session, records: Sequence[Record]) -> dict[str, str]:
+    """For each record that is a repeat: its own id if that is stored, else the id of the job that holds its key."""
     keys = [one.key for one in records if one.key]
-    return dict(select_in(db, "SELECT job_key, id FROM mailq_jobs WHERE job_key IN ({})", keys))
+    holders: dict[str | None, str] = dict(
+        select_in(db, "SELECT job_key, id FROM mailq_jobs WHERE job_key IN ({})", keys)
+    )
+    return {one.id: holders[one.key] for one in records if one.key in holders} | {id: id for id in db.tokens(records)}
 
 
-def _drop_content(db: Session, records: Sequence[Record]) -> None:
-    db.delete("mailq_payloads", ("job_id",), [(one.id,) for one in records])
-    if uses := [(hash, one.id) for one in records for hash in one.blobs]:
-        db.delete("mailq_blob_uses", ("hash", "job_id"), uses)
+def _drop_content(db: Session, records: Sequence[Record], token: str | None = None) -> None:
+    db.delete("mailq_payloads", ("job_id",), [(one.id,) for one in records], token=token)
+    db.delete(
+        "mailq_blob_uses", ("hash", "job_id"), [(hash, one.id) for one in records for hash in one.blobs], token=token
+    )
 
 
-def _swap(db: Session, name: str, old: str | None, new: str | None) -> bool:
+def _swap(db: Session, name: str, old: str | None, new: str | None, expires: int | None) -> bool:
     if old is None and new is None:
         return not db.rows("SELECT 1 FROM mailq_values WHERE name = ?", (name,))
     if old is None:
-        return db.insert("mailq_values", [(name, new)], count=True) > 0
+        return db.insert("mailq_values", [(name, new, expires)], count=True) > 0
     if new is None:
         return db.delete("mailq_values", ("name", "value"), [(name, old)], count=True) > 0
-    return db.update("mailq_values", ("value",), ("name", "value"), [(new, name, old)], count=True) > 0
+    return (
+        db.update("mailq_values", ("value", "expires_at"), ("name", "value"), [(new, expires, name, old)], count=True)
+        > 0
+    )

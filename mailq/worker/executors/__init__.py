@@ -1,1 +1,1 @@
-"""Runs plain handlers in child processes, where a timeout can stop them and a crash harms no other job."""
+"""Where users' handlers run: on the loop, on threads or in child processes."""

@@ -22,7 +22,7 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 def serve(channel: int, lifeline: int, prepare: Callable[[], None]) -> None:
     """`prepare` imports the jobs. Returns when the worker closes the channel."""
     _die_with(lifeline)
-    _stand_apart(channel, lifeline)
+    _isolate(channel, lifeline)
     # Never closed, so that the worker sees the end of the channel only once the exit status is settled.
     with open(channel, "rb", closefd=False) as reader, open(channel, "wb", closefd=False) as writer:
 
@@ -61,7 +61,7 @@ def _die_with(lifeline: int) -> None:
     threading.Thread(target=watch, name="mailq-lifeline", daemon=True).start()
 
 
-def _stand_apart(channel: int, lifeline: int) -> None:
+def _isolate(channel: int, lifeline: int) -> None:
     """Leave stopping to the worker, and pass nothing of ours on to the processes that handlers start."""
     os.set_inheritable(channel, False)
     os.set_inheritable(lifeline, False)

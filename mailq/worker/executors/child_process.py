@@ -16,13 +16,13 @@ from mailq.jobs.outcome import Outcome, stopped
 from mailq.worker.executors import wire
 
 
-class Child(asyncio.Protocol):
+class ChildProcess(asyncio.Protocol):
     _transport: asyncio.Transport | None = None
 
     def __init__(self, command: Sequence[str]) -> None:
         """Starts `command`, with the numbers of its channel and lifeline as two more arguments."""
         self.idle_since = 0.0
-        self.usable, self.greeted = True, False
+        self.usable, self.started = True, False
         self._loop = asyncio.get_running_loop()
         self._buffer = bytearray()
         self._answer: asyncio.Future[Outcome] = self._loop.create_future()
@@ -44,12 +44,12 @@ class Child(asyncio.Protocol):
             their_channel.close()
             os.close(their_lifeline)
 
-    async def greeting(self) -> Outcome:
+    async def ready(self) -> Outcome:
         """`done` once it has imported the jobs; otherwise why it could not."""
         self._transport, _ = await self._loop.create_unix_connection(lambda: self, sock=self._channel)
-        greeting = await self._answer
-        self.greeted = True
-        return greeting
+        ready = await self._answer
+        self.started = True
+        return ready
 
     def run(self, name: str, call: Call) -> asyncio.Future[Outcome]:
         assert self._transport
@@ -57,10 +57,10 @@ class Child(asyncio.Protocol):
         self._transport.write(wire.frame((name, call)))
         return self._answer
 
-    def end(self, patience: float = 0) -> asyncio.Task[None]:
+    def end(self, wait_s: float = 0) -> asyncio.Task[None]:
         """Give it that long to exit by itself, then kill it and all that it started."""
         self.usable = False
-        self._ending = self._ending or self._loop.create_task(self._end(patience))
+        self._ending = self._ending or self._loop.create_task(self._end(wait_s))
         return self._ending
 
     def data_received(self, data: bytes) -> None:
@@ -75,12 +75,12 @@ class Child(asyncio.Protocol):
         self._hung_up.set()
         self.end()
 
-    async def _end(self, patience: float) -> None:
-        if patience and self._transport and not self._transport.is_closing():
+    async def _end(self, wait_s: float) -> None:
+        if wait_s and self._transport and not self._transport.is_closing():
             self._transport.write_eof()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._hung_up.wait(), patience)
-        _kill_family(self._process.pid)  # not yet reaped, so the number is still its own
+                await asyncio.wait_for(self._hung_up.wait(), wait_s)
+        _kill_descendants(self._process.pid)  # not yet reaped, so the number is still its own
         self._lifeline.close()
         (self._transport or self._channel).close()
         while (status := self._process.poll()) is None:
@@ -89,7 +89,7 @@ class Child(asyncio.Protocol):
             self._answer.set_result(stopped("error", _cause_of_death(status)))
 
 
-def _kill_family(pid: int) -> None:
+def _kill_descendants(pid: int) -> None:
     """Its process group and, where /proc tells of them, the descendants that left the group."""
     links = {}
     for path in Path("/proc").glob("[0-9]*"):

@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
-PATIENCE = 5.0  # seconds
+WAIT_S = 5.0
 
 
 def poll_briefly() -> Iterator[None]:
-    """Yields for each try, with a pause between, until the patience is spent."""
-    deadline = time.monotonic() + PATIENCE
+    """A polling loop that ends after `WAIT_S`."""
+    deadline = time.monotonic() + WAIT_S
     yield
     while time.monotonic() < deadline:
         time.sleep(0.05)

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from mailq.drivers.base import DeliveryStatus, Submission
 from mailq.drivers.smtp.connect import SmtpServer
 from mailq.drivers.smtp.connection import MAX_TEXT, SmtpConnection, command_bytes
-from mailq.drivers.smtp.pool import SmtpDriver
-from mailq.drivers.smtp.replies import Reply, Stage, sort
+from mailq.drivers.smtp.pool import SmtpTransport
+from mailq.drivers.smtp.replies import Reply, Stage, classify
 from tests.support.seeded import SCALE, seeded
 from tests.support.sending import LOCK_STEP, PIPELINED
 from tests.support.smtp import HANG_UP
@@ -60,7 +60,8 @@ def test_any_bytes_give_the_same_replies_however_they_are_cut(data, cut):
         assert len(reply.text) <= MAX_TEXT
         assert not set(reply.text) & set("\r\n\x1b\0")
         assert all(
-            sort(reply, stage).kind is not DeliveryStatus.ACCEPTED for stage in (Stage.MAIL, Stage.RCPT, Stage.DATA)
+            classify(reply, stage).status is not DeliveryStatus.ACCEPTED
+            for stage in (Stage.MAIL, Stage.RCPT, Stage.DATA)
         )
 
 
@@ -72,12 +73,12 @@ def test_fates_match_what_an_erratic_server_took(smtp, extensions, seed):
     smtp.script = lambda *_: chance.choice(MISHAPS) if chance.random() < 0.06 else None
 
     async def send_all():
-        driver, slots = SmtpDriver(SmtpServer("127.0.0.1", smtp.port, "none"), 3), asyncio.Semaphore(9)
+        driver, slots = SmtpTransport(SmtpServer("127.0.0.1", smtp.port, "none"), 3), asyncio.Semaphore(9)
 
         async def send(number):
             recipients = [f"user{number}-{n}@example.org" for n in range(1 + number % 3)]
             submission = Submission(
-                "app@sender.test", recipients, [b"\r\n%d\r\n" % number], None, lambda: number % 17 > 0
+                "app@sender.test", recipients, [b"\r\n%d\r\n" % number], None, None, "id", lambda: number % 17 > 0
             )
             async with slots:
                 driver.submit(submission)
@@ -93,7 +94,8 @@ def test_fates_match_what_an_erratic_server_took(smtp, extensions, seed):
     results = asyncio.run(send_all())
     wait_until(lambda: not smtp.open)
     accepted, unknown = (
-        {to for to in results if results[to].kind is kind} for kind in (DeliveryStatus.ACCEPTED, DeliveryStatus.UNKNOWN)
+        {to for to in results if results[to].status is kind}
+        for kind in (DeliveryStatus.ACCEPTED, DeliveryStatus.UNKNOWN)
     )
     assert accepted and accepted <= set(smtp.recipients) <= accepted | unknown
     assert set(Counter(smtp.recipients).values()) == {1}
@@ -109,9 +111,10 @@ def test_no_message_ends_before_the_last_delivery_is_on_record(smtp, extensions,
     smtp.script = lambda visit, verb, _: answer if verb == "DOT" and not smtp.arrivals else None
 
     async def send_two():
-        driver = SmtpDriver(SmtpServer("127.0.0.1", smtp.port, "none"), 1)
+        driver = SmtpTransport(SmtpServer("127.0.0.1", smtp.port, "none"), 1)
         first, second = (
-            Submission("app@sender.test", [to], [b"\r\nHi\r\n"], None, lambda: True) for to in ("a@b", "c@d")
+            Submission("app@sender.test", [to], [b"\r\nHi\r\n"], None, None, "id", lambda: True)
+            for to in ("a@b", "c@d")
         )
         driver.submit(first)
         driver.submit(second)
@@ -120,7 +123,7 @@ def test_no_message_ends_before_the_last_delivery_is_on_record(smtp, extensions,
         await asyncio.wait([second.results], timeout=0.1)
         assert not second.handed_over
         first.release()
-        assert (await second.results)["c@d"].kind is DeliveryStatus.ACCEPTED
+        assert (await second.results)["c@d"].status is DeliveryStatus.ACCEPTED
         await driver.close()
 
     asyncio.run(send_two())

@@ -1,0 +1,123 @@
+"""The one list of what is wrong, worked out from a snapshot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from mailq.admin.status import Hold, QueueStatus, Snapshot
+from mailq.delivery.new_job import is_mail
+from mailq.delivery.progress import BARRED, OPEN, load_progress
+from mailq.jobs.heartbeat import served_queues
+from mailq.jobs.hooks import ALERTS_QUEUE
+from mailq.jobs.pauses import ALL
+from mailq.jobs.record import Record
+from mailq.jobs.store import Query, Store
+from mailq.words import counted, span
+
+STUCK_S = 300  # mail has been due for this long, and none has been accepted
+BEHIND_S = 600  # a job has been due for this long
+HOUR_MS = 3_600_000
+MAX_FAILED_READ = 500
+
+
+class Problem(NamedTuple):
+    kind: Literal["held", "stalled", "stuck", "no worker", "unserved", "paused", "behind", "failed"]
+    title: str
+    detail: str
+    alarm: bool = True  # False for what a person should know of, but need not be woken for
+    relay: str | None = None
+    since: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.title}: {self.detail}"
+
+
+def find_problems(snapshot: Snapshot, store: Store | None = None, max_age_s: float | None = None) -> list[Problem]:
+    """Alarms first. With the `store`, failed jobs count too. `max_age_s` is how long jobs may be due."""
+    found = [*_relay_problems(snapshot), *_stuck(snapshot, max(max_age_s or 0, STUCK_S))]
+    found += _queue_problems(snapshot, BEHIND_S if max_age_s is None else max_age_s)
+    if store and (failed := _failed_lately(store)):
+        found.append(Problem("failed", f"{counted(failed, 'job')} failed in the last hour", "see `mailq failed`"))
+    return sorted(found, key=lambda problem: not problem.alarm)
+
+
+def _relay_problems(snapshot: Snapshot) -> Iterator[Problem]:
+    for relay, same in groupby(snapshot.holds, lambda hold: hold.relay):
+        holds = list(same)
+        title = f"sending is {'partly ' * bool(holds[0].mail)}paused on relay {relay}"
+        yield Problem("held", title, _hold_reason(holds[0]), relay=relay, since=min(hold.since for hold in holds))
+    for relay in snapshot.stalled:
+        yield Problem("stalled", f"relay {relay} is not answering", "it leaves mail without a reply", relay=relay)
+
+
+def _hold_reason(hold: Hold) -> str:
+    which, meanwhile = hold.mail and f" ({hold.mail} is held)", hold.failover and f"; relay {hold.failover} delivers"
+    return f"{hold.reason}{which}{meanwhile}"
+
+
+def _stuck(snapshot: Snapshot, limit_s: float) -> Iterator[Problem]:
+    if not snapshot.due_mail:
+        return
+    oldest = min(snapshot.due_mail, key=lambda head: head.due)
+    since = max(oldest.due, snapshot.accepted_at)
+    if snapshot.now - since > limit_s * 1000:
+        queue = next(queue for queue in snapshot.queues if queue.name == oldest.queue)
+        title = f"no mail has been accepted for {span((snapshot.now - since) / 1000)}"
+        yield Problem("stuck", title, _why_waiting(snapshot, queue, mail=True), since=since)
+
+
+def _queue_problems(snapshot: Snapshot, max_age_s: float) -> Iterator[Problem]:
+    if not snapshot.attended:
+        yield Problem("no worker", "no worker is running", "queued jobs wait; start `mailq worker`", alarm=False)
+    if snapshot.all_paused:
+        yield Problem("paused", "all queues are paused", "jobs are kept until `mailq resume`", alarm=False)
+    for queue in snapshot.queues:
+        name, wait_s = queue.name, (queue.wait_ms or 0) / 1000
+        if queue.paused:
+            yield Problem("paused", f"queue {name} is paused", "its jobs are kept until `mailq resume`", alarm=False)
+        elif queue.wait_ms is not None and not snapshot.all_paused and _unserved(snapshot, name):
+            yield Problem("unserved", f"no worker takes queue {name}", f"add --queue {name} to one", alarm=False)
+        if wait_s > max_age_s:
+            mail = any(head.queue == name for head in snapshot.due_mail)
+            yield Problem(
+                "behind", f"a job in queue {name} has been due for {span(wait_s)}", _why_waiting(snapshot, queue, mail)
+            )
+
+
+def _unserved(snapshot: Snapshot, queue: str) -> bool:
+    return bool(snapshot.workers) and queue != ALERTS_QUEUE and not served_queues(snapshot.workers) & {queue, ALL}
+
+
+def _why_waiting(snapshot: Snapshot, queue: QueueStatus, mail: bool) -> str:
+    if snapshot.is_paused(queue):
+        return "the queue is paused"
+    if hold := next((hold for hold in snapshot.holds if queue.name in hold.queues), None):
+        return _hold_reason(hold)
+    if not snapshot.workers:
+        return "no worker is running"
+    if _unserved(snapshot, queue.name):
+        return f"no worker takes queue {queue.name}"
+    if mail and snapshot.stalled:
+        return f"relay {snapshot.stalled[0]} is not answering"
+    if mail and snapshot.spent_rates:
+        return f"MAIL_RATE is spent, for another {span((min(snapshot.spent_rates.values()) - snapshot.now) / 1000)}"
+    return "the workers are busy, or can't keep up"
+
+
+def _failed_lately(store: Store) -> int:
+    since = store.now() - HOUR_MS
+    records = store.find(Query(states=["failed"], ended_after=since, limit=MAX_FAILED_READ))
+    count = sum(not _only_refused(record) for record in records)
+    if count and len(records) == MAX_FAILED_READ:
+        count += sum(store.counts(["failed"], (since, since + 2 * HOUR_MS)).values()) - len(records)
+    return count
+
+
+def _only_refused(record: Record) -> bool:
+    """A mistyped address is no reason to wake anyone."""
+    if not (is_mail(record.lane) and record.result):
+        return False
+    progress = load_progress(record.result)
+    return bool(progress.having(*BARRED)) and not (progress.rejected or progress.having(*OPEN))

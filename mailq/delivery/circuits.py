@@ -1,0 +1,156 @@
+"""A relay's circuits, as the store keeps them for all workers: the runs of failures with no acceptance between.
+
+A failure counts toward four circuits: its sender's, its domain's, that of both together, and the whole relay's.
+An acceptance closes the same four. So the circuit that stays open is the one at whose scope the trouble lies.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from mailq.drivers.base import DeliveryStatus, RecipientResult, Scope
+from mailq.jobs.shared import SharedValue
+
+RUN_MAILS, RUN_DOMAINS = 5, 3  # this many failures over this many domains open a sender's or a relay's circuit
+RUN_ALIKE = 10  # more refusals alike than this open a domain's
+TRIED_DOMAINS = 20  # until this many have failed, mail to another domain is tried although the circuit is open
+MAX_CIRCUITS = 200
+MAX_KINDS = 20
+MAX_MAILS = 50
+DAY_MS = 86_400_000
+MIN_PAUSE_MS, MAX_PAUSE_MS = 1000, 60_000
+
+OUTAGE = "outage"  # the key of the circuit for a relay that can't be reached or logged in to
+
+
+class Refusal(NamedTuple):
+    """One mail was not accepted for one domain."""
+
+    at: int
+    job_id: str
+    kind: str
+    sender: str
+    domain: str
+    result: RecipientResult
+    partial: bool  # other recipients were accepted
+
+
+class Acceptances(NamedTuple):
+    at: dict[tuple[str, str], int]  # by sender and domain
+
+
+class Circuit(Struct, omit_defaults=True):
+    sender: str = ""  # empty for every sender
+    domain: str = ""  # empty for every domain
+    since: int = 0
+    seen: int = 0
+    open: bool = False
+    reason: str = ""
+    code: str = ""
+    mails: list[str] = []  # job ids. Once it is open, those that are yet to be put back if they failed
+    domains: list[str] = []
+    kinds: dict[str, int] = {}  # when mail of each sender, queue and priority last failed
+
+    @property
+    def pause_ms(self) -> int:
+        """Between probes. It doubles, since it is as long as the trouble has lasted."""
+        return min(self.seen - self.since + MIN_PAUSE_MS, MAX_PAUSE_MS)
+
+    @property
+    def mail(self) -> str:
+        """Which mail it is for, in words. Empty for all."""
+        scope = f"{self.sender and ' from '}{self.sender}{self.domain and ' to '}{self.domain}"
+        return scope and f"mail{scope}"
+
+    def describe(self) -> str:
+        return f"{self.mail} is held" if self.mail else "sending is paused"
+
+    def add(self, refusal: Refusal) -> None:
+        result, throttled = refusal.result, refusal.result.status is DeliveryStatus.THROTTLED
+        if not self.open:
+            if self.domain and result.code != self.code:
+                self.mails = []
+            self.mails = [*dict.fromkeys([*self.mails, refusal.job_id])][-MAX_MAILS:]
+        self.domains = [*dict.fromkeys([*self.domains, refusal.domain])][:TRIED_DOMAINS]
+        self.kinds.pop(refusal.kind, None)
+        self.kinds = dict([*self.kinds.items(), (refusal.kind, refusal.at)][-MAX_KINDS:])
+        self.seen, self.code, self.reason = max(self.seen, refusal.at), result.code, result.describe()[:500]
+        if result.scope is Scope.RELAY:
+            self.open, self.mails, self.domains, self.kinds = True, [], [], {}
+        elif self.domain:
+            self.open |= throttled or len(self.mails) > RUN_ALIKE
+        else:
+            self.open |= len(self.domains) >= RUN_DOMAINS and (throttled or len(self.mails) >= RUN_MAILS)
+
+    def covers(self, kind: str, domain: str, created: int, now: int) -> bool:
+        """Whether such a mail should wait. One that is unlike those that failed, or is newer, is worth a try."""
+        tried = domain in self.domains or len(self.domains) >= TRIED_DOMAINS
+        return self.open and tried and self.kinds.get(kind, -1) >= min(created, now - MIN_PAUSE_MS)
+
+
+class RelayState(Struct, omit_defaults=True):
+    circuits: dict[str, Circuit] = {}
+    accepted_at: int = 0
+    stalled_at: int = 0  # when a worker last found all its connections waiting for an answer
+    in_chain: bool = True  # False if it takes only mail that names it
+
+    @property
+    def all_senders_fail(self) -> bool:
+        return any(circuit.open and not circuit.mail for circuit in self.circuits.values())
+
+    def apply(self, event: Refusal | Acceptances) -> None:
+        if isinstance(event, Acceptances):
+            for (sender, domain), at in event.at.items():
+                self.accept(sender, domain, at)
+            return
+        if event.result.scope is Scope.RELAY:
+            self.circuits.setdefault(OUTAGE, Circuit(since=event.at)).add(event)
+            return
+        self._close([OUTAGE], event.at)
+        for key, (sender, domain) in circuit_keys(event.sender, event.domain).items():
+            if _counts_for_domain(event.result) if domain else not event.partial:
+                self.circuits.setdefault(key, Circuit(sender, domain, event.at)).add(event)
+        while len(self.circuits) > MAX_CIRCUITS:
+            del self.circuits[min(self.circuits, key=lambda key: (self.circuits[key].open, self.circuits[key].seen))]
+
+    def accept(self, sender: str, domain: str, at: int) -> None:
+        self.accepted_at = max(self.accepted_at, at)
+        if self.circuits:
+            self._close([OUTAGE, *circuit_keys(sender, domain)], at)
+
+    def expire(self, now: int) -> None:
+        """Forget what is a day old, and what a wrong clock put in the future."""
+        future = now + MAX_PAUSE_MS
+        self.circuits = {
+            key: one
+            for key, one in self.circuits.items()
+            if now - DAY_MS < (one.seen if one.open else one.since) and one.seen < future
+        }
+        self.accepted_at *= self.accepted_at < future
+
+    def _close(self, keys: Iterable[str], at: int) -> None:
+        for key in keys:
+            if key in self.circuits and self.circuits[key].seen <= at:
+                del self.circuits[key]
+
+
+relay_states = SharedValue("relay:", RelayState, keep_ms=DAY_MS)
+
+
+def circuit_keys(sender: str, domain: str) -> dict[str, tuple[str, str]]:
+    """The four circuits of such a mail, in the order in which it prefers to wait on them."""
+    scopes = (sender, ""), (sender, domain), ("", domain), ("", "")
+    return {f"{zlib.crc32(' '.join(scope).encode()):08x}": scope for scope in scopes}
+
+
+def _counts_for_domain(result: RecipientResult) -> bool:
+    """Unknown mailboxes and greylisting are a domain's normal answers."""
+    return (
+        result.scope is Scope.AMBIGUOUS
+        or result.status is DeliveryStatus.THROTTLED
+        or (result.status is DeliveryStatus.REFUSED and result.scope is not Scope.RECIPIENT)
+    )

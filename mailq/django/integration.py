@@ -1,0 +1,53 @@
+"""mailq's `Integration` for Django."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import Any, TypeVar
+
+from asgiref.sync import sync_to_async
+
+from mailq.django import orm, sandbox
+from mailq.django.defaults import defaults
+from mailq.django.transactions import open_transaction
+from mailq.jobs import integration
+from mailq.runtime.app import App, reload
+
+T = TypeVar("T")
+
+
+class BackendOnly(integration.Integration):
+    """Tests and rollbacks must hold mail back, even in a project that names only the email backend."""
+
+    def test_app(self) -> App | None:
+        return sandbox.stand_in()
+
+    def transaction(self, app: App, connection: object) -> object:
+        return open_transaction(app, connection)
+
+
+class InstalledApp(BackendOnly):
+    def default_settings(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        return defaults(given)
+
+    def off_loop(self, function: Callable[[], T]) -> Awaitable[T]:
+        """Where the async ORM runs its queries, since an open transaction belongs to that thread."""
+        return sync_to_async(function)()
+
+    def around_job(self) -> AbstractContextManager[object]:
+        return orm.fresh_connections()
+
+    def around_async_job(self) -> AbstractAsyncContextManager[object]:
+        return orm.own_thread()
+
+
+def install(kind: type[BackendOnly]) -> None:
+    if not isinstance(integration.active, kind):  # tests can build the app registry many times
+        integration.active = kind()
+        if kind is InstalledApp:
+            reload()
+
+
+def is_installed_app() -> bool:
+    return isinstance(integration.active, InstalledApp)

@@ -1,0 +1,99 @@
+"""PostgreSQL's statements. Many rows travel as one JSON parameter, so no value is ever in a statement's text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+from mailq.jobs.record import Record
+from mailq.stores.sql.database import HAS_TOKEN, Names, Row
+from mailq.stores.sql.dialects import HOPS, POSTGRES
+from mailq.stores.sql.rows import COLUMNS, record_of, row_of, selection
+from mailq.stores.sql.schema import NUMBER_COLUMNS
+from mailq.stores.sql.server import ServerSession, Statement
+
+_JSON = "convert_from(?, 'UTF8')::json"  # sent as bytes, which no client encoding changes
+_CLAIM = f"""
+    WITH {HOPS.format(waiting="mailq_jobs WHERE state = 'waiting'")}, due AS MATERIALIZED (
+        SELECT job.id FROM hops, LATERAL (
+            SELECT id FROM mailq_jobs WHERE state = 'waiting' AND claim_group = hops.name AND due_at <= ?
+            ORDER BY due_at, id LIMIT ? FOR UPDATE SKIP LOCKED
+        ) AS job WHERE hops.name <= ? LIMIT ?
+    )
+    UPDATE mailq_jobs SET state = 'running', lease_until = ?, token = ? WHERE id = ANY (ARRAY(SELECT id FROM due))
+    RETURNING {selection(POSTGRES, payload=True)}
+"""
+
+
+class PostgresSession(ServerSession):
+    dialect = POSTGRES
+
+    def insert(self, table: str, rows: Sequence[Row], count: bool = False) -> int:
+        return self.write(*_insert(table, rows), count) if rows else 0
+
+    def update(self, table: str, columns: Names, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
+        if not rows:
+            return 0
+        changes = ", ".join(f"{column} = batch.{column}" for column in columns)
+        source, condition, values = _matching(table, columns, keys, rows)
+        return self.write(f"UPDATE {table} SET {changes} FROM {source} WHERE {condition}", values, count)
+
+    def delete(
+        self, table: str, keys: Names, rows: Sequence[Row], count: bool = False, token: str | None = None
+    ) -> int:
+        if not rows:
+            return 0
+        source, condition, values = _matching(table, (), keys, rows)
+        if token is not None:
+            condition, values = f"{condition} AND {HAS_TOKEN.format(table=table)}", [*values, token]
+        return self.write(f"DELETE FROM {table} USING {source} WHERE {condition}", values, count)
+
+    def insert_jobs(self, records: Sequence[Record], parts: Mapping[str, Sequence[Row]], last: bool) -> set[str]:
+        jobs, values = _insert("mailq_jobs", list(map(row_of, records)))
+        steps, values = [f"added AS ({jobs} RETURNING id)"], list(values)
+        for table, rows in parts.items():
+            # Written so that the ids are hashed once, whatever joins the planner is allowed.
+            sql, more = _insert(table, rows, "WHERE (job_id IN (SELECT id FROM added)) IS TRUE")
+            steps.append(f"{table}_added AS ({sql})")
+            values += more
+        return {id for (id,) in self.rows(f"WITH {', '.join(steps)} SELECT id FROM added", values, last)}
+
+    def claim(self, first: str, last: str, limit: int, now: int, lease: int, token: str) -> list[Record]:
+        rows = self.rows(_CLAIM, (first, last, now, limit, last, limit, lease, token), last=True)
+        return sorted(map(record_of, rows), key=lambda record: (-record.priority, record.due, record.id))
+
+
+def _insert(table: str, rows: Sequence[Row], condition: str = "") -> Statement:
+    columns = ", ".join(COLUMNS[table])
+    if table == "mailq_blobs":
+        source, values = "VALUES " + ", ".join(["(?, ?, ?, ?)"] * len(rows)), [value for row in rows for value in row]
+    elif table == "mailq_payloads":  # joined as they are, which saves escaping and parsing them
+        starts = accumulate((len(payload) for _, payload in rows), initial=1)
+        places = [(id, start, len(payload)) for (id, payload), start in zip(rows, starts, strict=False)]
+        source = f"""SELECT job_id, convert_from(substring(CAST(? AS bytea) FROM start FOR size), 'UTF8')
+            FROM json_to_recordset({_JSON}) AS batch (job_id text, start integer, size integer)"""
+        values = [memoryview(b"".join([payload for _, payload in rows])), _json(("job_id", "start", "size"), places)]
+    else:
+        source = f"SELECT {columns} FROM json_populate_recordset(NULL::{table}, {_JSON})"
+        values = [_json(COLUMNS[table], rows)]
+    return f"INSERT INTO {table} ({columns}) {source} {condition} ON CONFLICT DO NOTHING", values
+
+
+def _matching(table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> tuple[str, str, list[Any]]:
+    """The rows as `batch`, and the condition that pairs each with the table's row that has its keys."""
+    # A key may also be among the columns, with another value.
+    names = (*columns, *(f"old_{key}" for key in keys))
+    typed = ", ".join(f"{name} {'bigint' if name.removeprefix('old_') in NUMBER_COLUMNS else 'text'}" for name in names)
+    # A plain join may be planned as a scan of the table. This one can only look up each row and go to its place.
+    # The keys are compared again there, for a row that another transaction has changed meanwhile.
+    found = f"SELECT ctid AS place FROM {table} WHERE {' AND '.join(f'{key} = old_{key}' for key in keys)} OFFSET 0"
+    again = " AND ".join(f"{table}.{key} IS NOT DISTINCT FROM old_{key}" for key in keys)
+    source = f"json_to_recordset({_JSON}) AS batch ({typed}), LATERAL ({found}) AS found"
+    return source, f"{table}.ctid = place AND {again}", [_json(names, rows)]
+
+
+def _json(names: Names, rows: Sequence[Row]) -> memoryview:
+    return memoryview(msgspec.json.encode([dict(zip(names, row, strict=True)) for row in rows]))
