@@ -20,6 +20,7 @@ T = TypeVar("T")
 Calls = SimpleQueue[tuple[Callable[[], Any], Callable[[Any, BaseException | None], object]]]
 
 IDLE_S = 60
+THREAD_NAME = "mailq"
 
 _idle: dict[Calls, None] = {}  # each idle thread's inbox
 
@@ -48,7 +49,7 @@ def _start(function: Callable[[], Any], report: Callable[[Any, BaseException | N
     except KeyError:
         calls = SimpleQueue()
         try:
-            threading.Thread(target=_serve, args=[calls], name="mailq", daemon=True).start()
+            threading.Thread(target=_serve, args=[calls], name=THREAD_NAME, daemon=True).start()
         except RuntimeError:  # Python starts no thread while it exits, and there may still be mail to send
             report(*_call(function))
             return

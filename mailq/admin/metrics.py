@@ -75,7 +75,7 @@ class _Collector:
 
 
 @contextmanager
-def listen(store: Store, address: str, fault: Callable[[], str | None]) -> Iterator[str]:
+def listen(store: Store, address: str, fault: Callable[[], str | None] = str) -> Iterator[str]:
     """Serve both from a background thread, at `HOST:PORT`, or at `PORT` on loopback. Gives the URL."""
     require("--listen", "prometheus_client")
     parts = re.fullmatch(r"(?:(.*):)?([0-9]{1,5})", address.strip())

@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
-from mailq.errors import ConfigError, StoreError
+from collections.abc import Callable
+from typing import cast
+
+from mailq.errors import ConfigError, MailqError
 from mailq.jobs.store import FORMAT, Store
+from mailq.stores.sql import schema
+from mailq.stores.sql.dialects import BY_SCHEME
+from mailq.stores.sql.store import SqlStore
 
 
 def migrate(store: Store) -> str:
@@ -11,17 +17,14 @@ def migrate(store: Store) -> str:
     return f"{store.where} is ready, at format {FORMAT}."
 
 
-def migration_script(store: Store) -> str:
+def migration_script(url: str, open_store: Callable[[], Store]) -> str:
     """The SQL that `migrate` would run, for a person who has the right to."""
-    from mailq.stores.sql.store import SqlStore
-
-    if not isinstance(store, SqlStore):
+    if not (dialect := BY_SCHEME.get(url.partition(":")[0].partition("+")[0].lower())):
         raise ConfigError("--sql needs a QUEUE_URL for SQLite, PostgreSQL or MySQL; the other stores have no tables")
     try:
-        statements, comment = store.migration_sql(connect=True), f"-- Brings this database to mailq's format {FORMAT}."
-    except StoreError:
-        statements, comment = (
-            store.migration_sql(connect=False),
-            "-- For an empty database: this one could not be read.",
-        )
-    return "\n".join([comment, *(f"{statement};" for statement in statements)])
+        found = cast(SqlStore, open_store()).stored_format()
+        comment = f"-- Brings {f'a database of format {found}' if found else 'an empty database'} to format {FORMAT}."
+    except MailqError:
+        found, comment = None, "-- For an empty database, since the one in QUEUE_URL could not be read."
+    schema.check_version(found or 0, "the store")
+    return "\n".join([comment, *(f"{statement};" for statement in schema.statements(dialect, found))])

@@ -31,7 +31,7 @@ class Problem(NamedTuple):
     since: int = 0
 
     def __str__(self) -> str:
-        return f"{self.title}: {self.detail}"
+        return f"{self.title}{'; ' if self.kind in ('behind', 'failed') else ': '}{self.detail}"
 
 
 def find_problems(snapshot: Snapshot, store: Store | None = None, max_age_s: float | None = None) -> list[Problem]:

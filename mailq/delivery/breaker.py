@@ -91,8 +91,8 @@ class CircuitBreaker:
         circuits, keys = self.state.circuits, [OUTAGE, *circuit_keys(mail.sender, *_domains([recipient]))]
         return next((key for key in keys if key in circuits and circuits[key].open), keys[2])
 
-    def observe(self, mail: MailFacts, results: Results, held_at: int, requeued: bool) -> dict[str, Decision]:
-        """Learn from one transaction, and decide for each recipient. `held_at` is when the mail was first held."""
+    def observe(self, mail: MailFacts, results: Results, held_at: int, in_run: bool) -> dict[str, Decision]:
+        """Learn from one transaction, and decide for each recipient. `held_at` and `in_run` are from its `Progress`."""
         now, decisions = self._now(), {}
         accepted = [to for to, result in results.items() if result.status is DeliveryStatus.ACCEPTED]
         accepted_domains = _domains(accepted)
@@ -104,7 +104,7 @@ class CircuitBreaker:
             if result.status is not DeliveryStatus.ACCEPTED and result.status not in _NOT_TRIED:
                 (domain,) = _domains([to])
                 others_went = 0 < held_at <= self.state.accepted_at
-                own_fault = others_went and self._is_own_fault(mail, domain, result, held_at, requeued)
+                own_fault = others_went and self._is_own_fault(mail, domain, result, held_at, in_run)
                 if not own_fault and (domain not in recorded or result.scope is Scope.RELAY):
                     recorded.add(domain)
                     self._record_refusal(
@@ -147,17 +147,14 @@ class CircuitBreaker:
         state.accepted_at = max(state.accepted_at, min(self.state.accepted_at, self._now()))
         self.state, self.synced_at = state, now
 
-    def _is_own_fault(
-        self, mail: MailFacts, domain: str, result: RecipientResult, held_at: int, requeued: bool
-    ) -> bool:
-        """For a mail that fails again after other mail went. Any other such failure still counts toward a run,
-        or one acceptance under a rolling quota would fail a whole backlog.
+    def _is_own_fault(self, mail: MailFacts, domain: str, result: RecipientResult, held_at: int, in_run: bool) -> bool:
+        """For a mail that fails again after other mail went. If it was held in a run, its failure still counts
+        toward the next one, or one acceptance under a rolling quota would fail a whole backlog.
         """
-        if result.scope is Scope.RECIPIENT:
-            return result.status is not DeliveryStatus.THROTTLED
+        if result.status is DeliveryStatus.THROTTLED or result.scope is Scope.RELAY:
+            return False
         opened_at = self._opened_at(mail, domain, result)
-        refused = result.status is DeliveryStatus.REFUSED
-        return requeued and refused and (opened_at is None or opened_at > held_at)
+        return result.scope is Scope.RECIPIENT or (not in_run and (opened_at is None or opened_at > held_at))
 
     def _opened_at(self, mail: MailFacts, domain: str, result: RecipientResult) -> int | None:
         """The start of the oldest open circuit that could explain this result."""

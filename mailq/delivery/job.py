@@ -105,12 +105,17 @@ class SendMailJob(Executor):
         failure = results.get(Action.RETRY) or results.get(Action.FAIL)
         note = failure.describe() if failure else "suppressed" if progress.having("suppressed") else "refused earlier"
         error = progress.summary("deferred", "unknown", *BARRED)
-        return Outcome("error" if attempt.still_open() else "fail", error=error, note=note)
+        return Outcome(
+            "error" if attempt.still_open() else "fail",
+            error=error,
+            note=note,
+            lane=held_lane(attempt.job.record.lane, ""),
+        )
 
     def _held(self, attempt: DeliveryAttempt, route: list[Relay]) -> Outcome:
         """It waits in its circuit's own lane, where it is in no other mail's way."""
         record, key, after_ms = attempt.job.record, attempt.circuit, 0
-        lane = record.lane if key in (None, OUTAGE) else held_lane(record.lane, key or "")
+        lane = held_lane(record.lane, key) if key and key != OUTAGE else record.lane
         result = next((result for action, result in attempt.decisions.values() if action is Action.HOLD), None)
         if not result:
             circuits = [relay.breaker.state.circuits.get(key or "") for relay in route]

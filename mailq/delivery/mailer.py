@@ -112,10 +112,11 @@ class Mailer:
                 results = submission.results.result()
             else:
                 results = dict.fromkeys(submission.recipients * submission.handed_over, _INTERRUPTED)
-            held_at, name = attempt.progress.held_at, relay.breaker.name
-            decisions = relay.breaker.observe(attempt.facts, results, held_at.get(name, 0), attempt.progress.requeued)
+            progress, held_at, name = attempt.progress, attempt.progress.held_at, relay.breaker.name
+            decisions = relay.breaker.observe(attempt.facts, results, held_at.get(name, 0), progress.in_run)
             if any(action is Action.HOLD and result.scope is not Scope.RELAY for action, result in decisions.values()):
                 held_at.setdefault(name, self._now() + 1)
+                progress.in_run |= relay.breaker.has_open_circuit and not progress.requeued
             elif held_at and any(action is Action.RETRY for action, _ in decisions.values()):
                 held_at.pop(name, None)
             attempt.save(decisions).add_done_callback(submission.release)

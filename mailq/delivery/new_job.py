@@ -30,7 +30,8 @@ def circuit_of(lane: str) -> str:
 
 
 def held_lane(lane: str, circuit: str) -> str:
-    return f"{lane.partition('#')[0]}#{circuit}"
+    """With no circuit, the lane in which it started."""
+    return lane.partition("#")[0] + (circuit and f"#{circuit}")
 
 
 def recipient_tag(email: str) -> str:

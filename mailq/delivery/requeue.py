@@ -44,6 +44,6 @@ def _requeued(relay: str, circuit: str, record: Record, now: int) -> Record | No
     if not progress or progress.requeued or is_expired(record, now) or not progress.having("refused", "deferred"):
         return None
     progress.recipients |= {to: Recipient("waiting", reply) for to, reply in progress.having("refused").items()}
-    progress.requeued, progress.rejected, progress.held_at[relay] = True, False, now
+    progress.requeued, progress.in_run, progress.rejected, progress.held_at[relay] = True, False, False, now
     lane, attempts = held_lane(record.lane, circuit), max(record.attempts - 1, 0)
     return replace(record, state="waiting", lane=lane, due=now, attempts=attempts, ended=None, result=progress.dump())

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from asgiref.sync import SyncToAsync, ThreadSensitiveContext, sync_to_async
 from django.db import Error, connections
+
+from mailq.threads import THREAD_NAME
 
 CLOSE_WAIT_S = 1
 
@@ -20,6 +23,9 @@ def fresh_connections() -> Iterator[None]:
         yield
     finally:
         _close_stale()
+        if threading.current_thread().name == THREAD_NAME:  # nothing else would ever close this thread's
+            with suppress(Error):
+                connections.close_all()
 
 
 @asynccontextmanager

@@ -40,7 +40,7 @@ class Outcome(Struct, frozen=True, gc=False):
     trace: str = ""
     note: str = ""  # for the log, so it holds nothing of the job's data
     after_s: float = 0  # for a retry; zero keeps the job's place in line
-    lane: str | None = None  # for a retry: the lane in which to wait, if another
+    lane: str | None = None  # the lane in which to wait next, if another
 
 
 DONE = Outcome("done")

@@ -44,10 +44,11 @@ def next_state(record: Record, outcome: Outcome, retries: RetryPolicy | None, no
     """`retries` is needed only after an error."""
     error = None if outcome.error is None else storable(outcome.error, MAX_ERROR)
     result = outcome.result or record.result
+    if outcome.lane is not None:
+        record = replace(record, lane=outcome.lane)
     if outcome.kind == "retry":
         due = now + round(outcome.after_s * 1000) if outcome.after_s else record.due
-        lane = record.lane if outcome.lane is None else outcome.lane
-        return replace(record, state="waiting", lease=0, due=due, lane=lane, result=result, error=error or record.error)
+        return replace(record, state="waiting", lease=0, due=due, result=result, error=error or record.error)
     attempts = record.attempts + 1
     record = replace(record, state="done", lease=0, lost=0, attempts=attempts, ended=now, result=result, error=error)
     if outcome.kind == "done":

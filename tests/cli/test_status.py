@@ -68,7 +68,7 @@ def test_a_paused_relay_is_shown_with_its_reason(site, mailq):
     site.set(MAIL_HOST="127.0.0.1", MAIL_PORT=port)
     Mail.to("ann@example.org").text("Hi").queue()
     Queue.work_all()
-    assert "is paused since" in mailq("status").splitlines()[-1]
+    assert "is paused on relay default, since" in mailq("status").splitlines()[-1]
     assert str(port) in mailq("status", "--check", status=1)
 
 

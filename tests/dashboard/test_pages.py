@@ -8,6 +8,7 @@ import pytest
 
 from mailq import Job, Mail, Queue
 from mailq.admin.search import BY_PREFIX, PAGE, RECENT
+from mailq.delivery.circuits import RelayState, relay_states
 from mailq.delivery.new_job import JOB_NAME, message_id_tag, recipient_tag, subject_tag
 from mailq.delivery.suppression import suppress, suppressed
 from mailq.jobs.heartbeat import Heartbeat
@@ -76,19 +77,27 @@ def test_the_overview_says_whether_mail_is_going_out(client):
     Heartbeat(store, ["default"], brief=False).beat()
     assert verdicts() == ["Ready to send"]
     add()
+    assert verdicts() == ["Ready to send"]  # a job is no mail
+    relay_states.set(store, RelayState(accepted_at=store.now()), "default")
     assert verdicts() == ["Mail is going out"]
-    add(state="waiting", due=store.now() - 600_000)
+    add(state="waiting", due=store.now() - 600_001)
     add(state="waiting", queue="other", due=store.now())
-    assert verdicts() == ["No worker takes queue other", "Queue default is behind"]
+    assert verdicts() == ["A job in queue default has been due for 10 min", "No worker takes queue other"]
     assert texts(client.get("/"), ".figures b")[:2] == ["2", "10 min"]
     client.post("/do/pause", data={"queue": "*"})
-    assert verdicts() == ["All queues are paused"]
+    assert verdicts()[1:] == ["All queues are paused"]
     client.post("/do/resume", data={"queue": "*"})
     client.post("/do/pause", data={"queue": "other"})
     assert paused_queues(store) == {"other"}
     pause_relay(store, "default", "535 Wrong password")
+    Mail.to("ann@example.org").text("Hello").queue()
     add(2, state="failed")
-    assert verdicts() == ["Sending is paused", "Jobs are failing", "Queue other is paused"]
+    assert verdicts() == [
+        "Sending is paused on relay default",
+        "A job in queue default has been due for 10 min",
+        "2 jobs failed in the last hour",
+        "Queue other is paused",
+    ]
     assert "535 Wrong password" in client.get("/").text
 
 

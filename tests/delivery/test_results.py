@@ -207,7 +207,7 @@ def test_a_link_lost_after_the_dot_uses_an_attempt_of_that_mail_alone(site, rela
 
 def test_silence_after_the_dot_is_waited_for_only_so_long(site, smtp, monkeypatch):
     site.set(MAIL_TIMEOUT=0.1)
-    monkeypatch.setattr(session, "SLOW", 0.05)
+    monkeypatch.setattr(session, "SLOW_DOT_S", 0.05)
     smtp.script = answering("DOT", SILENCE)
     job_id = mail("a").queue()
     work_until(lambda: smtp.arrivals)
@@ -216,7 +216,7 @@ def test_silence_after_the_dot_is_waited_for_only_so_long(site, smtp, monkeypatc
 
 def test_a_slow_answer_to_one_mail_holds_up_no_other(site, relay, monkeypatch):
     site.set(MAIL_CONNECTIONS=2)
-    monkeypatch.setattr(session, "SLOW", 0.05)
+    monkeypatch.setattr(session, "SLOW_DOT_S", 0.05)
 
     def script(visit, verb, _):
         if verb == "DOT" and visit.recipients == ["user0@example.org"]:

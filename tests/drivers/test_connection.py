@@ -14,6 +14,7 @@ from mailq.drivers.smtp.connect import SmtpServer
 from mailq.drivers.smtp.connection import MAX_TEXT, SmtpConnection, command_bytes
 from mailq.drivers.smtp.pool import SmtpTransport
 from mailq.drivers.smtp.replies import Reply, Stage, classify
+from mailq.drivers.smtp.transaction import CLOSES_CONNECTION
 from tests.support.seeded import SCALE, seeded
 from tests.support.sending import LOCK_STEP, PIPELINED
 from tests.support.smtp import HANG_UP
@@ -67,7 +68,7 @@ def test_any_bytes_give_the_same_replies_however_they_are_cut(data, cut):
 
 @pytest.mark.parametrize("extensions", [PIPELINED, LOCK_STEP], ids=["pipelined", "lock-step"])
 @pytest.mark.parametrize("seed", range(SCALE))
-def test_fates_match_what_an_erratic_server_took(smtp, extensions, seed):
+def test_results_match_what_an_erratic_server_took(smtp, extensions, seed):
     chance = random.Random(seed)
     smtp.extensions = extensions
     smtp.script = lambda *_: chance.choice(MISHAPS) if chance.random() < 0.06 else None
@@ -99,7 +100,7 @@ def test_fates_match_what_an_erratic_server_took(smtp, extensions, seed):
     )
     assert accepted and accepted <= set(smtp.recipients) <= accepted | unknown
     assert set(Counter(smtp.recipients).values()) == {1}
-    assert not any(result.spends_connection for result in results.values())
+    assert not any(result.status in CLOSES_CONNECTION for result in results.values())
     assert all(one.recipients[0].startswith(f"user{int(one.data)}-") for one in smtp.arrivals)
     assert all(int(one.data) % 17 for one in smtp.arrivals)
 

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from mailq import DeliveryError, Mail, Queue
-from tests.support.sending import mail, numbered, queue_numbered, standing, statuses
+from tests.support.sending import mail, numbered, queue_numbered, standing, statuses, work_until
 from tests.support.waiting import wait_until
 
 
@@ -34,7 +34,7 @@ def test_the_call_is_portable_and_no_address_is_an_option(site, program):
     ("ending", "state", "status"),
     [
         *[(f"exit {code}", "waiting", "deferred") for code in (1, 69, 70, 75)],
-        *[(f"exit {code}", "failed", "refused") for code in (64, 65, 67, 68)],
+        ("exit 67", "failed", "refused"),
         ("kill -9 $$", "waiting", "unknown"),
     ],
 )
@@ -44,6 +44,16 @@ def test_a_failure_keeps_what_the_program_said(program, ending, state, status):
     Queue.work_all()
     assert (standing(job_id), statuses(job_id)) == ({(state, 1)}, {"a": status})
     assert "out of \ufffd luck" in Queue.job(job_id).error
+
+
+@pytest.mark.parametrize("code", [64, 65, 68])
+def test_a_status_that_may_be_the_set_ups_fault_fails_the_mail_only_once_another_goes(program, code):
+    program(f'case "$*" in *bad@*) exit {code};; esac')
+    bad = mail("bad").queue()
+    Queue.work_all()
+    assert standing(bad) == {("waiting", 0)}
+    mail("good").queue()
+    work_until(lambda: standing(bad) == {("failed", 1)})
 
 
 def test_a_program_that_hangs_is_killed_with_its_children(site, program):

@@ -8,6 +8,7 @@ from mailq.jobs.operations import payload_of
 from mailq.jobs.store import Query
 from mailq.runtime.app import current
 from tests.providers.mails import fates, mail, refusing
+from tests.support.sending import pause_relay
 
 ANN, BOB = "ann@example.org", "bob@example.org"
 
@@ -26,6 +27,7 @@ def test_nothing_of_a_person_is_left(smtp, store_url):
     smtp.script = refusing(Ann="550 5.1.1 <Ann@example.org> is unknown")
     failed = private.queue()
     Queue.work_all()
+    Suppressions.add(ANN, reason=f"{ANN} bounced")
     waiting, other = private.queue(delay=3600), mail("joann@example.org.uk").queue(delay=3600)
     store = current().store
     (attachment,) = store.find(Query(ids=[waiting]))[0].blobs
@@ -66,7 +68,8 @@ def test_a_reply_that_paused_the_relay_is_cleared_too(smtp):
     smtp.script = refusing(ann=f"450 4.7.0 <{ANN}>: sending rate exceeded")
     mail(ANN).queue()
     Queue.work()
-    assert ANN in str(current().store.scan(""))
+    assert ANN not in str(current().store.scan(""))
+    pause_relay(current().store, "other", f"450 <{ANN}>: as a driver from outside might word it")
     forget(current().store, ANN)
     assert ANN not in everything()
 
@@ -83,7 +86,7 @@ def test_an_interruption_loses_no_mail(smtp, monkeypatch):
             self.deleted = name == "delete"
             return getattr(current().store, name)
 
-    monkeypatch.setattr(forgetting, "STANDBY", 0)
+    monkeypatch.setattr(forgetting, "STANDBY_MS", 0)
     mail(ANN, BOB).queue()
     with pytest.raises(StoreError):
         forget(Failing(), ANN)

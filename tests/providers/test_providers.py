@@ -106,7 +106,7 @@ def test_a_replaced_refresh_token_outlives_the_process(site, microsoft, endpoint
     site.run("worker", "--drain")
     assert [form["refresh_token"] for form in endpoint.requests] == ["refresh-0", "refresh-1", "refresh-2"]
     ((name, value),) = current().store.scan("oauth:").items()
-    assert "refresh" not in name + value + bytes.fromhex(value).decode("latin-1")
+    assert "refresh" not in name + value + bytes.fromhex(value.removeprefix("aes-gcm:")).decode("latin-1")
 
 
 def test_a_newly_configured_refresh_token_wins_over_the_stored_one(site, microsoft, endpoint):
@@ -128,7 +128,7 @@ def test_a_refresh_token_is_renewed_while_the_store_is_down(site, microsoft, end
 
 
 def test_a_refresh_token_is_saved_once_the_caller_lets_go_of_the_store(site, microsoft, monkeypatch):
-    monkeypatch.setattr(refresh, "WRITE_WAIT", 0.01)
+    monkeypatch.setattr(refresh, "WRITE_WAIT_S", 0.01)
     site.set(MAIL_OAUTH_REFRESH_TOKEN="refresh-0")
     mail().queue()
     caller = sqlite3.connect(site.home / "mailq.sqlite3")

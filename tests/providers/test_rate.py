@@ -9,6 +9,7 @@ import pytest
 import mailq
 from mailq import DeliveryError, Mail, Queue, Retry
 from mailq.delivery.rate.state import HOLD_MS, Request, reserve
+from mailq.runtime.app import current
 from mailq.settings.rate import DAY_MS, Limit
 from tests.providers.mails import fates, mail, people, refusing
 from tests.support.waiting import wait_until
@@ -152,7 +153,7 @@ class Clocked:
 
 
 def test_permits_of_a_dead_worker_count_as_used(site):
-    store, limits = Clocked(mailq.app.current().store), [Limit(10, 60_000)]
+    store, limits = Clocked(current().store), [Limit(10, 60_000)]
     assert reserve(store, "r", limits, Request("dead", 0, [], 1, 10)).permits == 10
     store.time += HOLD_MS + 59_000
     assert reserve(store, "r", limits, Request("live", 0, [], 1, 10)).permits == 0
@@ -163,7 +164,7 @@ def test_permits_of_a_dead_worker_count_as_used(site):
 
 def test_a_mail_does_not_leave_on_a_permit_that_ran_out(site, smtp, monkeypatch):
     site.set(MAIL_RATE="5/day")
-    store, frozen_for = mailq.app.current().store, []
+    store, frozen_for = current().store, []
     now = store.now
     monkeypatch.setattr(store, "now", lambda: now() + sum(frozen_for))
     smtp.script = lambda visit, verb, _: frozen_for.append(HOLD_MS) if verb == "DATA" else None
@@ -173,13 +174,13 @@ def test_a_mail_does_not_leave_on_a_permit_that_ran_out(site, smtp, monkeypatch)
 
 
 def test_a_new_window_remembers_what_the_old_one_counted(site):
-    store = Clocked(mailq.app.current().store)
+    store = Clocked(current().store)
     reserve(store, "r", [Limit(10, 3_600_000)], Request("a", 0, [(store.time, 8)]))
     assert reserve(store, "r", [Limit(10, DAY_MS)], Request("a", 0, [], 1, 10)).permits == 2
 
 
 def test_a_short_window_is_free_again_after_each_quiet_spell(site):
-    store, limits = Clocked(mailq.app.current().store), [Limit(14, 1000), Limit(50_000, DAY_MS)]
+    store, limits = Clocked(current().store), [Limit(14, 1000), Limit(50_000, DAY_MS)]
     for _ in range(5):
         assert reserve(store, "r", limits, Request("a", 0, [], 1, 14)).permits == 14
         reserve(store, "r", limits, Request("a", 0, [(store.time, 14)]))
@@ -188,7 +189,7 @@ def test_a_short_window_is_free_again_after_each_quiet_spell(site):
 
 
 def test_a_new_short_window_holds_mail_back_for_one_window_at_most(site):
-    store, daily = Clocked(mailq.app.current().store), Limit(500, DAY_MS)
+    store, daily = Clocked(current().store), Limit(500, DAY_MS)
     reserve(store, "r", [daily], Request("a", 0, [(store.time, 100)]))
     limits = [Limit(14, 1000), daily]
     assert reserve(store, "r", limits, Request("a", 0, [], 1, 14)).permits == 0
@@ -197,7 +198,7 @@ def test_a_new_short_window_holds_mail_back_for_one_window_at_most(site):
 
 
 def test_no_window_is_exceeded_however_holders_stall_and_die(site):
-    chance, store = random.Random(7), Clocked(mailq.app.current().store)
+    chance, store = random.Random(7), Clocked(current().store)
     limits, sent = [Limit(5, 1000), Limit(60, 60_000)], []
     holders = {name: {"permits": 0, "until": 0, "used": []} for name in "abcd"}
     for _ in range(3000):

@@ -158,7 +158,7 @@ def test_a_tenants_mail_goes_by_its_own_account_and_stores_only_the_name(site, s
 
 def test_a_tenants_new_settings_are_taken_up(smtp, tenants, monkeypatch):
     server, accounts = tenants
-    monkeypatch.setattr(routes, "FRESH", 0)
+    monkeypatch.setattr(routes, "FRESH_S", 0)
     mail().via("acme").send()
     accounts["acme"] = {"mail_host": "127.0.0.1", "mail_port": smtp.port}
     mail().via("acme").send()

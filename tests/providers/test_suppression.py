@@ -59,12 +59,11 @@ def test_a_running_worker_honours_a_new_entry_at_once(site, smtp):
     assert len(smtp.arrivals) == 1
 
 
-def test_only_a_missing_mailbox_enters_by_itself(smtp):
+def test_a_relays_own_refusal_suppresses_nobody(smtp):
     smtp.script = refusing(gone="550 5.1.1 no such user", full="552 5.2.2 mailbox full", spam="550 5.7.1 no such user")
     mail("gone@example.org", "full@example.org", "spam@example.org", "ann@example.org").queue()
     Queue.work_all()
-    assert listed() == ["gone@example.org"]
-    assert "550 5.1.1 no such user" in Suppressions.get("gone@example.org").reason
+    assert (listed(), Queue.failed_count()) == ([], 1)
 
 
 def test_a_refusal_of_the_whole_message_suppresses_nobody(smtp):
@@ -99,13 +98,13 @@ def test_what_proves_that_a_mailbox_does_not_exist(reply, status, proof):
     assert is_hard_bounce(reply, status) is proof
 
 
-def test_send_skips_and_learns_too(smtp):
+def test_send_skips_too_and_suppresses_nobody(smtp):
     Suppressions.add("ann@example.org")
     smtp.script = refusing(gone="550 5.1.1 no such user")
     with pytest.raises(DeliveryError, match="mailq suppress remove ann@") as raised:
         mail("ann@example.org", "bob@example.org", "gone@example.org").send()
     assert raised.value.receipt.accepted == smtp.recipients == ["bob@example.org"]
-    assert listed() == ["ann@example.org", "gone@example.org"]
+    assert listed() == ["ann@example.org"]
 
 
 @pytest.mark.parametrize("driver", [None, "file"])

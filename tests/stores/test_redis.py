@@ -191,8 +191,8 @@ def test_the_missing_extra_is_named(redis_url):
 
 def test_a_newer_format_is_refused(redis_server, store):
     add(store, job())
-    redis_server.client().set("{mailq}:format", 2)
-    with pytest.raises(StoreError, match=r"format 2.*Upgrade mailq"):
+    redis_server.client().set("{mailq}:format", 3)
+    with pytest.raises(StoreError, match=r"format 3.*Upgrade mailq"):
         claim(store)
 
 

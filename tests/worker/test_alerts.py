@@ -188,7 +188,7 @@ def test_an_alert_that_fails_raises_no_alert(site, smtp):
 def test_a_long_pause_of_sending_is_told_once_by_the_webhook(site, webhook):
     site.set(MAIL_HOST="127.0.0.1", MAIL_PORT=free_port(), QUEUE_ALERT_TO="ops@example.org")
     site.write("hooked.py", HOOKED)
-    site.write("impatient.py", "import hooked, mailq.alerts.watch\nmailq.alerts.watch.PAUSED_MS = 0")
+    site.write("impatient.py", "import hooked, mailq.admin.alerts.alerter as a\na.STUCK_S = a.CHECK_S = 0")
     Mail.to("ann@example.org").text("Hello").queue()
     site.run("worker", "--drain", "--app", "hooked", status=1)
     assert webhook.texts == []
@@ -198,7 +198,7 @@ def test_a_long_pause_of_sending_is_told_once_by_the_webhook(site, webhook):
 
     assert ["sending is paused" in text for text in webhook.texts] == [True]
     assert [mark.startswith("relay:") for mark in marks("heard")] == [True]
-    assert "has been paused since" in log
+    assert "sending is paused on relay default, since" in log
 
 
 @pytest.mark.parametrize(("key", "value"), [("QUEUE_ALERT_TO", "ops@"), ("QUEUE_ALERT_WEBHOOK", "hooks/s3cret")])

@@ -171,7 +171,7 @@ def test_wrappers_go_round_every_handler(site, pool):
         "wrapped.py",
         """
         import contextlib, os
-        from mailq.jobs import definition
+        from mailq.jobs import integration
         from tests.worker.sample import mark
 
         @contextlib.contextmanager
@@ -184,8 +184,8 @@ def test_wrappers_go_round_every_handler(site, pool):
             yield
             mark("tally", "after")
 
-        definition.wrappers.append(plain)
-        definition.async_wrappers.append(awaited)
+        integration.active.around_job = plain
+        integration.active.around_async_job = awaited
         """,
     )
     plain, awaited = Queue.push(sample.Pid), Queue.push(sample.Tally)

@@ -11,4 +11,8 @@ from mailq.runtime.app import current
 @click.option("--sql", "print_only", is_flag=True, help="Print the statements that the database needs; run nothing.")
 def migrate(print_only: bool) -> None:
     """Make or upgrade the store's tables, for an app whose database user may not."""
-    click.echo((migration.migration_script if print_only else migration.migrate)(current().store))
+    app = current()
+    if print_only:
+        click.echo(migration.migration_script(app.settings.store_url, lambda: app.store))
+    else:
+        click.echo(migration.migrate(app.store))

@@ -79,6 +79,6 @@ def _print(snapshot: Snapshot, problems: list[Problem]) -> None:
         click.echo(plain(f"Worker {one.pid} on {one.host}, since {local(moment(one.started))}: {queues}"))
     if not snapshot.workers:
         click.echo("No worker is running.")
-    for problem in problems:
+    for problem in (one for one in problems if one.kind != "behind"):  # the table shows that
         since = f", since {local(moment(problem.since))}" if problem.kind == "held" else ""
         click.echo(plain(f"{problem.title[0].upper()}{problem.title[1:]}{since}: {problem.detail}"))

@@ -34,7 +34,7 @@ class Folder:
     def __init__(self, path: Path, mode: int) -> None:
         self.path, self.mode = str(path), mode
         self._root = f"{path}/"
-        self._unsynced: dict[str, None] = {}  # in the order in which to sync them
+        self._unsynced: dict[str, bool] = {}  # in the order in which to sync them: whether a file has left it
         self._staged: set[str] = set()  # and not yet moved
 
     @contextmanager
@@ -160,19 +160,22 @@ class Folder:
 
     def rely_on(self, name: str) -> None:
         """Have the next `sync` cover a file's name, which the process that gave it may not have synced."""
-        self._unsynced[name.rpartition("/")[0]] = None
+        self._unsynced.setdefault(name.rpartition("/")[0], False)
 
     def move(self, old: str, new: str) -> None:
+        """A file arrives on disk before it leaves, so the folder that it goes to is synced first."""
+        source, target = old.rpartition("/")[0], new.rpartition("/")[0]
+        if source != "tmp" and self._unsynced.get(target):  # files have left that one, so it can't be first
+            self.sync()
         try:
             os.rename(self._root + old, self._root + new)
         except FileNotFoundError:  # someone removed the folder with what was in it
-            self.make(new.rpartition("/")[0])
+            self.make(target)
             os.rename(self._root + old, self._root + new)
         self._staged.discard(old)
         self.rely_on(new)
-        if not old.startswith("tmp/"):  # a file arrives on disk before it leaves
-            self._unsynced.pop(old.rpartition("/")[0], None)
-            self.rely_on(old)
+        if source != "tmp":
+            self._unsynced = {target: False, **self._unsynced, source: True}
 
     def remove(self, name: str) -> None:
         try:

@@ -120,6 +120,7 @@ class JobFiles:
         for hash in hashes:
             with self._mending():
                 if not self._needed(hash):
+                    self._folder.sync()  # or a power cut could bring back a job without its blob
                     self._folder.remove(f"blobs/{hash}")
 
     def adopt(self, record: Record, found_in: str) -> None:

@@ -64,6 +64,7 @@ class FileStore:
                 self._folder.rely_on(f"blobs/{hash}")
                 if not self._folder.exists(f"blobs/{hash}"):
                     self._folder.write(f"blobs/{hash}", blobs[hash])
+                    self._folder.sync()  # before any job that lists it
             self._files.apply(list(changes.values()))
             self._folder.sync()
             return ids

@@ -87,10 +87,12 @@ class AsyncAdapter(AppConnection):
             if "sqlalchemy" in packages(connection):
                 current = connection() if callable(connection) else connection  # a scoped session
                 return await current.run_sync(lambda blocking: on(wrap_connection(blocking)))
-            psycopg = DbApiConnection("psycopg", connection)
             if name != "execute":
-                return on(psycopg)
-            async with psycopg.cursor() as cursor:
+                return on(DbApiConnection("psycopg", connection))
+            from psycopg import AsyncCursor
+            from psycopg.rows import tuple_row
+
+            async with AsyncCursor(connection, row_factory=tuple_row) as cursor:
                 sql, values = arguments[0], arguments[1] if arguments[1:] else ()
                 await cursor.execute(with_placeholders(sql), values or None, prepare=False)
                 return [plain(row) for row in await cursor.fetchall()] if cursor.description else [], cursor.rowcount

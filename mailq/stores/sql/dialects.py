@@ -159,3 +159,5 @@ MYSQL = Dialect(
     by_state=Walk("mailq_jobs_state", "state IN ('{state}', '')", "state DESC, id DESC"),
     by_queue=Walk("mailq_jobs_queue", "state IN ('{state}', '') AND queue = ?", "state DESC, queue DESC, id DESC"),
 )
+
+BY_SCHEME = {"sqlite": SQLITE, "postgres": POSTGRES, "postgresql": POSTGRES, "mysql": MYSQL, "mariadb": MYSQL}

@@ -52,8 +52,10 @@ class PostgresSession(ServerSession):
         return self.write(f"DELETE FROM {table} USING {source} WHERE {condition}", values, count)
 
     def insert_jobs(self, records: Sequence[Record], parts: Mapping[str, Sequence[Row]], last: bool) -> set[str]:
-        jobs, values = _insert("mailq_jobs", list(map(row_of, records)))
-        steps, values = [f"added AS ({jobs} RETURNING id)"], list(values)
+        # The commit travels with it, so a server that wakes after the caller was given an error must add nothing.
+        in_time = "WHERE extract(epoch FROM clock_timestamp()) * 1000 < CAST(? AS bigint)"
+        jobs, values = _insert("mailq_jobs", list(map(row_of, records)), in_time)
+        steps, values = [f"added AS ({jobs} RETURNING id)"], [*values, self.deadline]
         for table, rows in parts.items():
             # Written so that the ids are hashed once, whatever joins the planner is allowed.
             sql, more = _insert(table, rows, "WHERE (job_id IN (SELECT id FROM added)) IS TRUE")

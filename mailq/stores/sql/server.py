@@ -82,6 +82,7 @@ class ServerSession(Session):
         """Without `commit`, mailq has no transaction and nothing is held. `preamble` leads each round trip."""
         self.held: list[Statement] = []
         self.committing = False
+        self.deadline = 1 << 50  # on the server's clock: when the caller stops waiting for an answer
         self._send, self._commit, self._preamble = send, commit, preamble
 
     def rows(self, sql: str, values: Sequence[Any] = (), last: bool = False) -> list[Row]:
@@ -151,6 +152,7 @@ class SqlServer:
     def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
         def transaction(connection: ServerConnection) -> T:
             db = self.session(connection.send, connection.commit())
+            db.deadline = self.now() + self.address.read_timeout * 1000
             db.held += connection.begin(durable)
             try:
                 result = work(db)

@@ -10,7 +10,6 @@ from mailq.errors import StoreError
 from mailq.jobs.record import PENDING, STATES, Record, State, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query, Swap
 from mailq.stores.sql import blobs as blob_table
-from mailq.stores.sql import schema
 from mailq.stores.sql.database import Database, Row, Session, select_in
 from mailq.stores.sql.dialects import Dialect
 from mailq.stores.sql.rows import CHANGED_COLUMNS, changes_of, claim_group, head_of, record_of
@@ -24,7 +23,7 @@ class SqlStore:
     def __init__(self, database: Database, dialect: Dialect) -> None:
         self._db, self._dialect = database, dialect
         self.now, self.wait, self.wake, self.close = database.now, database.wait, database.wake, database.close
-        self.scrub = database.scrub
+        self.scrub, self.stored_format = database.scrub, database.stored_format
         self._sweep_at, self._swept_to = 0.0, ""
 
     @property
@@ -148,12 +147,6 @@ class SqlStore:
 
     def migrate(self) -> None:
         self._db.read(lambda db: None)  # each new connection sees to it
-
-    def migration_sql(self, connect: bool) -> list[str]:
-        """What `migrate` would run: on this database if asked to `connect`, else on an empty one."""
-        found = self._db.stored_format() if connect else None
-        schema.check_version(found or 0, self.where)
-        return schema.statements(self._dialect, found)
 
     def sync(self) -> None:
         self._db.sync()
