@@ -1,6 +1,7 @@
 """A long run with everything going wrong: `python -m benchmarks.soak sqlite|postgres [MINUTES]`.
 
-Mail is queued steadily while workers are killed, the relay flaps and the store goes away. One worker is never
+Mail is queued steadily while workers are killed, the relay flaps and the store goes away. In between, the relay turns
+on one domain, one sender and then everyone, while an urgent mail is queued every two seconds. One worker is never
 killed, so that a leak would show. Exits 1 unless every mail is accounted for.
 """
 
@@ -27,9 +28,16 @@ from benchmarks import services
 from benchmarks.scratch import build, home
 from benchmarks.workload import ATTACHMENT, make_mail
 from mailq import Mail, Queue, StoreError
-from tests.support.smtp import HANG_UP, ScriptedServer
+from tests.support.smtp import HANG_UP, ScriptedServer, Visit
 
 WORKERS, CONNECTIONS, RATE, LEASE = 3, 4, 50, 5
+DOMAINS, BACKLOG, REFUSING_S = 5, 10_000, 20
+# Whom the relay refuses: the command, a part of its address, and the reply.
+REFUSALS = {
+    "one domain": ("RCPT", "@d0.example", "554 5.7.1 blocked"),
+    "one sender": ("MAIL", "news@", "553 5.7.1 Sender address rejected"),
+    "everyone": ("RCPT", "@", "550 5.1.1 no such user"),
+}
 
 
 class Soak:
@@ -39,6 +47,9 @@ class Soak:
         self.queued: set[str] = set()
         self.faults: Counter[str] = Counter()
         self.relay_down = False
+        self.refusing: str | None = None
+        self.arrived_at: dict[str, float] = {}
+        self.waits: dict[str, float] = dict.fromkeys(REFUSALS, 0)  # the longest of an urgent mail
         self.workers = [self.start_worker() for _ in range(WORKERS)]
         server.script = self.answer
 
@@ -46,14 +57,19 @@ class Soak:
         with open("workers.log", "ab") as log:
             return subprocess.Popen([sys.executable, "-m", "mailq", "worker", "--quiet"], stderr=log)
 
-    def answer(self, visit: object, verb: str, argument: str) -> object:
+    def answer(self, visit: Visit, verb: str, argument: str) -> object:
+        if verb == "DOT":
+            self.arrived_at[visit.recipients[0]] = time.monotonic()
+        elif (refusal := REFUSALS.get(self.refusing or "")) and verb == refusal[0] and refusal[1] in argument:
+            return refusal[2]
         return ["421 4.3.2 going down", HANG_UP] if self.relay_down and verb != "DOT" else None
 
     def produce(self, until: float) -> None:
         for start in itertools.count(0, RATE // 5):
             if time.monotonic() > until:
                 return
-            mails = [make_mail(seq) for seq in range(start, start + RATE // 5)]
+            numbers = range(start, start + RATE // 5)
+            mails = [make_mail(n) | {"to": f"user{n}@d{n % DOMAINS}.example"} for n in numbers]
             built = [build(mails[0]).attach(ATTACHMENT + b"%d" % start, name="a.bin"), *map(build, mails[1:])]
             while True:
                 try:
@@ -64,13 +80,33 @@ class Soak:
             self.queued.update(mail["to"] for mail in mails)
             time.sleep(0.2)
 
-    def strike(self, fault: str) -> None:
+    def refuse(self, whom: str) -> None:
+        """With a backlog of such mail. While everyone is refused, a wait counts from when that ends."""
+        self.refusing, run = whom, self.faults.total()
+        domains = 1 if whom == "one domain" else DOMAINS
+        backlog = [f"list{run}-{n}@d{n % domains}.example" for n in range(BACKLOG)]
+        news = Mail.from_("news@sender.example").subject("News").text("News")
+        Mail.queue_many(map(news.to, backlog))
+        urgent = {}
+        for n in range(REFUSING_S // 2):
+            urgent[address := f"urgent{run}-{n}@d1.example"] = time.monotonic()
+            Mail.to(address).subject("Your code").text("123456").queue(priority=10)
+            time.sleep(2)
+        self.refusing, mended = None, time.monotonic()
+        self.queued.update(backlog, urgent)
+        services.wait_until(lambda: urgent.keys() <= self.arrived_at.keys(), timeout=120)
+        waits = [self.arrived_at[to] - (mended if whom == "everyone" else at) for to, at in urgent.items()]
+        self.waits[whom] = max(self.waits[whom], *waits)
+
+    def inject(self, fault: str) -> None:
         self.faults[fault] += 1
         if fault == "kill":
             victim = self.workers.pop(random.randrange(1, WORKERS))
             victim.kill()
             victim.wait()
             self.workers.append(self.start_worker())
+        elif fault in REFUSALS:
+            self.refuse(fault)
         elif fault == "relay":
             self.relay_down = True
             time.sleep(random.uniform(1, 6))
@@ -79,7 +115,7 @@ class Soak:
             with self.outage():
                 time.sleep(random.uniform(1, 2 * LEASE))
 
-    def tally(self) -> None:
+    def count_arrivals(self) -> None:
         self.server.commands.clear()
         while self.server.arrivals:
             self.copies.update(self.server.arrivals.pop().recipients)
@@ -91,23 +127,24 @@ class Soak:
         survivor, reported = psutil.Process(self.workers[0].pid), 0
         print("| Minute | Queued | Arrived | Worker MB | Open files | Store MB |\n|--:|--:|--:|--:|--:|--:|")
         # A crash resets PostgreSQL's count of dead rows, so with one a minute it would never vacuum.
-        for fault in itertools.cycle(["store", *["kill", "relay", "kill", "kill"] * 6]):
+        for fault in itertools.cycle([*REFUSALS, "store", *["kill", "relay", "kill", "kill"] * 6]):
             producer.join(random.uniform(3, 9))
-            self.tally()
+            self.count_arrivals()
             if (minute := int(time.monotonic() - started) // 60) > reported:
                 reported, memory = minute, survivor.memory_info().rss >> 20
                 figures = [minute, len(self.queued), len(self.copies), memory, survivor.num_fds(), round(store_mb())]
                 print("|", " | ".join(f"{number:,}" for number in figures), "|", flush=True)
             if not producer.is_alive():
                 break
-            self.strike(fault)
+            self.inject(fault)
         services.wait_until(lambda: Queue.pending_count() == 0, timeout=300)
-        self.tally()
+        self.count_arrivals()
         lost, repeats = len(self.queued - set(self.copies)), self.copies.total() - len(self.copies)
         print(
             f"\n{len(self.queued):,} queued, {lost} lost, {repeats} repeated, {Queue.failed_count()} failed;",
             dict(self.faults),
         )
+        print("longest wait of an urgent mail, in seconds:", {whom: round(s, 2) for whom, s in self.waits.items()})
         allowed = self.faults["kill"] * CONNECTIONS + self.faults["store"] * (RATE + WORKERS * CONNECTIONS)
         return not lost and repeats <= allowed and not Queue.failed_count()
 

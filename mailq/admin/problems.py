@@ -95,14 +95,14 @@ def _why_waiting(snapshot: Snapshot, queue: QueueStatus, mail: bool) -> str:
         return "the queue is paused"
     if hold := next((hold for hold in snapshot.holds if queue.name in hold.queues), None):
         return _hold_reason(hold)
+    if mail and snapshot.spent_rates:
+        return f"MAIL_RATE is spent, for another {span((min(snapshot.spent_rates.values()) - snapshot.now) / 1000)}"
     if not snapshot.workers:
         return "no worker is running"
     if _unserved(snapshot, queue.name):
         return f"no worker takes queue {queue.name}"
     if mail and snapshot.stalled:
         return f"relay {snapshot.stalled[0]} is not answering"
-    if mail and snapshot.spent_rates:
-        return f"MAIL_RATE is spent, for another {span((min(snapshot.spent_rates.values()) - snapshot.now) / 1000)}"
     return "the workers are busy, or can't keep up"
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from mailq.delivery.new_job import LANE, circuit_of, relay_of, tagged_recipients
 from mailq.delivery.rate.limiter import RateLimiter
 from mailq.delivery.relays.relay import Relay
-from mailq.delivery.relays.routes import Relays
+from mailq.delivery.relays.routes import MAX_LOOKUPS, Relays
 from mailq.jobs.executor import Capacity
 from mailq.jobs.heartbeat import served_queues, workers
 from mailq.jobs.pauses import ALL, paused_queues
@@ -32,6 +34,7 @@ class _Claimed(NamedTuple):
 class MailCapacity:
     def __init__(self, relays: Relays, store: Store) -> None:
         self._relays, self._store = relays, store
+        self._asking = asyncio.Semaphore(MAX_LOOKUPS)  # each may take a thread
         self._limited: dict[str, tuple[RateLimiter, int]] = {}  # by lane: its limiter, and its mail's usual size
         self._claimed: dict[str, _Claimed] = {}  # by job id: claimed, and yet to take its permits
 
@@ -40,6 +43,10 @@ class MailCapacity:
             route = await self._relays.route(relay_of(lane))
         except UnknownRelay:
             return Capacity(wanted)  # so that each mail records why it can't go
+        async with nullcontext() if route is self._relays.chain else self._asking:
+            return await self._ask(lane, route, wanted)
+
+    async def _ask(self, lane: str, route: list[Relay], wanted: int) -> Capacity:
         waits = []
         for relay in route:
             if not relay.breaker.synced_at:

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from mailq.drivers.base import DeliveryStatus, RecipientResult, Scope
 from mailq.jobs.shared import SharedValue
+from mailq.jobs.store import Store
 
 RUN_MAILS, RUN_DOMAINS = 5, 3  # this many failures over this many domains open a sender's or a relay's circuit
 RUN_ALIKE = 10  # more refusals alike than this open a domain's
@@ -139,6 +140,16 @@ class RelayState(Struct, omit_defaults=True):
 
 
 relay_states = SharedValue("relay:", RelayState, keep_ms=DAY_MS)
+
+
+def prune_relay_states(store: Store) -> float:
+    """Delete the states that say nothing any more, such as those of format 1. Returns when to do so again."""
+    for name, state in list(relay_states.items(store)):
+        if not state.circuits and store.now() - state.accepted_at > DAY_MS:
+            relay_states.edit(
+                store, lambda found: found if found and (found.circuits or found.stalled_at) else None, name
+            )
+    return DAY_MS / 1000
 
 
 def circuit_keys(sender: str, domain: str) -> dict[str, tuple[str, str]]:

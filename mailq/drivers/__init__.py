@@ -1,1 +1,5 @@
-"""Drivers take an envelope and bytes, and give each recipient a fate."""
+"""The drivers, which hand mail to a relay, and the names that a driver from outside the package needs."""
+
+from mailq.drivers.base import DeliveryStatus, RecipientResult, Scope, Submission, Unreachable
+
+__all__ = ["DeliveryStatus", "RecipientResult", "Scope", "Submission", "Unreachable"]

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from mailq.admin.alerts.alerter import Alerter
 from mailq.admin.status import take_snapshot
+from mailq.delivery.circuits import prune_relay_states
 from mailq.delivery.job import SendMailJob
 from mailq.delivery.new_job import LANE
 from mailq.delivery.policy import DEFAULT_BACKOFF_S
@@ -68,6 +69,7 @@ def build_worker(app: App, pool: Pool, tasks: Mapping[str, Task] = {}, **changes
         "scheduling": Scheduler(store, registry.values()).tick,
         "alerting": alerter.tick,
         "pruning": partial(prune, store, settings.queue_keep_days * 86400),
+        "pruning relays": partial(prune_relay_states, store),
     }
     return Worker(store, config, {"": HandlerExecutor(config, find, pool), LANE: mail}, tasks, alerter.failing), mail
 

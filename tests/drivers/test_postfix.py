@@ -4,7 +4,7 @@ import pytest
 
 from mailq import DeliveryError, Mail, Queue
 from tests.support.postfix import running_postfix
-from tests.support.sending import mail, numbered, queue_numbered, standing, statuses
+from tests.support.sending import mail, numbered, queue_numbered, standing, statuses, work_until
 
 
 @pytest.fixture(scope="module")
@@ -68,3 +68,16 @@ def test_its_refusals_are_recorded_in_its_words(postfix):
     assert "Relay access denied" in receipt.refused["bo@elsewhere.test"]
     with pytest.raises(DeliveryError, match="SIZE"):
         mail("ann").attach(bytes(2_000_000)).send()
+
+
+@pytest.mark.parametrize(("port", "reply"), [("local_only_port", "550 5.1.1"), ("submission_port", "Access denied")])
+def test_a_postfix_that_refuses_everyone_fails_and_suppresses_nobody(site, postfix, smtp, port, reply):
+    site.set(MAIL_PORT=getattr(postfix, port))
+    ids = Mail.queue_many(Mail.to(f"user{n}@d{n % 5}.test").text("Hello") for n in range(200))
+    site.run("worker", "--drain", status=1)
+    assert (standing(*ids), site.json("suppress", "list")) == ({("waiting", 0)}, [])
+    assert reply in site.run("status", "--check", status=1).stdout
+
+    site.set(MAIL_PORT=smtp.port)
+    work_until(lambda: not Queue.pending_count())
+    assert len(set(smtp.recipients)) == len(smtp.recipients) == 200

@@ -4,7 +4,16 @@ import psutil
 import pytest
 
 from mailq import DeliveryError, Mail, Queue
-from tests.support.sending import mail, numbered, queue_numbered, standing, statuses, work_until
+from tests.support.programs import need
+from tests.support.sending import (
+    answering,
+    mail,
+    numbered,
+    queue_numbered,
+    standing,
+    statuses,
+    work_until,
+)
 from tests.support.waiting import wait_until
 
 
@@ -87,3 +96,16 @@ def test_a_missing_program_is_the_senders_trouble():
     job_id = mail("a").queue()
     Queue.work_all()
     assert standing(job_id) == {("waiting", 0)}
+
+
+def test_mail_waits_while_msmtp_is_not_logged_in(site, smtp, program):
+    program(f'exec {need("msmtp")} --file=/dev/null --host=127.0.0.1 --port={smtp.port} "$@"')
+    site.set(MAIL_DRIVER="sendmail")
+    smtp.script = answering("MAIL", "530 5.7.0 Authentication required")
+    ids = queue_numbered(40)
+    Queue.work_all()
+    assert standing(*ids) == {("waiting", 0)}
+    assert "exited with 65" in site.run("status", "--check", status=1).stdout
+    smtp.script = None
+    work_until(lambda: not Queue.pending_count())
+    assert sorted(smtp.recipients) == numbered(40)

@@ -47,6 +47,10 @@ virtual_gid_maps = static:{user.pw_gid}
 """
 MASTER = """
 127.0.0.1:{port} inet n - n - - smtpd
+127.0.0.1:{local_only_port} inet n - n - - smtpd -o rewrite_service_name=rewrite-local
+  -o smtpd_relay_restrictions=permit_mynetworks,reject
+rewrite-local unix - - n - - trivial-rewrite -o virtual_mailbox_domains= -o default_transport=error
+127.0.0.1:{submission_port} inet n - n - - smtpd -o smtpd_relay_restrictions=permit_sasl_authenticated,reject
 pickup unix n - n 1 1 pickup
 cleanup unix n - n - 0 cleanup
 qmgr unix n - n 300 1 qmgr
@@ -81,6 +85,8 @@ class Postfix:
 
     def __init__(self, home):
         self.home, self.port, self.sendmail = home, free_port(), home / "sendmail"
+        # Set up like Debian's "Local only", and like port 587 for a client that does not log in.
+        self.local_only_port, self.submission_port = free_port(), free_port()
 
     def log(self):
         return "".join(path.read_text(errors="replace") for path in self.home.glob("log*"))
@@ -104,7 +110,7 @@ class Postfix:
                 shutil.chown(home / name, "nobody" if name == "mail" else "postfix", "postdrop")
         (home / "queue/maildrop").chmod(0o730)
         (home / "etc/main.cf").write_text(MAIN.format(home=home, user=user))
-        (home / "etc/master.cf").write_text(MASTER.format(port=self.port))
+        (home / "etc/master.cf").write_text(MASTER.format_map(vars(self)))
         (home / "etc/mailboxes").write_text('!/^"?gone/ all/\n')
         for path in (home / "etc").iterdir():
             os.utime(path, (0, 0))  # Postfix waits for a file that has just been written to settle

@@ -1,0 +1,266 @@
+"""Trouble is held at its own scope, the relay's fault fails nothing for good, and stuck mail is visible."""
+
+import threading
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from mailq import Mail, Queue, Suppressions
+from mailq.delivery import breaker, circuits
+from mailq.jobs.operations import edit
+from mailq.jobs.store import Query
+from mailq.runtime.app import current
+from tests.support.sending import LOCK_STEP, PIPELINED, answering, holds, standing, work_until
+from tests.support.smtp import HANG_UP, SILENCE, ScriptedServer
+from tests.support.waiting import wait_until
+
+HELLO = Mail().subject("Hello").text("Hello")
+UNKNOWN_USER = "550 5.1.1 no such user"
+
+
+@pytest.fixture(autouse=True)
+def drains_end_at_the_first_pause(monkeypatch):
+    monkeypatch.setattr(circuits, "MIN_PAUSE_MS", 30_000)
+    monkeypatch.setattr(breaker, "MIN_PAUSE_MS", 0)  # that a new worker waits
+
+
+def spread(count, start=0, mail=HELLO, **options):
+    """One mail each, over seven domains."""
+    return Mail.queue_many((mail.to(f"user{n}@d{n % 7}.test") for n in range(start, start + count)), **options)
+
+
+def tried(smtp):
+    return [command[9:-1] for command in smtp.commands if command.startswith("RCPT")]
+
+
+def bad_mail(reply, by):
+    def script(visit, verb, argument):
+        return reply if verb == ("RCPT" if by == "domain" else "MAIL") and "bad" in argument else None
+
+    return script
+
+
+def bad_batch(count, by):
+    if by == "domain":
+        return Mail.queue_many(HELLO.to(f"user{n}@bad.test") for n in range(count))
+    return spread(count, mail=HELLO.from_("bad@sender.test"))
+
+
+BAD = [
+    ("domain", "450 4.2.0 Greylisted"),
+    ("domain", "554 5.7.1 blocked"),
+    ("domain", ["421 4.7.0 not now", HANG_UP]),
+    ("domain", "450 4.7.1 rate limit exceeded"),
+    ("sender", "553 5.7.1 Sender address rejected"),
+    ("sender", ["421 4.7.0 not now", HANG_UP]),
+]
+
+
+@pytest.mark.parametrize(("by", "reply"), BAD)
+def test_a_good_mail_goes_from_behind_a_bad_batch_in_one_pass(smtp, by, reply):
+    smtp.script = bad_mail(reply, by)
+    bad = bad_batch(300, by)
+    HELLO.to("ann@d1.test").queue()
+    Queue.work_all()
+    assert smtp.recipients == ["ann@d1.test"]
+    assert len(tried(smtp)) <= 301
+    assert (Queue.failed_count(), Queue.pending_count()) == (0, 300)
+
+    smtp.script = None
+    for job_id in bad:
+        Queue.retry(job_id)  # those that were deferred
+    work_until(lambda: not Queue.pending_count())
+    assert len(set(smtp.recipients)) == len(smtp.recipients) == 301
+
+
+@pytest.mark.parametrize("urgent", [{"priority": 1}, {"queue": "resets"}])
+def test_an_urgent_mail_passes_a_held_batch_to_its_own_domain(site, smtp, urgent):
+    smtp.script = answering("DOT", "554 5.7.1 spam", to="user")
+    Mail.queue_many(HELLO.to(f"user{n}@example.org") for n in range(300))
+    worker = site.worker()
+    worker.wait_for("is held")
+    HELLO.to("ann@example.org").queue(**urgent)
+    smtp.wait_for(1)
+    assert tried(smtp).index("ann@example.org") < 100
+
+
+@pytest.mark.parametrize(
+    ("verb", "reply"),
+    [("RCPT", UNKNOWN_USER), ("RCPT", "550 Invalid recipient"), ("RCPT", "451 4.3.5 Server configuration error")],
+)
+def test_a_relay_that_refuses_everyone_fails_nothing_for_good(site, smtp, verb, reply):
+    smtp.script = answering(verb, reply)
+    ids = spread(200, max_attempts=1)
+    assert reply in site.run("worker", "--drain", status=1).stderr
+    assert standing(*ids) == {("waiting", 0)}
+    assert list(Suppressions.all()) == []
+    assert len(tried(smtp)) < 60
+    assert f"sending is paused on relay default: {reply}" in site.run("status", "--check", status=1).stdout
+
+    smtp.script = None
+    work_until(lambda: not Queue.pending_count())
+    assert len(set(smtp.recipients)) == len(smtp.recipients) == 200
+    site.run("status", "--check")
+
+
+def test_the_evidence_adds_up_over_runs_with_one_mail_each(smtp):
+    smtp.script = answering("DOT", "554 5.7.1 you are on a blocklist")
+    for n in range(5):
+        assert Queue.failed_count() == n
+        spread(1, start=n)
+        Queue.work_all()
+    assert (Queue.failed_count(), Queue.pending_count()) == (0, 5)
+
+
+def test_untried_mail_probes_first(smtp):
+    smtp.script = answering("RCPT", UNKNOWN_USER)
+    spread(200)
+    for _ in range(4):
+        Queue.work_all()
+    assert len(set(tried(smtp))) == len(tried(smtp)) > 30
+
+
+def test_mail_goes_back_once_and_after_an_acceptance_its_refusal_is_final(smtp):
+    smtp.script = answering("RCPT", UNKNOWN_USER, to="user")
+    ids = spread(8)
+    Queue.work_all()
+    assert standing(*ids) == {("waiting", 0)}
+    HELLO.to("ann@example.org").queue()
+    work_until(lambda: not Queue.pending_count())
+    assert (standing(*ids), holds()) == ({("failed", 1)}, [])
+
+
+def test_mail_that_has_expired_or_been_cancelled_does_not_go_back(smtp):
+    smtp.script = answering("RCPT", UNKNOWN_USER)
+    expired, cancelled, plain, other = *spread(1, expires=1), *spread(3, start=1)
+    Queue.work_all()
+    Queue.cancel(cancelled)
+    wait_until(lambda: datetime.now(UTC) > Queue.job(expired).expires_at)
+    spread(1, start=4)
+    Queue.work_all()
+    states = [Queue.job(job_id).state for job_id in (expired, cancelled, plain, other)]
+    assert states == ["failed", "cancelled", "waiting", "waiting"]
+
+
+def test_a_refused_sender_stays_held_while_anothers_mail_goes(site, smtp):
+    smtp.script = bad_mail("550 5.7.1 not you", "sender")
+    ids = bad_batch(30, "sender")
+    for n in range(5):
+        HELLO.to(f"ann@d{n}.test").queue()
+        Queue.work_all()
+    assert (len(smtp.arrivals), standing(*ids)) == (5, {("waiting", 0)})
+    assert "mail from bad@sender.test is held" in site.run("status", "--check", status=1).stdout
+    site.run("cancel", "--all")
+    wait_until(lambda: not holds())
+
+
+def test_a_held_domain_fails_over_and_the_rest_stays(site, smtp):
+    backup = ScriptedServer()
+    site.set(MAIL_RELAYS="main,backup", MAIL_BACKUP_HOST="127.0.0.1", MAIL_BACKUP_PORT=backup.port)
+    smtp.script = bad_mail("554 5.7.1 blocked", "domain")
+    bad_batch(40, "domain")
+    spread(10)
+    work_until(lambda: not Queue.pending_count())
+    assert (len(smtp.recipients), len(set(backup.recipients)), len(backup.recipients)) == (10, 40, 40)
+    backup.close()
+
+
+def test_a_deferred_mail_waits_three_days_unless_told_otherwise(site, smtp):
+    def hours_until_it_fails(**options):
+        job_id, waited = HELLO.to("ann@example.org").queue(**options), timedelta()
+        while Queue.work() and (job := Queue.job(job_id)).state == "waiting":
+            waited += job.due_at - datetime.now(UTC)
+            edit(current().store, Query(ids=[job_id]), lambda record, now: replace(record, due=now))
+        return waited / timedelta(hours=1)
+
+    smtp.script = answering("RCPT", "450 4.2.0 Greylisted")
+    assert 72 <= hours_until_it_fails() < 81
+    assert 4 <= hours_until_it_fails(max_attempts=3) < 5
+    site.set(QUEUE_DEFAULT_MAX_ATTEMPTS=3)
+    assert 4 <= hours_until_it_fails() < 5
+    site.set(QUEUE_DEFAULT_MAX_ATTEMPTS=None)
+    smtp.script = answering("DOT", HANG_UP)
+    assert hours_until_it_fails() < 1
+    assert len(smtp.arrivals) == 3  # a recipient who may have a copy
+
+
+def test_stuck_mail_shows_everywhere_with_one_reason_until_it_goes(site, smtp):
+    site.set(MAIL_RATE="1/day")
+    Mail.queue_many([HELLO.to("ann@example.org")] * 2, at=datetime.now(UTC) - timedelta(minutes=6))
+    assert "no mail has been accepted for 6 min: no worker is running" in site.run("status", "--check", status=1).stdout
+    assert "No mail has been accepted for 6 min: no worker is running" in site.run("status").stdout
+    site.run("status", "--check", "--max-age", "1h")
+    Queue.work_all()
+    site.run("status", "--check")
+    assert "MAIL_RATE is spent" in site.run("status", "--check", "--max-age", "1m", status=1).stdout
+
+
+@pytest.mark.parametrize("extensions", [PIPELINED, LOCK_STEP], ids=["pipelined", "lock-step"])
+def test_a_spare_connection_carries_mail_past_unanswered_ones(site, smtp, extensions):
+    site.write("hasty.py", "import mailq.drivers.smtp.pool as pool\npool.STALLED_S, pool.WATCH_S = 1.5, 0.1")
+    smtp.extensions, smtp.script = extensions, answering("DOT", SILENCE, to="user")
+    Mail.queue_many(HELLO.to(f"user{n}@silent.test") for n in range(40))
+    worker = site.worker("--app", "hasty")
+    smtp.wait_for(5, explain=lambda: worker.log)  # the first spare has stalled too
+    HELLO.to("ann@example.org").queue(priority=1)
+    wait_until(lambda: "ann@example.org" in smtp.recipients, explain=lambda: worker.log)
+    assert "without an answer" in worker.log
+    wait_until(lambda: "is not answering" in site.run("status").stdout)
+    assert len(smtp.arrivals) <= 7
+
+
+def test_no_spare_is_opened_past_a_limit_that_was_set(site, smtp):
+    site.write("hasty.py", "import mailq.drivers.smtp.pool as pool\npool.STALLED_S, pool.WATCH_S = 0.1, 0.05")
+    site.set(MAIL_CONNECTIONS=1)
+    smtp.extensions, smtp.script = LOCK_STEP, answering("DOT", SILENCE)
+    spread(3)
+    worker = site.worker("--app", "hasty")
+    wait_until(lambda: worker.log.count("handed back") > 6, explain=lambda: worker.log)
+    assert len(smtp.visits) == 1
+
+
+def test_a_dot_that_is_answered_twice_blames_nobody(site, smtp):
+    site.set(MAIL_CONNECTIONS=1)
+
+    def script(visit, verb, argument):
+        return "250 ok\r\n250 ok" if verb == "DOT" else UNKNOWN_USER if argument.startswith("gone") else None
+
+    smtp.script = script
+    names = [f"{'gone' if n % 3 == 1 else 'user'}{n}@example.org" for n in range(30)]
+    ids = Mail.queue_many(map(HELLO.to, names))
+    Queue.work_all()
+    assert [Queue.job(job_id).state for job_id in ids] == ["failed" if "gone" in name else "done" for name in names]
+    assert sorted(smtp.recipients) == sorted(name for name in names if "user" in name)
+
+
+def test_a_relay_that_is_slow_at_the_dot_keeps_its_connections(smtp, monkeypatch):
+    monkeypatch.setattr("mailq.drivers.smtp.session.SLOW_DOT_S", 0.05)
+    smtp.script = lambda visit, verb, _: verb == "DOT" and threading.Event().wait(0.03 + len(smtp.commands) % 5 / 100)
+    spread(60)
+    Queue.work_all()
+    assert len(smtp.arrivals) == 60
+    assert len(smtp.visits) <= 10
+
+
+@pytest.mark.parametrize(
+    ("verb", "reply"),
+    [("DOT", "554 5.7.1 rejected: Subject: Your code is 493201"), ("RCPT", "550 5.1.1 <{}>: user6493201 is unknown")],
+)
+def test_logs_and_alerts_carry_no_recipient_and_nothing_of_the_mail(site, smtp, verb, reply):
+    site.set(QUEUE_ALERT_TO="ops@example.org")
+    smtp.script = answering(verb, reply.format("user6493201@example.org"), to="user")
+    job_id = HELLO.to("user6493201@example.org").queue()
+    log = site.run("worker", "--drain").stderr
+    (alert,) = (arrival.message.get_content() for arrival in smtp.arrivals)
+    assert [("493201" in text, reply[:9] in text) for text in (log, alert)] == [(False, True)] * 2
+    assert "493201" in site.run("show", job_id).stdout
+
+
+@pytest.mark.parametrize("side", ["producer", "worker"])
+def test_a_redirect_holds_if_either_side_has_it(site, smtp, side):
+    site.set(MAIL_REDIRECT_TO="qa@example.org" if side == "producer" else None)
+    HELLO.to("ann@example.org").queue()
+    site.set(MAIL_REDIRECT_TO="qa@example.org" if side == "worker" else None)
+    Queue.work_all()
+    assert smtp.recipients == ["qa@example.org"]
