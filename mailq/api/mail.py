@@ -21,6 +21,7 @@ from mailq.message.attachment import Source, load_attachment
 from mailq.message.headers import check_date, check_header, check_subject
 from mailq.message.model import Body, Message
 from mailq.runtime.app import App, current, transaction
+from mailq.strings import plain
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -96,36 +97,36 @@ class Mail:
     @step
     def template(self, name: TemplateName, data: Mapping[str, Any] | None = None, /, **variables: Any) -> Mail:
         """Render NAME.html, .md or .txt, from MAIL_TEMPLATES or the built-in ones. `.subject()` wins over its own."""
-        return self._with_rendering(self._content.with_template(name, data, variables))
+        return self._with_rendering(self._content.with_template(plain(name), data, variables))
 
     @step
     def markdown(self, source: str) -> Mail:
         """HTML in the built-in layout, and text, from Markdown. HTML in `source` is kept."""
-        return self._with_rendering(self._content.with_markdown(source))
+        return self._with_rendering(self._content.with_markdown(plain(source)))
 
     @step
     def locale(self, locale: str) -> Mail:
         """Prefer the template's translation, such as welcome.de.html. It may come before or after `.template()`."""
-        return self._with_content(self._content.with_locale(locale))
+        return self._with_content(self._content.with_locale(plain(locale)))
 
     @step
     def calendar(self, ics: str | bytes) -> Mail:
         """Make the mail an invitation to the event in this iCalendar text."""
-        return self._with_content(self._content.with_calendar(ics))
+        return self._with_content(self._content.with_calendar(plain(ics)))
 
     @step
     def header(self, name: str, value: str) -> Mail:
         """Set a header, in place of any earlier one of that name."""
-        header = check_header(name, value)
+        name, value = check_header(name, value)
         lower = name.lower()
         if lower == "message-id":
-            return self._with(message_id=header[1])
+            return self._with(message_id=value)
         if lower == "date":
             check_date(value)
         others = [other for other in self._message.headers if other[0].lower() != lower]
         if len(others) >= MAX_HEADERS:
             raise InvalidMail(f"the mail has over {MAX_HEADERS} headers")
-        return self._with(headers=(*others, header))
+        return self._with(headers=(*others, (name, value)))
 
     @step
     def attach(self, source: Source, name: str | None = None, content_type: str | None = None) -> Mail:
@@ -142,6 +143,7 @@ class Mail:
     @step
     def unsubscribe(self, url: str) -> Mail:
         """Offer one-click unsubscribe (RFC 8058). The URL must take a POST."""
+        url = plain(url)
         if not isinstance(url, str) or not _HTTPS_URL.fullmatch(url):
             raise InvalidMail(f"{url!r:.200} can't unsubscribe in one click: give an https:// URL, percent-encoded")
         return self.header("List-Unsubscribe", f"<{url}>").header("List-Unsubscribe-Post", "List-Unsubscribe=One-Click")
@@ -151,7 +153,7 @@ class Mail:
         """Send by this relay and no other."""
         if not isinstance(relay, str) or not _RELAY_NAME.fullmatch(relay):
             raise InvalidMail(f"{relay!r:.80} is not a relay name: use 1 to 64 letters, digits, '_', '.' and '-'")
-        return self._with(via=relay)
+        return self._with(via=plain(relay))
 
     @classmethod
     def from_message(cls, message: StandardMessage, recipients: Iterable[AddressLike] | None = None) -> Mail:
@@ -236,7 +238,7 @@ class Mail:
             raise InvalidMail(f"a body must be a string, not {type(content).__name__}")
         self._refuse_if_from_stdlib()
         others = [body for body in self._message.bodies if body.content_type != content_type]
-        return self._with(bodies=(*others, Body(content_type, content)))
+        return self._with(bodies=(*others, Body(content_type, plain(content))))
 
     def _with_file(self, source: Source, name: str | None, content_type: str | None, cid: str | None) -> Mail:
         self._refuse_if_from_stdlib()

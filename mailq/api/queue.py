@@ -12,7 +12,7 @@ from mailq.api.search import search_query
 from mailq.errors import InvalidJob
 from mailq.jobs import operations, pauses, transitions
 from mailq.jobs.data import dump_data
-from mailq.jobs.definition import Job, JobOptions, find_by_class, register_handler
+from mailq.jobs.definition import Job, JobOptions, check_name, find_by_class, register_handler
 from mailq.jobs.enqueue import NewJob, enqueue
 from mailq.jobs.hooks import ALERTS_QUEUE, Hook, hooks
 from mailq.jobs.info import JobInfo, describe
@@ -21,6 +21,7 @@ from mailq.jobs.options import Duration, EnqueueOptions, Options, check_options,
 from mailq.jobs.record import PENDING, State, new_id, storable
 from mailq.jobs.store import Query
 from mailq.runtime.app import current, transaction
+from mailq.strings import plain
 
 if TYPE_CHECKING:
     from mailq.worker.worker import Mode
@@ -154,7 +155,7 @@ class JobQueue:
         pauses.resume(current().store, self.name or pauses.ALL)
 
     def _by_id(self, job_id: str) -> Query:
-        return Query(ids=[storable(str(job_id), 64)], queue=self.name)
+        return Query(ids=[storable(str(plain(job_id)), 64)], queue=self.name)
 
     def _count(self, *states: State) -> int:
         counts = current().store.counts(states).items()
@@ -202,7 +203,11 @@ def _dump(job: Any, data: Any) -> tuple[type, bytes]:
 def _defaults(kind: type) -> tuple[str, str, int]:
     """Name, queue and priority."""
     known = kind if issubclass(kind, Job) else find_by_class(kind)
-    return (known.name, known.queue, known.priority) if known else (kind.__name__, "default", 0)
+    return (
+        (plain(known.name), plain(known.queue), known.priority)
+        if known
+        else (check_name(kind, kind.__name__), "default", 0)
+    )
 
 
 Queue = JobQueue()

@@ -8,6 +8,7 @@ from mailq.errors import InvalidJob, InvalidMail
 from mailq.jobs.options import Duration, check_queue_name, seconds
 from mailq.jobs.record import STATES, State, id_at, storable
 from mailq.jobs.store import Query, Store
+from mailq.strings import plain
 
 
 def search_query(
@@ -21,6 +22,7 @@ def search_query(
     since: datetime | Duration | None = None,
     limit: int = 100,
 ) -> Query:
+    state, name, key = plain(state), plain(name), plain(key)
     if state is not None and state not in STATES:
         raise InvalidJob(f"{state!r:.60} is not a state; there are {', '.join(STATES)}")
     if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:

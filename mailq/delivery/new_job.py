@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import msgspec
 from msgspec.structs import replace
 
+from mailq.jobs.definition import MAIL_JOB
 from mailq.jobs.enqueue import NewJob
 from mailq.jobs.record import Record, storable
 from mailq.message.address import Address
-from mailq.message.model import Message, dump_message
+from mailq.message.model import Message
+from mailq.message.text import original_of
 
-JOB_NAME = "SendMailJob"
+JOB_NAME = MAIL_JOB
 LANE = "mail"
+
+_with_originals = msgspec.json.Encoder(enc_hook=original_of)
 
 
 def is_mail(lane: str) -> bool:
@@ -75,4 +80,4 @@ def _dedup_bytes(message: Message) -> bytes:
         return tuple([Address(address.email.lower(), address.name) for address in addresses])
 
     to, cc, bcc = lower(message.to), lower(message.cc), lower(message.bcc)
-    return dump_message(replace(message, message_id="", redirect_to=(), to=to, cc=cc, bcc=bcc))
+    return _with_originals.encode(replace(message, message_id="", redirect_to=(), to=to, cc=cc, bcc=bcc))

@@ -9,12 +9,15 @@ from typing import Any
 import msgspec
 
 from mailq.errors import InvalidJob
+from mailq.strings import encode_as_plain
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 100
 
 _ALWAYS_FIT = frozenset([int, bool, type(None)])
 _ANY = msgspec.json.Decoder()
+
+encode = msgspec.json.Encoder(enc_hook=encode_as_plain).encode
 
 
 class UnfitData(Exception):
@@ -28,7 +31,7 @@ def dump_data(data: object, what: str = "data") -> bytes:
     except _Misfit as misfit:
         raise InvalidJob(f"{misfit.path[1:201]} {misfit}") from None
     try:
-        return within_limit(msgspec.json.encode(data), what)
+        return within_limit(encode(data), what)
     except InvalidJob:
         raise
     except ValueError:  # an integer of thousands of digits
@@ -63,13 +66,13 @@ class _Misfit(Exception):
 def _check(items: Iterable[tuple[Any, Any]], keyed: bool, depth: int, room: int) -> int:
     """Returns the room that is left, at most, so that data far too large is refused before it is all walked."""
     for name, value in items:
-        if keyed and (type(name) is not str or not (name.isascii() or _is_text(name))):
-            if type(name) is str:
+        if keyed and (not isinstance(name, str) or not (name.isascii() or _is_text(name))):
+            if isinstance(name, str):
                 raise _Misfit("holds a lone surrogate, which is not text")
             raise _Misfit(f"has a key of type {type(name).__name__}; JSON keys are strings")
         kind = type(value)
         try:
-            if kind is str:
+            if isinstance(value, str):
                 room -= len(value)
                 if not (value.isascii() or _is_text(value)):
                     raise _Misfit("holds a lone surrogate, which is not text")

@@ -14,8 +14,11 @@ from mailq.jobs.cron import Schedule, parse_schedule
 from mailq.jobs.data import UnfitData, load_data
 from mailq.jobs.objects import decoder_for
 from mailq.jobs.options import Duration, check_max_attempts, check_priority, check_queue_name, seconds
+from mailq.strings import plain
 
 MAX_NAME = 150
+MAIL_JOB = "SendMailJob"
+OWN_PREFIX = "mailq."  # of the names of mailq's other jobs
 
 
 class Call(NamedTuple):
@@ -79,7 +82,7 @@ class Job:
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls.name = cls.__dict__.get("name", cls.__name__)
+        cls.name = plain(cls.__dict__.get("name", cls.__name__))
         if cls.handle is Job.handle:  # a base class for other jobs
             return
 
@@ -127,18 +130,28 @@ def find_by_class(kind: type) -> Definition | None:
     return found
 
 
+def check_name(kind: type, name: str) -> str:
+    name = plain(name)
+    if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME or not name.isprintable():
+        raise InvalidJob(f"the name of {kind.__name__} must be a string of 1 to {MAX_NAME} printable characters")
+    if name == MAIL_JOB or name.startswith(OWN_PREFIX):
+        raise InvalidJob(
+            f"{name!r} is reserved: mailq's own jobs are named {MAIL_JOB!r} or start with {OWN_PREFIX!r}."
+            f" Rename {kind.__name__}, or give it another name with the name option"
+        )
+    return name
+
+
 def _define(kind: type, run: Callable[[Call], Any], handle: Callable[..., Any], options: JobOptions) -> Definition:
     if unknown := options.keys() - JobOptions.__annotations__.keys():
         raise InvalidJob(f"{min(unknown)} is not an option; there are {', '.join(JobOptions.__annotations__)}")
-    name = options.get("name", kind.__name__)
-    if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME or not name.isprintable():
-        raise InvalidJob(f"the name of {kind.__name__} must be a string of 1 to {MAX_NAME} printable characters")
+    name = check_name(kind, options.get("name", kind.__name__))
     if inspect.isgeneratorfunction(handle) or inspect.isasyncgenfunction(handle):
         raise InvalidJob(f"the handler of {name} has a yield, so calling it would run nothing")
     attempts, backoff, timeout = options.get("max_attempts"), options.get("backoff"), options.get("timeout")
     is_list = isinstance(backoff, Sequence) and not isinstance(backoff, (str, bytes))
     steps: Any = () if backoff is None else backoff if is_list else [backoff]
-    line = options.get("schedule")
+    line = plain(options.get("schedule"))
     try:
         if timeout is not None and not seconds("timeout", timeout):
             raise InvalidJob("timeout must be more than zero seconds")
@@ -152,7 +165,7 @@ def _define(kind: type, run: Callable[[Call], Any], handle: Callable[..., Any], 
             max_attempts=None if attempts is None else check_max_attempts(attempts),
             backoff=tuple(seconds("backoff", step) for step in steps) or None,
             timeout=None if timeout is None else seconds("timeout", timeout),
-            schedule=None if line is None else parse_schedule(line, options.get("timezone")),
+            schedule=None if line is None else parse_schedule(line, plain(options.get("timezone"))),
         )
     except InvalidJob as error:
         raise InvalidJob(f"{name}: {error}") from None

@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 
 from mailq.errors import InvalidJob
-from mailq.jobs.data import MAX_DEPTH, within_limit
+from mailq.jobs.data import MAX_DEPTH, encode, within_limit
+from mailq.strings import plain
 
 _UNENCODABLE = (TypeError, ValueError, RecursionError, msgspec.EncodeError)
 
@@ -26,7 +27,7 @@ def dump_object(job: object) -> bytes:
     kind: type = type(job)
     name, decoder = kind.__name__, decoder_for(kind)
     try:
-        payload = msgspec.json.encode(job)
+        payload = encode(job)
     except _UNENCODABLE:
         raise _culprit(job, name, 0) from None
     try:
@@ -43,7 +44,7 @@ def _parts(value: Any) -> dict[str, Any] | None:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {f".{field.name}": getattr(value, field.name, None) for field in dataclasses.fields(value)}
     if isinstance(value, dict):
-        return {f"[{key!r}]": item for key, item in value.items()}
+        return {f"[{plain(key)!r}]": item for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return {f"[{index}]": item for index, item in enumerate(value)}
     return None
@@ -54,10 +55,10 @@ def _culprit(value: object, path: str, depth: int) -> InvalidJob:
         return _too_deep(path)
     for step, part in (_parts(value) or {}).items():
         try:
-            msgspec.json.encode(part)
+            encode(part)
         except _UNENCODABLE:
             return _culprit(part, path + step, depth + 1)
-    if type(value) is str:
+    if isinstance(value, str):
         return InvalidJob(f"{path} holds a lone surrogate, which is not text")
     return InvalidJob(f"{path} is a {type(value).__name__}, which JSON can't hold; pass an id or a string instead")
 

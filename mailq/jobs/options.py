@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 from mailq.errors import InvalidJob
 from mailq.jobs.store import HIGHEST_PRIORITY, LOWEST_PRIORITY
+from mailq.strings import plain
 
 Duration = float | timedelta
 
@@ -55,7 +56,7 @@ def check_options(options: Options, now: int, queue: str = "default", priority: 
         where.priority = check_priority(number)
     if (number := options.get("max_attempts")) is not None:
         where.max_attempts = check_max_attempts(number)
-    if (key := options.get("key")) is not None:
+    if (key := plain(options.get("key"))) is not None:
         if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY or not key.isprintable():
             raise InvalidJob(f"key must be a string of 1 to {MAX_KEY} printable characters")
         where.key = key
@@ -84,6 +85,7 @@ def seconds(what: str, value: Duration) -> float:
 
 
 def check_queue_name(name: str) -> str:
+    name = plain(name)
     if not isinstance(name, str) or not _QUEUE_NAME.fullmatch(name):
         raise InvalidJob(f"{name!r:.80} is not a queue name: use 1 to 64 letters, digits, '_', '.' and '-'")
     return name

@@ -16,7 +16,7 @@ def paused_queues(store: Store) -> set[str]:
 
 
 def pause(store: Store, queue: str) -> None:
-    name = queue if queue == ALL else check_queue_name(queue)
+    name = ALL if queue == ALL else check_queue_name(queue)
     _paused.edit(store, lambda names: sorted({*(names or ()), name}))
 
 

@@ -11,6 +11,8 @@ from types import ModuleType
 from msgspec import Struct
 
 from mailq.errors import InvalidMail
+from mailq.message.text import Normalized, decode, normalized, original_of, unfold
+from mailq.strings import plain
 
 MAX_ADDRESS = 254  # bytes; RFC 5321
 MAX_NAME = 500
@@ -41,25 +43,23 @@ def quote(text: str) -> str:
 def parse_address(value: AddressLike) -> Address:
     """Exactly one checked address. No DNS look-up is made."""
     if isinstance(value, str):
-        email, name = value, ""
+        value = plain(value)
+        email, name = unfold(value.strip()), ""
     elif isinstance(value, Address) and isinstance(value.email, str) and isinstance(value.name or "", str):
-        email, name = value.email, (value.name or "").strip()
+        email, name = plain(value.email).strip(), value.name or ""
+        name = name if isinstance(name, Normalized) else plain(name).strip()
     else:
         raise InvalidMail(f"an address is a string or an Address of strings, not {type(value).__name__}")
-    email = email.strip()
     try:
         if len(email) + len(name) > 2 * (MAX_ADDRESS + MAX_NAME):
             raise ValueError("It is too long. Pass each address separately.")
-        if _UNSAFE.search(email + name):
-            raise ValueError("It holds a line break or a control character.")
+        _check_one_line(email)
         if email.count("@") > 1 and _holds_several(email):
             raise ValueError("A string is exactly one address: pass several separately, or as a list.")
         if email.endswith(">") and "<" in email and isinstance(value, str):
             name, _, email = email[:-1].rpartition("<")
             name, email = unquote(name.strip()), email.strip()
-        if len(name) > MAX_NAME:
-            raise ValueError(f"The name is longer than {MAX_NAME} characters.")
-        return Address(_wire_form(email), name)
+        return Address(_wire_form(email), name and _display_name(name))
     except ValueError as error:
         raise InvalidMail(f"{str(value)[:300]!r} is not a valid address. {error}") from None
 
@@ -84,6 +84,20 @@ def split_addresses(text: str) -> list[str]:
         else:
             items.append(item)
     return [item.strip() for item in items]
+
+
+def _check_one_line(text: str) -> None:
+    if _UNSAFE.search(text):
+        raise ValueError("It holds a line break or a control character.")
+
+
+def _display_name(given: str) -> str:
+    """Decoded only once it is apart from the address, so that nothing in it can become one."""
+    name = decode(given).strip()
+    _check_one_line(name)
+    if len(name) > MAX_NAME:
+        raise ValueError(f"The name is longer than {MAX_NAME} characters.")
+    return normalized(name, original_of(given))
 
 
 def _holds_several(text: str) -> bool:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-import mimetypes
 import os
 import re
 from typing import IO
 
 from mailq.errors import InvalidMail
+from mailq.message.content_types import BINARY, machine_type_of, type_of
 from mailq.message.model import Attachment
+from mailq.message.text import as_text, decode, normalized, original_of
+from mailq.strings import plain
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 
 MAX_FILE_NAME = 255
-BINARY = "application/octet-stream"
 
 _TOKEN = r"[A-Za-z0-9!#$&^_.+-]{1,127}"
 _CONTENT_TYPE = re.compile(rf'{_TOKEN}/{_TOKEN}(; ?{_TOKEN}=({_TOKEN}|"[ !#-\[\]-~]{{0,127}}")){{0,3}}')
@@ -28,21 +29,25 @@ def load_attachment(
     source: Source, name: str | None, content_type: str | None, cid: str | None, room: int
 ) -> tuple[Attachment, bytes]:
     """Describe and read `source`. A `cid` of "" means its file name. Over `room` bytes is refused."""
+    source, name, content_type, cid = plain(source), plain(name), as_text(content_type), plain(cid)
     if name is None:
         path = source if isinstance(source, (str, os.PathLike)) else getattr(source, "name", None)
         name = os.path.basename(path) if isinstance(path, (str, os.PathLike)) else cid or "attachment"
     data = _read(source, room)
-    if not isinstance(name, str) or not name.strip() or len(name) > MAX_FILE_NAME or _UNSAFE.search(name):
+    shown = decode(name) if isinstance(name, str) else ""
+    if not shown.strip() or len(shown) > MAX_FILE_NAME or _UNSAFE.search(shown):
         raise InvalidMail(f"{name!r:.300} is not a file name: give name= 1 to {MAX_FILE_NAME} characters on one line")
-    name = name.strip()
+    name, shown = name.strip(), shown.strip()
     if cid is not None and not (isinstance(cid, str) and _CID.fullmatch(cid := cid or name)):
         raise InvalidMail(f"{cid!r:.300} can't be a content id: give cid= in ASCII without spaces, such as 'logo'")
     if content_type is None:
-        content_type = _guess_type(name, data, embedded=cid is not None)
+        unnamed = _image_type(data) if cid is not None else BINARY
+        content_type = normalized(type_of(shown) or unnamed, machine_type_of(name) or unnamed)
     elif not isinstance(content_type, str) or not _CONTENT_TYPE.fullmatch(content_type):
         raise InvalidMail(f"{content_type!r:.300} is not a content type; write it like 'application/pdf'")
     digest = hashlib.sha256(data).hexdigest()
-    return Attachment(name, _with_charset(content_type, data), digest, len(data), cid or ""), data
+    content_type = normalized(_with_charset(plain(content_type), data), _with_charset(original_of(content_type), data))
+    return Attachment(normalized(shown, name), content_type, digest, len(data), cid or ""), data
 
 
 def too_large() -> InvalidMail:
@@ -89,12 +94,9 @@ def _read_file(file: IO[bytes], room: int) -> bytes:
     return b"".join(blocks)
 
 
-def _guess_type(name: str, data: bytes, embedded: bool) -> str:
-    guessed, compression = mimetypes.guess_type("file" + os.path.splitext(name)[1])
-    if guessed and not compression:
-        return guessed
-    # An image made in memory has no file name, and a client need not show a part that is not typed as an image.
-    return next((kind for start, kind in _IMAGES.items() if embedded and data.startswith(start)), BINARY)
+def _image_type(data: bytes) -> str:
+    """An image made in memory has no file name, and a client need not show a part that is not typed as an image."""
+    return next((kind for start, kind in _IMAGES.items() if data.startswith(start)), BINARY)
 
 
 def _with_charset(content_type: str, data: bytes) -> str:

@@ -21,6 +21,7 @@ import pybase64
 from mailq.errors import InvalidMail
 from mailq.message.attachment import too_large
 from mailq.message.headers import MAX_LINE
+from mailq.message.text import FOLD
 
 Headers = list[tuple[str, Any]]  # a value is a string, a legacy Header or a modern header object
 
@@ -34,7 +35,6 @@ log = logging.getLogger("mailq")
 
 _ENCODING = "Content-Transfer-Encoding"
 _NAME = re.compile(r"[!-9;-~]+")
-_FOLD = re.compile(r"\r?\n[ \t]+")
 _BREAK = re.compile(r"[\r\n]")
 _TEXT = re.compile("[^\x00-\x7f\udc80-\udcff]")
 _UNLIMITED = email.policy.SMTP.clone(max_line_length=None)
@@ -56,7 +56,7 @@ def headers_of(message: Message) -> Headers:
 
 def unfolded(name: str, value: Any, one_line: bool = True) -> str:
     """A header's value as one line of text."""
-    text = _FOLD.sub(" ", str(value)).replace("\t", " ").strip()
+    text = FOLD.sub(" ", str(value)).replace("\t", " ").strip()
     if one_line and _BREAK.search(text):
         raise InvalidMail(f"the {name} header holds a line break; give its value on one line")
     try:
@@ -171,7 +171,7 @@ def _header(name: str, value: Any, signed: bool) -> bytes:
         # As the library's generator does, leave a signed part's headers unfolded.
         for policy in (_UNLIMITED, email.policy.SMTP) if signed else (email.policy.SMTP,):
             if _is_seven_bit(line := header.fold(policy=policy).encode()) and not _BREAK.search(
-                _FOLD.sub("", line.decode().removesuffix("\r\n"))
+                FOLD.sub("", line.decode().removesuffix("\r\n"))
             ):
                 return line
     except (ValueError, HeaderParseError, IndexError, AttributeError, RecursionError):

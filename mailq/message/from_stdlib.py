@@ -1,4 +1,4 @@
-"""Takes over a message that was built with the standard library, by either of its APIs."""
+"""Converts a message that was built with the standard library, by either of its APIs."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from mailq.message.address import Address, AddressLike, parse_address, parse_add
 from mailq.message.entity import decoded, headers_of, unfolded, write_entity
 from mailq.message.headers import address_header, check_header, check_subject
 from mailq.message.model import Attachment, Message
+from mailq.message.text import normalized
 
 MAX_HEADERS = 1000
 MAX_ADDRESS_LIST = 1 << 20  # characters
@@ -42,16 +43,16 @@ def from_stdlib(
         )
     if len(message) > MAX_HEADERS:
         raise InvalidMail(f"the message has over {MAX_HEADERS:,} headers")
-    adopted, named = _read_headers(message)
+    converted, named = _read_headers(message)
     if recipients is not None:
-        adopted = _readdress(adopted, parse_addresses([recipients]))
+        converted = _readdress(converted, parse_addresses([recipients]))
     elif resent := [address for name in ("to", "cc", "bcc") for address in named.get(f"resent-{name}", ())]:
         if len(message.get_all("resent-from", ())) > 1 or len(message.get_all("resent-date", ())) > 1:
             raise InvalidMail("the message was resent more than once; say who gets it now with recipients=")
-        adopted = _readdress(adopted, tuple(resent))
+        converted = _readdress(converted, tuple(resent))
     content = write_entity(message, max_size)
     entity = Attachment("", message.get_content_type(), hashlib.sha256(content).hexdigest(), len(content))
-    return replace(adopted, entity=entity), {entity.hash: content}
+    return replace(converted, entity=entity), {entity.hash: content}
 
 
 def read_addresses(name: str, value: Any) -> tuple[Address, ...]:
@@ -67,7 +68,7 @@ def read_addresses(name: str, value: Any) -> tuple[Address, ...]:
         # The parser skips what it can't read, which would lose a recipient without a word.
         if flaw := next((one for one in header.defects if isinstance(one, InvalidHeaderDefect)), None):  # type: ignore[attr-defined]
             raise ValueError(flaw)
-        found = [Address(one.addr_spec, one.display_name) for one in header.addresses]
+        found = [Address(one.addr_spec, _final(one.display_name.strip())) for one in header.addresses]
     except (ValueError, HeaderParseError, IndexError, AttributeError, TypeError, RecursionError):
         raise InvalidMail(
             f"{name}: {text!r:.300} is not a list of addresses. Separate them with commas, and quote a name that"
@@ -89,15 +90,15 @@ def _read_headers(message: email.message.Message) -> tuple[Message, dict[str, tu
             if addresses and lower not in _FIELDS:
                 headers.append(_shown(name, addresses))
         elif lower == "subject":
-            subject = check_subject(decoded(name, value, one_line=False))
+            subject = check_subject(_final(decoded(name, value, one_line=False)))
         elif lower == "message-id":
             message_id = check_header(name, unfolded(name, value))[1]
         elif lower not in _DROPPED and not lower.startswith("content-"):
-            headers.append(check_header(name, decoded(name, value)))
+            headers.append(check_header(name, _final(decoded(name, value))))
     if len(authors := named.get("from", ())) > 1:
         raise InvalidMail("the message has several From addresses; give it one")
     senders = [one for name in ("resent-sender", "resent-from", "return-path", "sender") for one in named.get(name, ())]
-    adopted = Message(
+    converted = Message(
         message_id=message_id,
         from_=authors[0] if authors else None,
         return_path=senders[0].email if senders else "",
@@ -108,7 +109,12 @@ def _read_headers(message: email.message.Message) -> tuple[Message, dict[str, tu
         subject=subject,
         headers=tuple(headers),
     )
-    return adopted, named
+    return converted, named
+
+
+def _final(text: str) -> str:
+    """The standard library has decoded it, so what still looks encoded is meant as it stands."""
+    return normalized(text, text)
 
 
 def _readdress(message: Message, recipients: tuple[Address, ...]) -> Message:

@@ -10,6 +10,8 @@ from urllib.parse import quote as percent_encode
 
 from mailq.errors import InvalidMail
 from mailq.message.address import Address, quote, unquote
+from mailq.message.text import as_text, decode, normalized, original_of, unfold
+from mailq.strings import plain
 
 MAX_LINE = 998  # RFC 5322
 MAX_VALUE = 20_000
@@ -43,28 +45,34 @@ _OWN_STEP = {
 
 
 def check_subject(subject: str) -> str:
-    _check_text("the subject", subject)
-    return subject if subject.isprintable() else _BREAK.sub(" ", subject)
+    subject = _check_text("the subject", subject)
+    if subject.isprintable() and "=?" not in subject:
+        return subject
+    text = _check_text("the subject", decode(subject))
+    return normalized(_BREAK.sub(" ", text), _BREAK.sub(" ", original_of(subject)))
 
 
 def check_header(name: str, value: str) -> tuple[str, str]:
+    name = plain(name)
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise InvalidMail(f"{name!r:.100} is not a header name: use up to 76 ASCII characters, no space or colon")
     lower = name.lower()
     if lower in _OWN_STEP:
         raise InvalidMail(f"mailq writes the {name} header itself; use .{_OWN_STEP[lower]}")
-    _check_text(f"the {name} header", value)
+    given, literal = _check_text(f"the {name} header", value), _LITERAL.fullmatch(lower)
+    value = unfold(given) if literal else _check_text(f"the {name} header", decode(given))
     if not value.isprintable() and _BREAK.search(value):
         raise InvalidMail(f"the {name} header holds a line break; give its value on one line")
-    if _LITERAL.fullmatch(lower):
-        value = value.strip()
-        phrase, bracket, address = value.rpartition("<")
-        if not phrase.isascii() and "@" not in phrase and re.fullmatch(_NAMED, lower):
-            value = " ".join([*_phrase(unquote(phrase.strip())), bracket + address])
-        if not _fits_literally(name, value):
-            raise InvalidMail(f"the {name} header must be ASCII (percent-encode a URL), in lines of {MAX_LINE} at most")
-        if lower == "message-id" and not _MESSAGE_ID.fullmatch(value):
-            raise InvalidMail(f"{value!r:.300} is not a Message-ID; write it like <unique@example.com>")
+    if not literal:
+        return name, normalized(value, original_of(given))
+    value = value.strip()
+    phrase, bracket, address = value.rpartition("<")
+    if not phrase.isascii() and "@" not in phrase and re.fullmatch(_NAMED, lower):
+        value = " ".join([*_phrase(unquote(phrase.strip())), bracket + address])
+    if not _fits_literally(name, value):
+        raise InvalidMail(f"the {name} header must be ASCII (percent-encode a URL), in lines of {MAX_LINE} at most")
+    if lower == "message-id" and not _MESSAGE_ID.fullmatch(value):
+        raise InvalidMail(f"{value!r:.300} is not a Message-ID; write it like <unique@example.com>")
     return name, value
 
 
@@ -122,13 +130,15 @@ def file_headers(content_type: str, disposition: str, name: str) -> str:
     return f"Content-Type: {content_type};\r\n {old}\r\nContent-Disposition: {disposition};\r\n {parameters}\r\n"
 
 
-def _check_text(what: str, value: str) -> None:
+def _check_text(what: str, value: str) -> str:
+    value = as_text(value)
     if not isinstance(value, str):
         raise InvalidMail(f"{what} must be a string, not {type(value).__name__}")
     if len(value) > MAX_VALUE:
         raise InvalidMail(f"{what} is longer than {MAX_VALUE:,} characters")
     if not value.isascii() and _SURROGATE.search(value):
         raise InvalidMail(f"{what} holds a lone surrogate, which is not text; decode its source as UTF-8")
+    return value
 
 
 def _fits_literally(name: str, value: str) -> bool:
@@ -146,9 +156,9 @@ def _phrase(name: str) -> list[str]:
         return _encoded_words(name)
     # Some parsers put a space between adjacent encoded words of a name, so keep such runs short.
     phrase: list[str] = []
-    for plain, run in groupby(words, lambda word: _ATOM.fullmatch(word) is not None):
+    for atoms, run in groupby(words, lambda word: _ATOM.fullmatch(word) is not None):
         together = list(run)
-        phrase += together if plain else _encoded_words(" ".join(together))
+        phrase += together if atoms else _encoded_words(" ".join(together))
     return phrase
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from mailq.errors import InvalidMail
 from mailq.message.address import Address
+from mailq.strings import encode_as_plain
 
 VERSION = 1
 BODY_TYPES = ("text/plain", "text/html", "text/calendar")  # in order: clients show the last that they understand
@@ -72,14 +73,7 @@ class Message(Struct, frozen=True, omit_defaults=True, gc=False):
         return next((body.content for body in self.bodies if body.content_type.startswith(content_type)), None)
 
 
-def _plain_text(value: object) -> str:
-    """Subclasses of str, such as the markup that template engines return, are stored as their text."""
-    if isinstance(value, str):
-        return str.__str__(value)
-    raise NotImplementedError
-
-
-_encoder = msgspec.json.Encoder(enc_hook=_plain_text)
+_encoder = msgspec.json.Encoder(enc_hook=encode_as_plain)
 _decoder = msgspec.json.Decoder(Message)
 
 

@@ -45,7 +45,7 @@ def test_addresses_are_taken_as_people_type_them(monkeypatch, typed, email, name
     "typed",
     [
         *["", "ann", "a@", "@example.org", "a..b@example.org", "a@example..org", "a@example.org.", "a b@example.org"],
-        *["ann@example.org\nBcc: x@example.org", "Ann\r\n <a@example.org>", "a@example.org>", "Ann <a@example.org"],
+        *["ann@example.org\nBcc: x@example.org", "Ann\r\n<a@example.org>", "a@example.org>", "Ann <a@example.org"],
         *["a@example.org,", "a\0@example.org", "a@-example.org", "a" * 250 + "@example.org"],
     ],
 )

@@ -1,0 +1,60 @@
+"""Text that arrives in a header's wire form: folded, or as RFC 2047 encoded words."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from mailq.strings import plain
+
+FOLD = re.compile(r"\r?\n[ \t]+")
+
+_WORD = r"=\?[\w.:*-]{1,40}\?[BbQq]\?[!->@-~]*+\?="
+_WORDS = re.compile(rf"(?<!\S){_WORD}(?:[ \t]*+{_WORD})*+(?!\S)", re.ASCII)
+
+
+class Normalized(str):
+    """A value that mailq has decoded or worked out, and will not decode again.
+
+    A bulk call's keys hash `original` in its place, so that the keys in a store outlast a change in that work.
+    """
+
+    original: str
+
+
+def normalized(text: str, original: str) -> str:
+    if text == original and "=?" not in text:
+        return text
+    marked = Normalized(text)
+    marked.original = original
+    return marked
+
+
+def original_of(text: str) -> str:
+    return text.original if isinstance(text, Normalized) else str.__str__(text)
+
+
+def as_text(value: Any) -> Any:
+    return value if type(value) in (str, Normalized) else plain(value)
+
+
+def unfold(text: str) -> str:
+    return FOLD.sub(" ", text) if "\n" in text else text
+
+
+def decode(text: str) -> str:
+    """The text that a mail client would show. It may hold any character, so check it afterwards."""
+    if isinstance(text, Normalized):
+        return str.__str__(text)
+    text = unfold(text)
+    return _WORDS.sub(_decode_words, text) if "=?" in text else text
+
+
+def _decode_words(words: re.Match[str]) -> str:
+    from email.errors import HeaderParseError
+    from email.header import decode_header
+
+    try:
+        return "".join(data.decode(str(charset).partition("*")[0]) for data, charset in decode_header(words[0]))
+    except (HeaderParseError, LookupError, ValueError):  # it only looks encoded
+        return words[0]
