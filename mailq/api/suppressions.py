@@ -18,6 +18,7 @@ class Suppressed:
     address: str
     reason: str
     since: datetime
+    only_unsubscribable: bool = False  # it stops only mail that has an unsubscribe link
 
 
 class Suppressions:
@@ -48,4 +49,4 @@ class Suppressions:
 
 
 def _public(entry: suppression.Suppression) -> Suppressed:
-    return Suppressed(entry.address, entry.reason, moment(entry.at))
+    return Suppressed(entry.address, entry.reason, moment(entry.at), entry.only_unsubscribable)

@@ -6,9 +6,10 @@ import hashlib
 import shlex
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from mailq.errors import InvalidMail
 from mailq.jobs.operations import PAGE
@@ -31,12 +32,13 @@ class Suppression(Struct, frozen=True, gc=False):
     def explain(self) -> str:
         """Why a mail skipped this address, and the way out."""
         lift = f"mailq suppress remove {'-- ' * self.address.startswith('-')}{shlex.quote(self.address)}"
-        return f"skipped, because the address is suppressed ({self.reason}). To lift that: {lift}"
+        scope = " for mail with an unsubscribe link" * self.only_unsubscribable
+        return f"skipped, because the address is suppressed{scope} ({self.reason}). To lift that: {lift}"
 
 
 class _Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     reason: str
-    at: int
+    at: Annotated[int, Meta(ge=0, le=253_402_300_799_000)]  # what a datetime can hold
     only_unsubscribable: bool = False
 
 

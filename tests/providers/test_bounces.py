@@ -1,13 +1,17 @@
 import base64
+import json
 import random
 
 import pytest
+from msgspec.structs import replace
 
-from mailq import InvalidMail, Queue, StoreError, Suppressions
+from mailq import DeliveryError, InvalidMail, Queue, StoreError, Suppressions
 from mailq.deliverability import waiting
 from mailq.deliverability.bounces.apply import act_on
 from mailq.deliverability.bounces.reports import read_report
 from mailq.deliverability.forget import forget
+from mailq.jobs.operations import edit
+from mailq.jobs.store import Query
 from mailq.runtime.app import current
 from tests.providers.mails import fates, mail
 from tests.support.seeded import SCALE
@@ -101,7 +105,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_bounce_is_read_in_the_forms_that_it_comes_in(form):
     found = read_report(FORMS[form](bounce("<id@sender.test>")).encode())
-    assert (found.message_ids, found.notices[0][:3]) == (["<id@sender.test>"], (ANN, "failed", "5.1.1"))
+    assert (found.message_ids, found.recipients[0][:3]) == (["<id@sender.test>"], (ANN, "failed", "5.1.1"))
 
 
 def test_what_is_no_proven_failure_of_our_mail_changes_nothing(smtp):
@@ -117,7 +121,7 @@ def test_what_is_no_proven_failure_of_our_mail_changes_nothing(smtp):
         complaint(message_id, "auth-failure"): "no complaint",
         complaint("<other@sender.test>", address=ANN): "no mail of ours",
         f"From: {ANN}\nAuto-Submitted: auto-replied\nIn-Reply-To: {message_id}\n\n550 5.1.1 I am away": "automatic",
-        f"From: {ANN}\nIn-Reply-To: {message_id}\n\n{failure()}": "no standard bounce",
+        f"From: {ANN}\nIn-Reply-To: {message_id}\n\n{failure()}": "no bounce or complaint",
     }
     for text, reason in reasons.items():
         (finding,) = read(text)
@@ -227,3 +231,50 @@ def test_mangled_reports_raise_no_error_but_our_own(smtp):
         assert act_on(current().store, found)
     assert kinds == {"bounce", "complaint", "auto-reply", "other"}
     assert listed() == [ANN]
+
+
+def newsletter(to=ANN):
+    return mail(to, subject="News").unsubscribe("https://sender.test/u/3f9a")
+
+
+def test_a_complaint_about_a_newsletter_stops_newsletters_and_not_a_password_reset(site, smtp):
+    text = complaint(sent(newsletter())[1])
+    assert "suppressed for mail with an unsubscribe link" in site.run("bounce", input=text).stdout
+    assert Suppressions.get(ANN).only_unsubscribable
+    (news, _), (reset, reset_id) = sent(newsletter()), sent(mail(ANN, subject="Reset"))
+    assert (fates(news), fates(reset)) == ({ANN: "suppressed"}, {ANN: "accepted"})
+    assert mail(ANN).send().accepted == [ANN]
+    with pytest.raises(DeliveryError, match="for mail with an unsubscribe link"):
+        newsletter().send()
+    assert smtp.recipients == [ANN] * 3
+
+    read(complaint(reset_id))
+    assert not Suppressions.get(ANN).only_unsubscribable
+    assert fates(sent(mail(ANN))[0]) == {ANN: "suppressed"}
+
+
+def test_a_dead_mailbox_stops_all_mail_whatever_came_before_or_after(smtp):
+    ids = [sent(newsletter())[1] for _ in range(3)]
+    for text, narrow in [(complaint(ids[0]), True), (bounce(ids[1]), False), (complaint(ids[2]), False)]:
+        read(text)
+        assert Suppressions.get(ANN).only_unsubscribable is narrow
+
+
+def rewrite_result(job_id, result):
+    assert edit(current().store, Query(ids=[job_id]), lambda record, _: replace(record, result=result))
+
+
+@pytest.mark.parametrize("quoted", ["List-Unsubscribe: <https://sender.test/u/3f9a>\n", ""])
+def test_for_mail_that_the_first_release_sent_the_quoted_headers_give_the_scope(smtp, quoted):
+    job_id, message_id = sent(newsletter())
+    result = Queue.job(job_id).result
+    del result["unsubscribable"]
+    rewrite_result(job_id, json.dumps(result))
+    read(complaint(message_id).replace("Subject: Hello\n", f"Subject: Hello\n{quoted}"))
+    assert Suppressions.get(ANN).only_unsubscribable is bool(quoted)
+
+
+def test_a_bounce_for_a_damaged_record_changes_nothing(smtp):
+    job_id, message_id = sent(mail(ANN))
+    rewrite_result(job_id, '{"recipients": 7')
+    assert (read(bounce(message_id))[0].marked, listed()) == (False, [])

@@ -61,7 +61,7 @@ def test_a_running_worker_honours_a_new_entry_at_once(site, smtp):
 
 def test_a_relays_own_refusal_suppresses_nobody(smtp):
     smtp.script = refusing(gone="550 5.1.1 no such user", full="552 5.2.2 mailbox full", spam="550 5.7.1 no such user")
-    mail("gone@example.org", "full@example.org", "spam@example.org", "ann@example.org").queue()
+    mail("gone@example.org", "full@example.org", "spam@example.org", "ann@example.org").queue(max_attempts=1)
     Queue.work_all()
     assert (listed(), Queue.failed_count()) == ([], 1)
 
@@ -92,6 +92,18 @@ def test_a_refusal_of_the_whole_message_suppresses_nobody(smtp):
         ("450 4.1.1 User unknown", "", False),
         ("450 User unknown", "5.0.0", False),
         ("sendmail exited with 67: user unknown", "", False),
+        ("5.1.0 - Unknown address error 550-'5.7.1 Access denied'", "5.0.0", False),
+        ("5.1.0 - Unknown address error 550-'Not today' (delivery attempts: 0)", "5.0.0", False),
+        ("5.1.0 - Unknown address error 450-'No such user'", "5.0.0", False),
+        ("5.1.0 - Unknown address error", "5.0.0", False),
+        ("5.1.0 - Unknown address error 550-'5.1.1 <a@b.test>... gone'", "5.0.0", True),
+        ("5.1.0 - Unknown address error 550-'No such user'", "5.0.0", True),
+        ("550 5.1.1 User unknown; the next server said: 554 Go away", "5.1.1", False),
+        ("550 5.1.1 User unknown (550 5.2.1 Disabled)", "", False),
+        ("Invalid recipient, reply was 550 Try another day", "5.1.1", False),
+        ("550 Administrative prohibition", "5.1.1", False),  # Sendmail gives any 550 that status
+        ("550-5.1.1 That account does 550-5.1.1 not exist. See: 550 5.1.1 https://b.test/", "5.1.1", True),
+        ('unknown user: "ann"', "5.1.1", True),
     ],
 )
 def test_what_proves_that_a_mailbox_does_not_exist(reply, status, proof):

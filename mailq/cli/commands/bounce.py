@@ -67,8 +67,8 @@ def _findings(store: Store, data: bytes) -> list[BounceResult]:
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    loader = [path / name for name in ("new", "cur") if (path / name).is_dir()] or [path]
-    return sorted(file for folder in loader for file in folder.glob("[!.]*") if file.is_file())
+    folders = [path / name for name in ("new", "cur") if (path / name).is_dir()] or [path]
+    return sorted(file for folder in folders for file in folder.glob("[!.]*") if file.is_file())
 
 
 def _mails(file: BinaryIO) -> Iterator[bytes]:

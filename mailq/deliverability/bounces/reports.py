@@ -1,4 +1,4 @@
-"""Reads bounces (RFC 3464) and complaints (RFC 5965). Anyone can write one, so it trusts nothing."""
+"""Reads bounces (RFC 3464, or free text) and complaints (RFC 5965). Anyone can write one, so it trusts nothing."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from email.message import Message
 from email.policy import Compat32
 from typing import Any, Literal, NamedTuple
 
+from mailq.deliverability.bounces.classify import is_hard_bounce
+from mailq.deliverability.bounces.free_text import Entry, Notice, addresses_in
 from mailq.errors import InvalidMail
 
 MAX_BYTES = 1 << 20  # the rest is the returned mail's content, and is not read
@@ -23,6 +25,10 @@ _FIELD = re.compile(r"([A-Za-z][A-Za-z0-9-]{0,60}) ?:(.*)")
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,460}>")
 _STATUS = re.compile(r"[245]\.[0-9]{1,3}\.[0-9]{1,3}")
 _ESCAPED = re.compile(r"\\x\{([0-9A-Fa-f]{2,5})\}")  # RFC 6533
+_QMAIL_STATUS = re.compile(rf"\(#({_STATUS.pattern})\)")
+_SERVER = re.compile(r"mailer.?daemon|postmaster|mail delivery (sub)?system", re.IGNORECASE)
+_REPLY_SUBJECT = re.compile(r"\s*(re:|fwd?:|auto:|auto(matic)?.?(reply|response)|out of (the )?office)", re.IGNORECASE)
+_DELAY_SUBJECT = re.compile(r"\s*warning|[^:]*\bdelay", re.IGNORECASE)  # after a colon comes our own subject
 
 
 class ReportedRecipient(NamedTuple):
@@ -33,12 +39,21 @@ class ReportedRecipient(NamedTuple):
     status: str = ""
     diagnostic: str = ""
     final: str = ""  # where it was forwarded to, if that is elsewhere
+    about_the_mail: bool = False  # the refusal was not, or may not have been, the reply to RCPT
+
+    def proves_no_mailbox(self) -> bool:
+        """Not if the dead mailbox is another one: an alias that leads to it may still reach other people."""
+        named = {address for address in addresses_in(self.diagnostic) if not address.startswith("postmaster@")}
+        if self.final or self.about_the_mail or named - {self.address}:
+            return False
+        return self.action == "failed" and is_hard_bounce(self.diagnostic, self.status)
 
 
 class Report(NamedTuple):
     kind: Literal["bounce", "complaint", "auto-reply", "other"]
     message_ids: list[str]  # of the mail that it is about, the likeliest first
-    notices: list[ReportedRecipient]
+    recipients: list[ReportedRecipient]
+    unsubscribable: bool = False  # the mail that a complaint quotes has an unsubscribe link
 
 
 class _Part(Message):
@@ -92,23 +107,50 @@ def read_report(data: bytes, unwrap: bool = True) -> Report:
     def first(*types: str) -> str | None:
         return next((part.text() for kind, part in parts if kind in types), None)
 
-    returned = dict(next(_blocks(first(*_RETURNED_TYPES) or ""), ()))
+    # A multipart whose boundary is broken is left as text.
+    notice = Notice("\n\n".join(part.text() for kind, part in parts if kind.startswith(("text/plain", "multipart/"))))
+    returned = dict(next(_blocks(first(*_RETURNED_TYPES) or notice.returned), ()))
     ids = _MESSAGE_ID.findall(returned.get("message-id", "")) or _MESSAGE_ID.findall(top.get("in-reply-to", ""))
     ids = ids or _MESSAGE_ID.findall(top.get("references", ""))[-1:]
     if (status := first(*_STATUS_TYPES)) is not None:
-        return Report("bounce", ids, list(_deliveries(status)))
+        return Report("bounce", ids, list(_deliveries(status, notice)) or _in_free_text(top, notice))
     if (feedback := first("message/feedback-report")) is not None:
         fields = [field for block in _blocks(feedback) for field in block]
         kind = _word(dict(fields).get("feedback-type", ""))
         addresses = [_address(value) for name, value in fields if name == "original-rcpt-to"]
-        return Report("complaint", ids, [ReportedRecipient(address, kind) for address in addresses or [""]])
+        recipients = [ReportedRecipient(address, kind) for address in addresses or [""]]
+        return Report("complaint", ids, recipients, "list-unsubscribe" in returned)
     # A gateway, or a person who forwards it, wraps the report in a mail of their own.
-    if unwrap and "multipart/report" in returned.get("content-type", "").lower():
-        return read_report((first(*_RETURNED_TYPES) or "").encode(), unwrap=False)
+    if unwrap and (inner := first(*_RETURNED_TYPES)) and "multipart/report" in returned.get("content-type", "").lower():
+        return read_report(inner.encode(), unwrap=False)
+    if recipients := _in_free_text(top, notice):
+        return Report("bounce", ids, recipients)
     automatic = _word(top.get("auto-submitted", "")) == "auto-replied"
     automatic = automatic or "x-autoreply" in top or "x-auto-response-suppress" in top
-    from_daemon = re.search("mailer-daemon|postmaster", top.get("from", ""), re.IGNORECASE)
-    return Report("auto-reply" if automatic and not from_daemon else "other", ids, [])
+    return Report("auto-reply" if automatic and not _from_a_server(top) else "other", ids, [])
+
+
+def _from_a_server(top: Message) -> bool:
+    """An automatic reply has the same empty Return-Path and Auto-Submitted as a bounce, so those tell nothing."""
+    if "x-autoreply" in top or _REPLY_SUBJECT.match(top.get("subject", "")):
+        return False
+    return "x-failed-recipients" in top or bool(_SERVER.search(top.get("from", "")))
+
+
+def _in_free_text(top: Message, notice: Notice) -> list[ReportedRecipient]:
+    if not _from_a_server(top):
+        return []
+    declared = addresses_in(" ".join(top.get_all("x-failed-recipients", [])))
+    action = "delayed" if _DELAY_SUBJECT.match(top.get("subject", "")) else notice.action()
+    if not (action or declared):
+        return []
+    found = []
+    for address, entry in notice.recipients(declared).items():
+        words = entry.words
+        status = "".join(_QMAIL_STATUS.findall(words)[:1])
+        whole = notice.blames_the_mail(address)
+        found.append(ReportedRecipient(address, action or "failed", status, words, entry.forwarded_to, whole))
+    return found
 
 
 def _blocks(text: str) -> Iterator[list[tuple[str, str]]]:
@@ -124,15 +166,21 @@ def _blocks(text: str) -> Iterator[list[tuple[str, str]]]:
             block = []
 
 
-def _deliveries(text: str) -> Iterator[ReportedRecipient]:
+def _deliveries(text: str, notice: Notice) -> Iterator[ReportedRecipient]:
     for fields in _per_recipient(text):
         final = _address(fields.get("final-recipient", ""))
         if address := _address(fields.get("original-recipient", "")) or final:
             status = _STATUS.match(fields.get("status", ""))
             diagnostic = re.sub(r"^[\w-]+ ?;", "", fields.get("diagnostic-code", ""))
-            action, elsewhere = _word(fields.get("action", "")), final if final != address else ""
+            actual = fields.get("x-actual-recipient", "")  # Sendmail's; it may be a program or a file
+            targets = (final, _address(actual) or actual, notice.entries.get(address, Entry()).forwarded_to)
             yield ReportedRecipient(
-                address, action, status[0] if status else "", " ".join(diagnostic.split()), elsewhere
+                address,
+                _word(fields.get("action", "")),
+                status[0] if status else "",
+                " ".join(diagnostic.split()),
+                next((target for target in targets if target not in ("", address)), ""),
+                notice.blames_the_mail(address),
             )
 
 
