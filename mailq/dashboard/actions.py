@@ -1,60 +1,34 @@
-"""What the buttons do. Each goes back to a page, which then says what was done."""
+"""Reads the form of a button. Each goes back to a page, which then says what was done."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from mailq.admin import actions, suppression_list
 from mailq.dashboard.request import RequestContext
-from mailq.delivery.suppression import lift, suppress
 from mailq.errors import InvalidJob, InvalidMail
-from mailq.jobs import pauses, transitions
-from mailq.jobs.operations import delete, edit
-from mailq.jobs.record import PENDING, STATES, id_at
-from mailq.jobs.store import Query, Store
-from mailq.message.address import split_addresses
+from mailq.runtime.app import current
 from mailq.words import counted
 
 
-def _chosen(visit: RequestContext) -> Query:
-    """One job, or all that are in one state. A form that names neither must not mean everything."""
-    if visit["id"]:
-        return Query(ids=[visit["id"]])
-    if not (states := [state for state in STATES if state == visit["state"]]):
-        raise HTTPException(400, "Name a job, or a state.")
-    query = Query(states=states, queue=visit["queue"] or None)
-    if not (visit["seen"].isdecimal() and len(visit["seen"]) < 15):
-        return query
-    # What came while the question was open was not part of the answer.
-    end = int(visit["seen"]) + 1
-    return replace(query, before=id_at(end)) if visit["state"] in PENDING else replace(query, ended_before=end)
+def _selection(ctx: RequestContext) -> actions.Selection:
+    seen_at = int(ctx["seen"]) if ctx["seen"].isdecimal() and len(ctx["seen"]) < 15 else None
+    return actions.Selection(ctx["id"], ctx["state"], ctx["queue"], seen_at)
 
 
-def _pause(store: Store, visit: RequestContext) -> int:
-    pauses.pause(store, visit["queue"])
-    return 1
-
-
-def _resume(store: Store, visit: RequestContext) -> int:
-    pauses.resume(store, visit["queue"])
-    return 1
-
-
-def _suppress(store: Store, visit: RequestContext) -> int:
-    return suppress(store, split_addresses(visit["address"]), visit["reason"] or "added in the dashboard")
-
-
-_ACTIONS: dict[str, Callable[[Store, RequestContext], int]] = {
-    "retry": lambda store, visit: len(edit(store, _chosen(visit), transitions.revived)),
-    "cancel": lambda store, visit: len(edit(store, _chosen(visit), transitions.cancelled)),
-    "delete": lambda store, visit: delete(store, _chosen(visit)),
-    "pause": _pause,
-    "resume": _resume,
-    "suppress": _suppress,
-    "lift": lambda store, visit: lift(store, visit["address"]),
+_ACTIONS: dict[str, Callable[[RequestContext], int]] = {
+    "retry": lambda ctx: actions.retry(current().store, _selection(ctx)),
+    "cancel": lambda ctx: actions.cancel(current().store, _selection(ctx)),
+    "delete": lambda ctx: actions.delete(current().store, _selection(ctx)),
+    "pause": lambda ctx: int(actions.set_paused(current().store, ctx["queue"], True)),
+    "resume": lambda ctx: int(actions.set_paused(current().store, ctx["queue"], False)),
+    "suppress": lambda ctx: suppression_list.add(
+        current().store, ctx["address"], ctx["reason"] or "added in the dashboard"
+    ),
+    "lift": lambda ctx: suppression_list.remove(current().store, ctx["address"]),
 }
 
 # What to say when it changed something, and when it did not. The address carries only the name and the number,
@@ -63,26 +37,26 @@ _WORDS = {
     "retry": ("Retried {jobs}.", "Nothing was retried: it has expired, or its state has changed."),
     "cancel": ("Cancelled {jobs}.", "Nothing was cancelled: it is running, or has ended."),
     "delete": ("Deleted {jobs}.", "Nothing was deleted: it is running, or already gone."),
-    "pause": ("Paused. Jobs that are running will finish.", ""),
-    "resume": ("Resumed.", ""),
+    "pause": ("Paused. Jobs that are running will finish.", "It was already paused."),
+    "resume": ("Resumed.", "It was not paused."),
     "suppress": ("Suppressed {addresses}.", "That address was already on the list."),
     "lift": ("The address gets mail again.", "That address was not on the list."),
 }
 
 
-def act(store: Store, visit: RequestContext) -> Response:
-    if not (action := _ACTIONS.get(visit["action"])):
+def act(ctx: RequestContext) -> Response:
+    if not (action := _ACTIONS.get(ctx["action"])):
         raise HTTPException(404, "There is no such action.")
     try:
-        count = action(store, visit)
+        count = action(ctx)
     except (InvalidJob, InvalidMail) as error:
         raise HTTPException(400, str(error)) from None
-    return visit.go(visit["back"], did=visit["action"], n=count)
+    return ctx.go(ctx["back"], did=ctx["action"], n=count)
 
 
-def notice(visit: RequestContext) -> str:
-    if visit["did"] not in _WORDS or not visit["n"].isdecimal():
+def notice(ctx: RequestContext) -> str:
+    if ctx["did"] not in _WORDS or not ctx["n"].isdecimal():
         return ""
-    count = int(visit["n"])
-    words = _WORDS[visit["did"]][count == 0]
+    count = int(ctx["n"])
+    words = _WORDS[ctx["did"]][count == 0]
     return words.format(jobs=counted(count, "job"), addresses=counted(count, "address", "addresses"))

@@ -15,7 +15,6 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from mailq.dashboard.formats import FILTERS
-from mailq.jobs.record import storable
 
 _HERE = Path(__file__).parent
 _LOCAL_PATH = re.compile(r"/(?!/)[\w/%.~=&?+@-]*", re.ASCII)
@@ -53,7 +52,7 @@ class RequestContext:
     def __getitem__(self, name: str) -> str:
         """A value of the path, form or query, fit to hand to a store. Empty if there is none."""
         value = self.request.path_params.get(name) or self.form.get(name) or self.request.query_params.get(name, "")
-        return storable(str(value), 500).strip()
+        return str(value)[:500].replace("\0", "\ufffd").strip()
 
     @property
     def refreshing(self) -> bool:
@@ -72,7 +71,7 @@ class RequestContext:
         return self.url(f"/static/{name}", v=_static_version())
 
     def render(self, template: str, status: int = 200, /, **values: object) -> Response:
-        page = _pages.get_template(f"{template}.html").render(self._shared, visit=self, url=self.url, **values)
+        page = _pages.get_template(f"{template}.html").render(self._shared, ctx=self, url=self.url, **values)
         return HTMLResponse(page.encode(errors="replace"), status)
 
     def go(self, path: str, **query: object) -> Response:

@@ -6,7 +6,7 @@ import asyncio
 import ipaddress
 import logging
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
 import uvicorn
@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 
 from mailq.admin.network import url_of
 from mailq.dashboard.access import Secret
-from mailq.settings import Settings
+from mailq.runtime.app import current
 
 log = logging.getLogger("mailq")
 
@@ -23,12 +23,12 @@ def is_loopback(listener: socket.socket) -> bool:
     return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
 
 
-def secret_auth(listener: socket.socket, settings: Settings) -> tuple[Secret, str]:
-    """The door, and the address to print."""
+def secret_auth(listener: socket.socket, hosts: Iterable[str]) -> tuple[Secret, str]:
+    """Also gives the address to print. `hosts` are the names under which a password is taken over plain HTTP."""
     if not is_loopback(listener):
         log.warning("other machines can reach these pages, over plain HTTP: put a proxy with HTTPS in front")
-    password = settings.mailq_dashboard_password
-    auth = Secret(password.get_secret_value().strip() if password else None, listener.getsockname()[1])
+    password = current().settings.mailq_dashboard_password
+    auth = Secret(password.get_secret_value().strip() if password else None, listener.getsockname()[1], hosts)
     return auth, url_of(listener) + (f"/?token={auth.token}" if auth.token else "/")
 
 

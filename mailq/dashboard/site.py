@@ -15,7 +15,7 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 
 from mailq.dashboard.request import RequestContext, static_files
-from mailq.errors import MailqError, StoreError
+from mailq.errors import InvalidMail, MailqError, StoreError, TemplateError
 
 log = logging.getLogger("mailq")
 
@@ -47,7 +47,7 @@ class Auth(Protocol):
     def pages(self) -> Sequence[Page]:
         """Its own, such as one to sign in."""
 
-    async def stop(self, visit: RequestContext) -> Response | None:
+    async def stop(self, ctx: RequestContext) -> Response | None:
         """The answer for a visitor who may not pass."""
 
 
@@ -68,23 +68,25 @@ def site(name: str, pages: Sequence[Page], auth: Auth, menu: Sequence[tuple[str,
     return Router([Route(page.path, endpoint(page), methods=[page.method]) for page in pages])
 
 
-async def _answer(visit: RequestContext, page: Page, auth: Auth) -> Response:
+async def _answer(ctx: RequestContext, page: Page, auth: Auth) -> Response:
     try:
-        if page.method == "POST" and not _is_our_own(visit.request):
+        if page.method == "POST" and not _is_our_own(ctx.request):
             raise HTTPException(403, "This request came from another site, so nothing was done.")
-        if not page.public and (refusal := await auth.stop(visit)):
+        if not page.public and (refusal := await auth.stop(ctx)):
             return refusal
         if page.method == "POST":
-            visit.form = await _read_form(visit.request)
-        return await run_in_threadpool(page.show, visit)
+            ctx.form = await _read_form(ctx.request)
+        return await run_in_threadpool(page.show, ctx)
     except HTTPException as error:
-        response = visit.render("error", error.status_code, words=error.detail)
+        response = ctx.render("error", error.status_code, words=error.detail)
         response.headers.update(error.headers or {})
         return response
+    except (InvalidMail, TemplateError) as error:  # a damaged mail, or a mistake in a template
+        return ctx.render("error", 422, words=str(error))
     except MailqError as error:
-        log.warning("%s: %s", visit.path, error)
+        log.warning("%s: %s", ctx.path, error)
         words = "mailq can't answer; its log says why." if page.public else str(error)
-        return visit.render("error", 503 if isinstance(error, StoreError) else 500, words=words)
+        return ctx.render("error", 503 if isinstance(error, StoreError) else 500, words=words)
 
 
 def _is_our_own(request: Request) -> bool:
@@ -103,11 +105,11 @@ async def _read_form(request: Request) -> QueryParams:
     return QueryParams(bytes(body))
 
 
-def _static(visit: RequestContext) -> Response:
-    if (content := static_files().get(visit["name"])) is None:
-        return _unknown(visit)
-    return Response(content, 200, {"Cache-Control": "max-age=31536000"}, mimetypes.guess_type(visit["name"])[0])
+def _static(ctx: RequestContext) -> Response:
+    if (content := static_files().get(ctx["name"])) is None:
+        return _unknown(ctx)
+    return Response(content, 200, {"Cache-Control": "max-age=31536000"}, mimetypes.guess_type(ctx["name"])[0])
 
 
-def _unknown(visit: RequestContext) -> Response:
+def _unknown(ctx: RequestContext) -> Response:
     raise HTTPException(404, "There is no such page.")

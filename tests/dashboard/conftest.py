@@ -5,7 +5,7 @@ import httpx
 import pytest
 from playwright.sync_api import sync_playwright
 
-from mailq.admin import counts as tally
+from mailq.admin import counts
 from mailq.dashboard import pages
 from mailq.dashboard.access import Callback
 from mailq.runtime.app import current
@@ -16,8 +16,8 @@ from tests.support.programs import need
 @pytest.fixture(autouse=True)
 def _counts_are_current(monkeypatch):
     """On a busy machine a small count could take long enough to be put in the background."""
-    monkeypatch.setattr(tally, "SLOW_S", math.inf)
-    monkeypatch.setattr(tally, "COUNT_WAIT_S", 30)
+    monkeypatch.setattr(counts, "SLOW_S", math.inf)
+    monkeypatch.setattr(counts, "COUNT_WAIT_S", 30)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from starlette.responses import RedirectResponse
 
 from mailq import ConfigError, Mail, Queue
 from mailq.dashboard import access, create_app, pages
-from mailq.dashboard.access import GUESSES, SESSION_S, Secret
+from mailq.dashboard.access import ALL_GUESSES, GUESSES, SESSION_S, Secret
 from tests.dashboard.servers import served, start
 
 
@@ -33,7 +33,7 @@ def mounted(authorize):
 
 
 def test_every_route_but_the_public_ones_needs_the_secret(job):
-    app = pages.dashboard(Secret("sesame", 1))
+    app = pages.dashboard(Secret("sesame", 1), public_metrics=True)
     with visiting(app) as client:
         let_in = set()
         for route in app.routes:
@@ -84,10 +84,49 @@ def test_guessing_is_slowed(monkeypatch):
         assert client.post("/sign-in", data={"secret": "sesame"}).status_code == 303
 
 
+def test_guesses_from_ever_new_addresses_are_limited_and_end_no_session(monkeypatch):
+    def guess(number, secret="wrong"):
+        return client.post("/sign-in", data={"secret": secret}, headers={"X-Forwarded-For": f"192.0.2.{number}"})
+
+    monkeypatch.setattr(access, "monotonic", lambda: 0)
+    with visiting(pages.dashboard(Secret("sesame", 1))) as client:
+        assert guess(0, "sesame").status_code == 303
+        assert [guess(n).status_code for n in range(200)] == [401] * ALL_GUESSES + [429] * (200 - ALL_GUESSES)
+        assert guess(201, "sesame").status_code == 429
+        assert client.get("/").status_code == 200
+        monkeypatch.setattr(access, "monotonic", lambda: 60)
+        assert guess(201, "sesame").status_code == 303
+
+
+def test_a_password_is_taken_only_under_a_name_that_no_other_site_can_have(site, job):
+    _, url = start(site.set(MAILQ_DASHBOARD_PASSWORD="sesame"), "dashboard", "--allow-host", "Mail.lan")
+
+    def statuses(host, origin=None, **more):
+        headers = {"Host": host} | {name.replace("_", "-"): value for name, value in more.items()}
+        with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=30) as client:
+            signing_in = {"data": {"secret": "sesame"}, "headers": {"Origin": origin or f"http://{host}"}}
+            assert client.get("/metrics").status_code == client.get("/healthz").status_code == 200
+            return client.get("/").status_code, client.post("/sign-in", **signing_in).status_code
+
+    for host in ("localhost:9000", "127.0.0.1", "192.0.2.7:8026", "[2001:db8::1]:8026", "mail.LAN:8026"):
+        assert statuses(host) == (401, 303), host
+    for host in ("other.test:8026", "mail.lan.other.test", "192.0.2.7.other.test", "localhost.other.test"):
+        assert statuses(host) == (403, 403), host
+    assert statuses("other.test", x_forwarded_proto="https") == (401, 403)  # a page can set that header
+    assert statuses("mail.example.com", "https://mail.example.com", x_forwarded_proto="https") == (401, 303)
+    assert statuses("upstream", "https://mail.example.com", sec_fetch_site="same-origin") == (401, 303)
+
+
+@pytest.mark.parametrize("host", ["http://mail.lan", "mail.lan:8026", "*"])
+def test_an_allowed_host_is_a_bare_name(host):
+    with pytest.raises(ConfigError, match="--allow-host"):
+        Secret("sesame", 1, [host])
+
+
 def test_a_redirect_stays_on_the_site(client):
     for back in ("//other.test", "/\\other.test", "https://other.test", "/\t/other.test", "/a\r\nX: y"):
         answer = client.post("/do/resume", data={"queue": "a", "back": back}, follow_redirects=False)
-        assert answer.headers["location"] == "/?did=resume&n=1"
+        assert answer.headers["location"] == "/?did=resume&n=0"
 
 
 def test_an_action_must_show_that_it_is_from_these_pages(url, job):
@@ -109,7 +148,9 @@ def test_mounted_it_keeps_below_its_path_and_asks_the_callback(job):
         assert client.get("/admin/mail/").status_code == 403
         assert client.post("/admin/mail/do/delete", data={"id": job}).status_code == 403
         assert client.get("/admin/mail/healthz").status_code == 200
+        assert client.get("/admin/mail/metrics").status_code == 403
         client.headers["x-user"] = "ann"
+        assert "mailq_jobs" in client.get("/admin/mail/metrics").text
         for path in ("", "/jobs?state=waiting", f"/jobs/{job}", "/suppressed"):
             page = client.get(f"/admin/mail{path}", follow_redirects=True)
             for link in re.findall(r'(?:href|src|data-here)="([^"]*)"', page.text):

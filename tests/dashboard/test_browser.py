@@ -145,7 +145,7 @@ def test_from_sign_in_to_a_retried_mail(page, site, smtp):
     page.get_by_label("Password").fill("öpen-sesame")
     page.keyboard.press("Enter")
     page.get_by_text("Hello").click()
-    expect(page.locator(".fates").first).to_contain_text("554 5.6.0 Not today")
+    expect(page.locator(".results").first).to_contain_text("554 5.6.0 Not today")
     expect(page.frame_locator("iframe").get_by_text("Your link")).to_be_visible()
     page.get_by_role("button", name="Retry").click()
     expect(page.get_by_text("Retried 1 job.")).to_be_visible()

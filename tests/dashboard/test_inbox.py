@@ -86,7 +86,7 @@ def test_the_oldest_mail_makes_room(mailbox, monkeypatch):
     monkeypatch.setattr(mailbox_module, "MAX_BYTES", 10)
     for source in (b"1", b"2", b"3", b"4"):
         mailbox.add("", [], source)
-    assert [one.letter.source() for one in mailbox.arrivals] == [b"4", b"3", b"2"]
+    assert [one.mail.source() for one in mailbox.arrivals] == [b"4", b"3", b"2"]
     mailbox.add("", [], b"123456789")
     assert [one.size for one in mailbox.arrivals] == [9, 1]
 
@@ -122,7 +122,7 @@ def test_a_part_without_a_name_gets_one_that_opens(mailbox):
     message = EmailMessage()
     message.set_content("Hi")
     message.add_attachment(b"x", "image", "png")
-    assert [file.name for file in mailbox.add("", [], message.as_bytes()).letter.files] == ["unnamed.png"]
+    assert [file.name for file in mailbox.add("", [], message.as_bytes()).mail.files] == ["unnamed.png"]
 
 
 def test_long_lines_and_bare_line_feeds_are_taken(site, inbox):
@@ -142,5 +142,5 @@ def test_long_lines_and_bare_line_feeds_are_taken(site, inbox):
     ],
 )
 def test_one_bad_header_does_not_hide_the_content(header, shown, mailbox):
-    letter = mailbox.add("", [], f"{header}\r\n\r\nHello".encode()).letter
-    assert (letter.headers, letter.text) == (shown, "Hello")
+    mail = mailbox.add("", [], f"{header}\r\n\r\nHello".encode()).mail
+    assert (mail.headers, mail.text) == (shown, "Hello")

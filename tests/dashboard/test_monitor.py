@@ -8,7 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from mailq import ConfigError, Mail
-from mailq.admin import counts as tally_module
+from mailq.admin import counts as counts_module
 from mailq.admin.counts import HOUR_MS, CountCache
 from mailq.admin.metrics import listen
 from mailq.jobs.pauses import pause
@@ -60,8 +60,8 @@ def test_a_wrong_address_is_explained(address):
 
 def test_a_large_count_is_taken_in_the_background(monkeypatch):
     store, clock, allowed = current().store, [1000.0], threading.Event()
-    monkeypatch.setattr(tally_module, "LARGE", 3)
-    monkeypatch.setattr(tally_module, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(counts_module, "LARGE", 3)
+    monkeypatch.setattr(counts_module, "monotonic", lambda: clock[0])
     count = store.counts
 
     def held(states, ended=None):
@@ -69,27 +69,27 @@ def test_a_large_count_is_taken_in_the_background(monkeypatch):
         return count(states, ended)
 
     monkeypatch.setattr(store, "counts", held)
-    tally = CountCache(store)
+    cache = CountCache(store)
     add(store, 4)
     allowed.set()
-    assert tally.counts() == {("default", "done"): 4}
-    tally.hours()
+    assert cache.counts() == {("default", "done"): 4}
+    cache.hours()
 
     allowed.clear()
     add(store, 1, ended=store.now() - 2 * HOUR_MS)
     add(store, 1, "failed")
     clock[0] += 3600
-    assert tally.counts() == {("default", "done"): 4, ("default", "failed"): 1}  # the small one is current
-    assert [hour.done for hour in tally.hours() if hour.done] == [4]
-    assert tally.outdated()
+    assert cache.counts() == {("default", "done"): 4, ("default", "failed"): 1}  # the small one is current
+    assert [hour.done for hour in cache.hours() if hour.done] == [4]
+    assert cache.outdated()
     allowed.set()
-    wait_until(lambda: not tally.outdated())
-    assert tally.counts()["default", "done"] == 5
-    assert [hour.done for hour in tally.hours() if hour.done] == [1, 4]
+    wait_until(lambda: not cache.outdated())
+    assert cache.counts()["default", "done"] == 5
+    assert [hour.done for hour in cache.hours() if hour.done] == [1, 4]
 
 
 def test_an_hour_that_was_never_counted_is_not_shown_as_empty(client, monkeypatch):
-    monkeypatch.setattr(tally_module, "LARGE", 3)
+    monkeypatch.setattr(counts_module, "LARGE", 3)
     store = current().store
     add(store, 5, "failed")
     clock = store.now
@@ -99,8 +99,8 @@ def test_an_hour_that_was_never_counted_is_not_shown_as_empty(client, monkeypatc
 
 
 def test_an_action_shows_at_once_however_large_the_count(client, monkeypatch):
-    monkeypatch.setattr(tally_module, "LARGE", 3)
-    monkeypatch.setattr(tally_module, "REST", 10**9)
+    monkeypatch.setattr(counts_module, "LARGE", 3)
+    monkeypatch.setattr(counts_module, "REST", 10**9)
     store = current().store
     add(store, 5, "failed", ended=store.now() - 2 * HOUR_MS)
     wait_until(lambda: texts(client.get("/"), ".legend") == ["0 done 5 failed"])
@@ -110,8 +110,8 @@ def test_an_action_shows_at_once_however_large_the_count(client, monkeypatch):
 
 
 def test_neither_a_button_nor_a_scrape_waits_for_a_slow_count(client, url, monkeypatch):
-    monkeypatch.setattr(tally_module, "LARGE", 3)
-    monkeypatch.setattr(tally_module, "COUNT_WAIT_S", 0)
+    monkeypatch.setattr(counts_module, "LARGE", 3)
+    monkeypatch.setattr(counts_module, "COUNT_WAIT_S", 0)
     store, allowed = current().store, threading.Event()
     add(store, 5)
     add(store, 1, "failed")

@@ -27,7 +27,7 @@ def hello(*to):
 
 def add(count=1, to="bulk@example.com", subject="News", state="done", tags=(), **fields):
     store = current().store
-    fields = {"ended": None if state == "waiting" else store.now(), "created": store.now()} | fields
+    fields = {"ended": None if state == "waiting" else store.now(), "created": store.now(), "lane": "mail"} | fields
     records = [
         Record(
             new_id(), JOB_NAME, state=state, label=label, tags=(recipient_tag(to), subject_tag(label), *tags), **fields
@@ -48,10 +48,10 @@ def test_a_mail_from_search_to_retry_on_every_store(store_url, smtp, client):
     Queue.work_all()
     for words in ("Cy@Example.com", "hel", job):
         assert listed(client.get("/jobs", params={"q": words})) == ["Hello"]
-    fates, attempts = texts(client.get(f"/jobs/{job}"), ".fates")
-    assert "accepted ann@example.com 250" in fates
-    assert "refused bo@example.com 550 5.7.1 Not from you" in fates
-    assert "deferred cy@example.com 451 4.3.0 Later" in fates
+    results, attempts = texts(client.get(f"/jobs/{job}"), ".results")
+    assert "accepted ann@example.com 250" in results
+    assert "refused bo@example.com 550 5.7.1 Not from you" in results
+    assert "deferred cy@example.com 451 4.3.0 Later" in results
     assert "Attempt 1" in attempts
     file = client.get(f"/jobs/{job}/files/0")
     assert (file.content, file.headers["content-type"]) == (bytes(range(256)), "application/octet-stream")
@@ -80,8 +80,8 @@ def test_the_overview_says_whether_mail_is_going_out(client):
     assert verdicts() == ["Ready to send"]  # a job is no mail
     relay_states.set(store, RelayState(accepted_at=store.now()), "default")
     assert verdicts() == ["Mail is going out"]
-    add(state="waiting", due=store.now() - 600_001)
-    add(state="waiting", queue="other", due=store.now())
+    add(state="waiting", lane="", due=store.now() - 600_001)
+    add(state="waiting", lane="", queue="other", due=store.now())
     assert verdicts() == ["A job in queue default has been due for 10 min", "No worker takes queue other"]
     assert texts(client.get("/"), ".figures b")[:2] == ["2", "10 min"]
     client.post("/do/pause", data={"queue": "*"})
@@ -169,17 +169,17 @@ def test_a_finished_mime_body_and_a_damaged_mail_are_shown(client):
     body = b"Content-Type: text/plain; charset=iso-8859-1\r\nContent-Transfer-Encoding: 8bit\r\n\r\nGr\xfc\xdfe\r\n"
     file = Attachment("entity", "message/rfc822", hashlib.sha256(body).hexdigest(), len(body))
     message = Message(1, "<a@b>", Address("a@b.test"), bcc=(Address("c@d.test"),), entity=file)
-    whole = Record(new_id(), JOB_NAME, blobs=(file.hash,), payload=dump_message(message))
-    damaged = Record(new_id(), JOB_NAME, payload=b'{"version": 1')
+    whole = Record(new_id(), JOB_NAME, lane="mail", blobs=(file.hash,), payload=dump_message(message))
+    damaged = Record(new_id(), JOB_NAME, lane="mail", payload=b'{"version": 1')
     current().store.add([whole, damaged], {file.hash: body})
     page = client.get(f"/jobs/{whole.id}")
-    assert (texts(page, "pre"), texts(page, ".letter dl")) == (["Grüße"], ["From a@b.test Bcc c@d.test"])
+    assert (texts(page, "pre"), texts(page, ".viewer dl")) == (["Grüße"], ["From a@b.test Bcc c@d.test"])
     assert "unreadable" in client.get(f"/jobs/{damaged.id}").text
 
 
 def test_a_list_says_who_did_not_get_a_done_mail(client):
-    fates = {"a@b.test": {"status": "accepted", "reply": ""}, "c@d.test": {"status": "bounced", "reply": "550"}}
-    add(result=msgspec.json.encode({"message_id": "<a@b>", "recipients": fates}).decode())
+    results = {"a@b.test": {"status": "accepted", "reply": ""}, "c@d.test": {"status": "bounced", "reply": "550"}}
+    add(result=msgspec.json.encode({"message_id": "<a@b>", "recipients": results}).decode())
     assert texts(client.get("/jobs"), ".jobs .warn") == ["c@d.test: bounced"]
 
 
@@ -195,6 +195,16 @@ def test_the_suppression_list(client):
     assert texts(client.get("/suppressed"), ".entries a")[-2:] == [f"m{PAGE - 1}@b.test", "More"]
     assert texts(client.get(f"/suppressed?after=m{PAGE - 1}@b.test"), ".entries a") == ["z@b.test"]
     assert texts(client.get("/suppressed?start=Z"), ".entries a") == ["z@b.test"]
+
+
+def test_a_suppression_that_stops_only_some_mail_says_so(client):
+    suppress(current().store, "ann@example.com", "complaint (abuse)", only_unsubscribable=True)
+    suppress(current().store, "bo@example.com", "no such mailbox")
+    assert ["unsubscribe link" in row for row in texts(client.get("/suppressed"), ".entries li")] == [True, False]
+    assert texts(client.get(f"/jobs/{hello('ann@example.com', 'bo@example.com').queue()}"), ".results .warn") == [
+        "On the suppression list, for mail with an unsubscribe link",
+        "On the suppression list",
+    ]
 
 
 def test_a_suppressed_address_is_found_as_it_was_typed(client):

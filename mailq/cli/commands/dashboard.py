@@ -5,13 +5,15 @@ import click
 from mailq.admin.extras import require
 from mailq.admin.network import bind
 from mailq.cli.base import Command, existing_store
-from mailq.runtime.app import current
 
 
 @click.command(cls=Command)
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8026, show_default=True, help="0 picks a free one.")
-def dashboard(host: str, port: int) -> None:
+@click.option(
+    "--allow-host", multiple=True, metavar="NAME", help="A host name under which the password is taken without HTTPS."
+)
+def dashboard(host: str, port: int, allow_host: tuple[str, ...]) -> None:
     """Watch and steer the queue in a browser.
 
     It asks for MAILQ_DASHBOARD_PASSWORD or, if that is not set, for the token in the address that it prints.
@@ -22,7 +24,7 @@ def dashboard(host: str, port: int) -> None:
 
     store = existing_store()
     with bind(host, port, "--host or --port") as listener:
-        auth, url = secret_auth(listener, current().settings)
+        auth, url = secret_auth(listener, [*allow_host, host])
         click.echo(f"The dashboard for {store.where} is at\n\n    {url}\n")
         click.echo("That address is its key: keep it to yourself." if auth.token else "Sign in with the password.")
-        serve(pages.dashboard(auth), listener)
+        serve(pages.dashboard(auth, public_metrics=True), listener)

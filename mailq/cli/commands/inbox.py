@@ -1,16 +1,11 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
 from mailq.admin.extras import require
 from mailq.admin.network import bind, url_of
 from mailq.cli.base import Command
 from mailq.runtime.app import current
-
-if TYPE_CHECKING:
-    from mailq.settings import Settings
 
 _PORT = click.IntRange(0, 65535)
 
@@ -19,7 +14,10 @@ _PORT = click.IntRange(0, 65535)
 @click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, the pages ask for a secret.")
 @click.option("--port", type=_PORT, default=8025, show_default=True, help="For the pages; 0 picks a free one.")
 @click.option("--smtp-port", type=_PORT, default=1025, show_default=True, help="For the mail.")
-def inbox(host: str, port: int, smtp_port: int) -> None:
+@click.option(
+    "--allow-host", multiple=True, metavar="NAME", help="A host name under which the password is taken without HTTPS."
+)
+def inbox(host: str, port: int, smtp_port: int, allow_host: tuple[str, ...]) -> None:
     """Catch mail while developing, and preview templates. Nothing is passed on."""
     require("mailq inbox", "starlette", "uvicorn", "aiosmtpd")
     from mailq.dashboard.access import ThisMachine
@@ -27,17 +25,18 @@ def inbox(host: str, port: int, smtp_port: int) -> None:
     from mailq.dashboard.inbox.mailbox import Mailbox
     from mailq.dashboard.serve import is_loopback, secret_auth, serve
 
-    settings, mailbox = current().settings, Mailbox()
+    mailbox = Mailbox()
     with bind(host, port, "--host or --port") as web, bind(host, smtp_port, "--smtp-port") as smtp:
-        auth, url = (ThisMachine(), url_of(web) + "/") if is_loopback(web) else secret_auth(web, settings)
-        setup = _setup(settings, *smtp.getsockname()[:2])
+        auth, url = (ThisMachine(), url_of(web) + "/") if is_loopback(web) else secret_auth(web, [*allow_host, host])
+        setup = _setup(*smtp.getsockname()[:2])
         lines = "".join(f"    {key}={value}\n" for key, value in setup.items())
         click.echo(f"To send mail here, put these lines in .env:\n\n{lines}\nThe inbox is at {url}")
         serve(pages.inbox(mailbox, auth, setup), web, lambda: mailbox.listen(smtp))
 
 
-def _setup(settings: Settings, host: str, port: int) -> dict[str, object]:
+def _setup(host: str, port: int) -> dict[str, object]:
     """Two settings, and any that would otherwise send the mail elsewhere or not at all."""
+    settings = current().settings
     setup: dict[str, object] = {"MAIL_HOST": {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), "MAIL_PORT": port}
     if settings.mail_driver not in (None, "smtp"):
         setup["MAIL_DRIVER"] = "smtp"

@@ -9,11 +9,11 @@ import socket
 import threading
 import time
 from typing import NamedTuple
+from uuid import uuid4
 
 from aiosmtpd.smtp import SMTP, AuthResult, Envelope, Session
 
-from mailq.dashboard.mail_view import MailView, parsed_letter
-from mailq.jobs.record import new_id
+from mailq.admin.mail_view import MailView, view_source
 
 log = logging.getLogger("mailq")
 
@@ -30,7 +30,7 @@ class Arrival(NamedTuple):
     sender: str
     recipients: list[str]
     size: int
-    letter: MailView
+    mail: MailView
 
 
 class _Connection(SMTP):
@@ -43,8 +43,8 @@ class Mailbox:
         self._lock = threading.Lock()
 
     def add(self, sender: str, recipients: list[str], source: bytes) -> Arrival:
-        letter = parsed_letter(source)
-        arrival = Arrival(new_id(), time.time_ns() // 1_000_000, sender, recipients, len(source), letter)
+        mail = view_source(source)
+        arrival = Arrival(uuid4().hex, time.time_ns() // 1_000_000, sender, recipients, len(source), mail)
         with self._lock:
             kept = [arrival, *self.arrivals[: MAX_MAILS - 1]]
             size = sum(one.size for one in kept)

@@ -11,9 +11,9 @@ from starlette.routing import Router
 
 from mailq.dashboard.inbox.mailbox import Arrival, Mailbox
 from mailq.dashboard.inbox.previews import preview_pages
-from mailq.dashboard.reader import letter_pages, reading
 from mailq.dashboard.request import RequestContext
 from mailq.dashboard.site import Auth, Page, site
+from mailq.dashboard.viewer import viewer_of, viewer_pages
 
 LISTED = 200
 
@@ -21,33 +21,33 @@ LISTED = 200
 def inbox(mailbox: Mailbox, auth: Auth, setup: Mapping[str, object]) -> Router:
     """`setup` holds the settings that point mailq here."""
 
-    def find(visit: RequestContext) -> Arrival:
-        if not (arrival := next((one for one in mailbox.arrivals if one.id == visit["id"]), None)):
+    def find(ctx: RequestContext) -> Arrival:
+        if not (arrival := next((one for one in mailbox.arrivals if one.id == ctx["id"]), None)):
             raise HTTPException(404, "This mail is no longer in the inbox.")
         return arrival
 
-    def show(visit: RequestContext) -> Response:
-        words = visit["q"].lower()
+    def show(ctx: RequestContext) -> Response:
+        words = ctx["q"].lower()
         matches = [one for one in mailbox.arrivals if not words or words in _text_of(one)]
-        chosen = find(visit) if visit["id"] else next(iter(matches), None)
-        return visit.render(
+        chosen = find(ctx) if ctx["id"] else next(iter(matches), None)
+        return ctx.render(
             "inbox",
             arrivals=matches[:LISTED],
             count=len(matches),
             chosen=chosen,
-            content=chosen and reading(visit, chosen.letter, f"/mail/{chosen.id}"),
+            content=chosen and viewer_of(ctx, chosen.mail, f"/mail/{chosen.id}"),
             setup=setup,
             now=time.time_ns() // 1_000_000,
         )
 
-    def clear(visit: RequestContext) -> Response:
+    def clear(ctx: RequestContext) -> Response:
         mailbox.clear()
-        return visit.go("/")
+        return ctx.go("/")
 
     pages = [
         Page("/", show),
         Page("/mail/{id}", show),
-        *letter_pages("/mail/{id}", lambda visit: find(visit).letter),
+        *viewer_pages("/mail/{id}", lambda ctx: find(ctx).mail),
         Page("/do/clear", clear, "POST"),
         *preview_pages(),
     ]
@@ -55,4 +55,4 @@ def inbox(mailbox: Mailbox, auth: Auth, setup: Mapping[str, object]) -> Router:
 
 
 def _text_of(arrival: Arrival) -> str:
-    return "\n".join([arrival.letter.subject, *arrival.letter.headers.values(), *arrival.recipients]).lower()
+    return "\n".join([arrival.mail.subject, *arrival.mail.headers.values(), *arrival.recipients]).lower()

@@ -1,4 +1,4 @@
-"""Serves a letter's parts, so that nothing in them runs or reaches another server.
+"""Serves a mail's parts, so that nothing in them runs or reaches another server.
 
 The browser does the guarding: the HTML goes in a sandbox, under a policy that allows no request. Only what that
 policy lets through, such as <link rel="preconnect">, is taken out here.
@@ -15,7 +15,7 @@ import pybase64
 from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, Response
 
-from mailq.dashboard.mail_view import MailView
+from mailq.admin.mail_view import MailView
 from mailq.dashboard.request import RequestContext
 from mailq.dashboard.site import Page
 
@@ -42,10 +42,10 @@ _CID = re.compile(r"""(?<=["'(=])cid:([^\s"'()>]+)""", re.IGNORECASE)
 _IMAGE_TYPE = re.compile(r"image/[\w.+-]+", re.ASCII)
 
 
-class Reading(NamedTuple):
-    """What the `letter` macro shows. `path` is the one given to `letter_pages`."""
+class Viewer(NamedTuple):
+    """What the `viewer` macro shows. `path` is the one given to `viewer_pages`."""
 
-    letter: MailView
+    mail: MailView
     path: str
     views: list[str]
     view: str
@@ -54,27 +54,27 @@ class Reading(NamedTuple):
     version: str  # changes with the HTML, so that an open frame reloads
 
 
-def reading(visit: RequestContext, letter: MailView, path: str) -> Reading:
-    views = [view for view, body in (("html", letter.html), ("text", letter.text), ("source", "")) if body is not None]
-    view = visit["view"] if visit["view"] in views else views[0]
-    text = letter.source()[: 4 * MAX_SHOWN + 4].decode(errors="replace") if view == "source" else letter.text or ""
-    version = f"{hash((letter.html, *(file.size for file in letter.files))):x}"
-    return Reading(letter, path, views, view, text[:MAX_SHOWN], len(text) > MAX_SHOWN, version)
+def viewer_of(ctx: RequestContext, mail: MailView, path: str) -> Viewer:
+    views = [view for view, body in (("html", mail.html), ("text", mail.text), ("source", "")) if body is not None]
+    view = ctx["view"] if ctx["view"] in views else views[0]
+    text = mail.source()[: 4 * MAX_SHOWN + 4].decode(errors="replace") if view == "source" else mail.text or ""
+    version = f"{hash((mail.html, *(file.size for file in mail.files))):x}"
+    return Viewer(mail, path, views, view, text[:MAX_SHOWN], len(text) > MAX_SHOWN, version)
 
 
-def letter_pages(path: str, find: Callable[[RequestContext], MailView]) -> list[Page]:
-    def frame(visit: RequestContext) -> Response:
-        return HTMLResponse(_defused(find(visit)).encode(errors="replace"), headers=_HEADERS)
+def viewer_pages(path: str, find: Callable[[RequestContext], MailView]) -> list[Page]:
+    def frame(ctx: RequestContext) -> Response:
+        return HTMLResponse(_defused(find(ctx)).encode(errors="replace"), headers=_HEADERS)
 
-    def file(visit: RequestContext) -> Response:
-        files = {str(number): one for number, one in enumerate(find(visit).files)}
-        if not (one := files.get(visit["number"])):
+    def file(ctx: RequestContext) -> Response:
+        files = {str(number): one for number, one in enumerate(find(ctx).files)}
+        if not (one := files.get(ctx["number"])):
             raise HTTPException(404, "The mail has no such attachment.")
         return _download(one.name, one.read())
 
     return [
         Page(f"{path}/html", frame),
-        Page(f"{path}/source", lambda visit: _download("mail.eml", find(visit).source())),
+        Page(f"{path}/source", lambda ctx: _download("mail.eml", find(ctx).source())),
         Page(f"{path}/files/{{number}}", file),
     ]
 
@@ -85,8 +85,8 @@ def _download(name: str, content: bytes) -> Response:
     return Response(content, 200, _HEADERS | {"Content-Disposition": disposition}, "application/octet-stream")
 
 
-def _defused(letter: MailView) -> str:
-    images = {file.cid: file for file in letter.files if file.cid}
+def _defused(mail: MailView) -> str:
+    images = {file.cid: file for file in mail.files if file.cid}
     addresses: dict[str, str] = {}
     room = MAX_IMAGES
 
@@ -100,6 +100,6 @@ def _defused(letter: MailView) -> str:
             addresses[file.cid] = f"data:{kind[0] if kind else ''};base64,{pybase64.b64encode_as_string(file.read())}"
         return addresses[file.cid]
 
-    html = _TAG.sub(lambda match: match[1] + _INERT[match[2].lower()], letter.html or "")
+    html = _TAG.sub(lambda match: match[1] + _INERT[match[2].lower()], mail.html or "")
     html = _ANCHOR.sub(r"\g<0> target=_blank rel=noreferrer ", html)  # of two attributes alike, the first counts
     return _CID.sub(embed, html)

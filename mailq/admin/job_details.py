@@ -1,0 +1,79 @@
+"""Reads one job for a person: its recipients, attempts and content. What is damaged is named, and the rest is read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from msgspec import DecodeError
+
+from mailq.admin.mail_view import MailView, view_stored
+from mailq.delivery.new_job import is_mail, tagged_recipients
+from mailq.delivery.progress import Progress, Recipient, load_progress
+from mailq.delivery.suppression import Suppression, look_up
+from mailq.errors import InvalidMail
+from mailq.jobs import transitions
+from mailq.jobs.operations import payload_of
+from mailq.jobs.record import Record
+from mailq.jobs.store import Query, Store
+from mailq.message.model import load_message
+
+
+@dataclass
+class JobDetails:
+    record: Record
+    is_mail: bool
+    can_retry: bool
+    can_cancel: bool
+    attempts: list[transitions.Attempt] = field(default_factory=list)  # those that failed
+    damage: list[str] = field(default_factory=list)  # a sentence for each part that can't be read
+
+    # Of a mail.
+    message_id: str = ""
+    recipients: dict[str, Recipient] = field(default_factory=dict)
+    suppressions: dict[str, Suppression] = field(default_factory=dict)  # by address in lower case
+    mail: MailView | None = None
+    content_error: str = ""
+
+    # Of any other job, as JSON.
+    data: bytes = b""
+    result: str = ""
+
+
+def read_job(store: Store, job_id: str, content: bool = True) -> JobDetails | None:
+    """Without `content`, the mail or the job's data is not read."""
+    if not (found := store.find(Query(ids=[job_id], payloads=content))):
+        return None
+    record, now = found[0], store.now()
+    can_retry, can_cancel = bool(transitions.revived(record, now)), bool(transitions.cancelled(record, now))
+    job = JobDetails(record, is_mail(record.lane), can_retry, can_cancel)
+    try:
+        job.attempts = transitions.history(record)
+    except (DecodeError, RecursionError):
+        job.damage.append("The record of its attempts is damaged.")
+    payload = payload_of(store, record)
+    if content and not payload and record.state not in ("done", "cancelled"):
+        job.content_error = "Its content is missing from the store."
+    if not job.is_mail:
+        job.data, job.result = payload or b"", record.result or ""
+        return job
+    if progress := progress_of(record):
+        job.message_id, job.recipients = progress.message_id, progress.recipients
+    else:
+        job.damage.append("The record of what became of each recipient is damaged.")
+        job.result = record.result or ""
+    job.suppressions = look_up(store, tagged_recipients(record))
+    try:
+        job.mail = view_stored(load_message(payload), store.blob) if payload else None
+    except InvalidMail as error:
+        job.content_error = str(error)
+    return job
+
+
+def progress_of(mail: Record) -> Progress | None:
+    """None if it is damaged."""
+    if not mail.result:
+        return Progress("", dict.fromkeys(tagged_recipients(mail), Recipient("waiting", "")))
+    try:
+        return load_progress(mail.result)
+    except (DecodeError, RecursionError):
+        return None
