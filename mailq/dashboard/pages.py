@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 import msgspec
@@ -24,7 +25,7 @@ from mailq.errors import InvalidMail
 from mailq.runtime.app import current
 
 # Per store, since `configure()` may replace it after the app is made.
-_cache_of = lru_cache(maxsize=1)(CountCache)
+_cache_of: Callable[..., CountCache] = lru_cache(maxsize=1)(CountCache)
 
 
 def dashboard(auth: Auth, public_metrics: bool = False) -> Router:
