@@ -1,0 +1,195 @@
+"""Batches: named sets of jobs in which each target gets its job once, however often the call is run.
+
+A call is read whole into `StagedJobs`, and then compared with the batch and stored by `Batch.write`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import cast
+
+import msgspec
+from msgspec.structs import replace
+
+from mailq.errors import InvalidJob
+from mailq.jobs import batch_members, transitions
+from mailq.jobs.batch_members import Member, Status, batch_of, batch_tag, member_of, member_tags, target_hash
+from mailq.jobs.batch_plan import REPLACEABLE, WRITTEN, Plan, make_plan
+from mailq.jobs.enqueue import BATCH_JOBS, NewJob, SpillBuffer, enqueue
+from mailq.jobs.lock import Lock
+from mailq.jobs.operations import PAGE, edit, pages
+from mailq.jobs.options import EnqueueOptions
+from mailq.jobs.record import Record, new_token
+from mailq.jobs.store import Query, Store
+
+PRIORITY = -1  # unless told, so that a batch holds up nothing urgent
+HOLD_MS = 3_600_000  # for members that are about to be replaced; they go as they are if the run dies
+
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+
+
+def check_batch_name(name: str) -> str:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise InvalidJob(f"{name!r:.80} is not a batch name: use 1 to 64 letters, digits, '_', '.' and '-'")
+    return name
+
+
+class StagedJobs:
+    """The jobs of one call, checked and held outside the store."""
+
+    def __init__(self) -> None:
+        self.members: list[Member] = []
+        self.blobs = SpillBuffer()  # it also holds the pages of records, under their numbers
+        self._pages = 0
+        self._targets: dict[str, tuple[str, ...]] = {}
+
+    def read(self, jobs: Iterable[tuple[NewJob, Iterable[str]]], where: EnqueueOptions) -> None:
+        """Each job comes with its targets, such as addresses. `where.key` is needed, and is joined with its hash."""
+
+        def placed() -> Iterator[tuple[NewJob, EnqueueOptions]]:
+            for job, targets in jobs:
+                self._targets[job.id] = tuple({*map(target_hash, targets)})
+                yield job, where
+
+        rest = placed()
+        for first in rest:
+            enqueue(cast(Store, self), chain([first], islice(rest, BATCH_JOBS - 1)), bulk=True)
+
+    def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
+        """In the store's place, for `enqueue`."""
+        for hash in {hash for record in records for hash in record.blobs}:
+            self.blobs.put(hash, blobs[hash])
+        self.blobs.put(str(self._pages), msgspec.msgpack.encode(records))
+        self._pages += 1
+        self.members += [Member(one.id, str(one.key).rpartition(":")[2], self._targets.pop(one.id)) for one in records]
+        return [record.id for record in records]
+
+    def pages(self) -> Iterator[dict[int, Record]]:
+        """The records, by their position in the call."""
+        start = 0
+        for number in range(self._pages):
+            records = msgspec.msgpack.decode(self.blobs[str(number)], type=list[Record])
+            yield dict(enumerate(records, start))
+            start += len(records)
+
+    def close(self) -> None:
+        self.blobs.close()
+
+
+class Batch:
+    def __init__(self, store: Store, name: str, did_some: Callable[[Record], bool]) -> None:
+        """`did_some` tells from a job's result whether part of its work is done."""
+        self.name, self._store, self._did_some = check_batch_name(name), store, did_some
+        self._stored_ids: set[str] = set()
+
+    def exists(self) -> bool:
+        tagged = self._store.find(Query(tag=batch_tag(self.name), limit=1))
+        return bool(tagged or next(batch_members.stored_members(self._store, self.name), None))
+
+    def members(self, seen: Callable[[Record, Status], object] = lambda *_: None) -> list[Member]:
+        """`seen` is called for each that still has a record."""
+        found = {}
+        for page in pages(self._store, Query(tag=batch_tag(self.name))):
+            for record in page:
+                found[record.id] = member = member_of(record, self._status(record))
+                seen(record, member.status)
+        # Read second, since a job is stored here before its record is deleted.
+        stored = {member.id: member for member in batch_members.stored_members(self._store, self.name)}
+        self._stored_ids = set(stored)
+        adopted = [member.id for member in stored.values() if member.status == "adopted"]
+        stored |= {id: replace(stored[id], status="done") for id in adopted}
+        for record in self._records(adopted):
+            stored[record.id] = member = replace(stored[record.id], status=self._status(record))
+            seen(record, member.status)
+        return list((stored | found).values())
+
+    def write(self, jobs: StagedJobs, is_repeat: Callable[[Record], bool] = lambda _: False) -> Plan:
+        """Apply the rerun rule, and say what was done. If a job is doubtful, nothing is.
+
+        A job whose key is held outside the batch is left out if `is_repeat(holder)`, and the holder stands for it.
+        """
+        with Lock(self._store, batch_tag(self.name)) as lock:
+            while True:
+                plan = make_plan(jobs.members, self.members())
+                if plan.having("doubtful"):
+                    return plan
+                if self._hold(plan.interchangeable):
+                    break
+            for page in jobs.pages():
+                lock.check()
+                self._withdraw(plan, [position for position in page if position in plan.replaces])
+                wanted = {position: one for position, one in page.items() if plan.verdicts[position] in WRITTEN}
+                for position in self._add(jobs, wanted, is_repeat):
+                    plan.verdicts[position] = "repeat"
+        return plan
+
+    def rehearse(self, jobs: StagedJobs, is_repeat: Callable[[Record], bool] = lambda _: False) -> Plan:
+        """What `write` would do."""
+        plan = make_plan(jobs.members, self.members())
+        for page in jobs.pages():
+            for position, record in page.items():
+                holders = plan.verdicts[position] in WRITTEN and self._store.find(Query(key=record.key, limit=1))
+                if holders and is_repeat(holders[0]):
+                    plan.verdicts[position] = "repeat"
+        return plan
+
+    def _status(self, record: Record) -> Status:
+        # After a lost lease, nobody knows how far it got.
+        return "partial" if record.state in REPLACEABLE and (record.lost or self._did_some(record)) else record.state
+
+    def _records(self, ids: Sequence[str]) -> Iterator[Record]:
+        for start in range(0, len(ids), PAGE):
+            yield from self._store.find(Query(ids=ids[start : start + PAGE], limit=PAGE))
+
+    def _hold(self, ids: list[str]) -> bool:
+        """Keep workers from all of these, or from none. Once one has started, there is no telling which job it was."""
+        due, token = self._store.now() + HOLD_MS, new_token()
+        held: list[Record] = []
+        for start in range(0, len(ids), PAGE):
+            page = [one for one in self._records(ids[start : start + PAGE]) if self._status(one) == "waiting"]
+            refused = self._store.update([replace(one, due=due) for one in page], token, durable=False)
+            held += [replace(one, token=token) for one in page if one.id not in refused]
+        if len(held) < len(ids):
+            self._store.update(held, new_token(), durable=True)
+        return len(held) == len(ids)
+
+    def _withdraw(self, plan: Plan, positions: list[int]) -> None:
+        """Remove the members that these jobs replace. Where a worker came first, the job is left out instead."""
+        if not (ids := [plan.replaces[position] for position in positions]):
+            return
+
+        def cancel(record: Record, now: int) -> Record | None:
+            return transitions.cancelled(record, now) if self._status(record) == "waiting" else None
+
+        edit(self._store, Query(ids=ids), cancel)
+        records = {record.id: record for record in self._records(ids)}
+        withdrawn = {id for id, record in records.items() if self._status(record) == "cancelled"}
+        for position, id in zip(positions, ids, strict=True):
+            if id not in withdrawn and (id in records or plan.verdicts[position] == "updated"):
+                plan.verdicts[position] = self._status(records[id]) if id in records else "done"
+        if stored := withdrawn & self._stored_ids:
+            batch_members.drop_members(self._store, self.name, stored)
+        self._store.delete([records[id] for id in withdrawn if batch_of(records[id]) == self.name])
+
+    def _add(self, jobs: StagedJobs, page: dict[int, Record], is_repeat: Callable[[Record], bool]) -> list[int]:
+        """Returns the positions of the repeats."""
+
+        def add(records: dict[int, Record]) -> dict[int, str]:
+            ids = self._store.add(list(records.values()), jobs.blobs) if records else []
+            return {at: id for (at, record), id in zip(records.items(), ids, strict=True) if id != record.id}
+
+        page = {at: replace(one, tags=one.tags + member_tags(self.name, jobs.members[at])) for at, one in page.items()}
+        taken = add(page)
+        holders = list(self._records(list(taken.values())))
+        own = {holder.id for holder in holders if batch_of(holder) == self.name}
+        outside = {holder.id for holder in holders if is_repeat(holder)} - own
+        adopted = [replace(jobs.members[at], id=id, status="adopted") for at, id in taken.items() if id in outside]
+        batch_members.store_members(self._store, self.name, adopted)
+        again = {
+            at: replace(page[at], key=f"{batch_tag(self.name)}:{jobs.members[at].content}")
+            for at, id in taken.items()
+            if id not in own and id not in outside
+        }
+        return [*(taken.keys() - again.keys()), *add(again)]
