@@ -2,46 +2,63 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import BinaryIO
 
 from mailq.errors import InvalidMail
+from mailq.merge.columns import HEADER_WITHIN, address_column, find_header
+from mailq.merge.csv_file import csv_cells
+from mailq.merge.grid import trimmed
+from mailq.merge.lines import decode_lines
 from mailq.message.address import Address, parse_address, split_addresses
 
+MAX_LINE = 100 << 20  # a whole list may stand on one line
+
 _QUOTED = re.compile(r'^"([^"]*)"$')  # a table of one column, as some programs save it
+_EXPORT_COLUMNS = ("email", "emailaddress", "address", "recipient")  # these win over one such as "From email"
 
 
-def read_addresses(file: BinaryIO) -> list[Address]:
+def read_addresses(file: BinaryIO, encoding: str) -> Iterator[Address]:
     try:
-        text = file.read().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InvalidMail("--file is not UTF-8 text; save it as UTF-8") from None
-    lines = list(io.StringIO(text, newline=None))
-    first = next((line for line in lines if line.strip() and not line.startswith("#")), "@")
+        for place, cell in _cells(decode_lines(file, encoding, MAX_LINE)):
+            try:
+                yield from map(parse_address, [] if cell.startswith("#") else split_addresses(cell))
+            except InvalidMail as error:
+                advice = " If it is a table, head its column of addresses 'email'." * ("," in cell)
+                raise InvalidMail(f"{place}: {error}{advice}") from None
+    except InvalidMail as error:
+        raise InvalidMail(f"--file: {str(error).rstrip('.')}. Nothing was changed.") from None
+
+
+def _cells(lines: Iterator[str]) -> Iterator[tuple[str, str]]:
+    numbered = enumerate(lines, 1)
+    start, first = next(((number, line) for number, line in numbered if line.strip() and line[0] != "#"), (0, ""))
     if "@" in first:
-        cells = [(n, _QUOTED.sub(r"\1", line.strip().strip(",;"))) for n, line in enumerate(lines, 1)]
-    else:
-        cells = _column(lines, lines.index(first))
-    found: list[Address] = []
-    for number, cell in cells:
-        try:
-            found += map(parse_address, [] if cell.startswith("#") else split_addresses(cell))
-        except InvalidMail as error:
-            advice = " If it is a table, head its column of addresses 'email'." * ("," in cell)
-            raise InvalidMail(f"--file, line {number}: {error}{advice} Nothing was changed.") from None
-    return found
+        for number, line in chain([(start, first)], numbered):
+            yield f"line {number}", _QUOTED.sub(r"\1", line.strip().strip(",;"))
+    elif first:
+        for number, cell in _column(chain([first], lines)):
+            yield f"row {start - 1 + number}", cell
 
 
-def _column(lines: list[str], heading: int) -> list[tuple[int, str]]:
+def _column(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
     """Only that column: a provider's export may also quote the sender's address."""
-    reader = csv.reader(lines[heading:], delimiter=max(",;\t", key=lines[heading].count))
-    try:
-        names = ["".join(filter(str.isalpha, name.lower())) for name in next(reader)]
-        wanted = [names.index(name) for name in ("email", "emailaddress", "address", "recipient") if name in names]
-        if not wanted:
-            raise InvalidMail(f"--file, line {heading + 1}: it is no address, nor a heading with a column 'email'")
-        return [(heading + reader.line_num, "".join(row[wanted[0] : wanted[0] + 1])) for row in reader]
-    except csv.Error as error:
-        raise InvalidMail(f"--file, line {heading + reader.line_num}: {error}") from None
+    grid = ((number, trimmed(cells)) for number, cells in csv_cells(lines, None, strict=False))
+    top = list(islice(grid, HEADER_WITHIN))
+    header = find_header((cells for _, cells in top), None)
+    position = header.position if header else 0
+    titles = top[position][1]
+    if (column := _export_column(titles)) is None:
+        if not header:
+            raise InvalidMail("it starts with no address, and has no heading with a column 'email'")
+        column = address_column(titles, None, "name one of them 'email'")
+    for number, cells in chain(top[position + 1 :], grid):
+        if column < len(cells) and cells[column] != titles[column]:  # two exports may have been joined
+            yield number, cells[column]
+
+
+def _export_column(titles: Sequence[str]) -> int | None:
+    names = ["".join(filter(str.isalpha, title.lower())) for title in titles]
+    return next((names.index(name) for name in _EXPORT_COLUMNS if name in names), None)

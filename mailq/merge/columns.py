@@ -64,13 +64,15 @@ def _fullest(headers: list[Header]) -> Header:
     return max(headers, key=lambda header: sum(map(bool, header.titles)))
 
 
-def address_column(titles: Sequence[str], to_column: str | None) -> int:
+def address_column(
+    titles: Sequence[str], to_column: str | None, advice: str = "rename one, or choose with --to-column"
+) -> int:
     found = _candidates(titles, to_column)
     if not found:
         raise no_address_column(titles, to_column)
     if len(found) > 1:
         names = " and ".join(repr(titles[index]) for index in found)
-        raise InvalidMail(f"the addresses could be in {names}; rename one, or choose with --to-column")
+        raise InvalidMail(f"the addresses could be in {names}; {advice}")
     return found[0]
 
 

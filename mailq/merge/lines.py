@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from mailq.errors import InvalidMail
 
@@ -11,17 +13,22 @@ MAX_LINE = 1 << 20
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    with path.open("rb") as file:
+        yield from decode_lines(file, encoding, MAX_LINE)
+
+
+def decode_lines(binary: BinaryIO, encoding: str, longest: int) -> Iterator[str]:
     unreadable = InvalidMail(
         f"it is not {encoding} text. Save it as 'CSV UTF-8', or name its encoding: --encoding cp1252 for Excel's"
         " plain CSV in western Europe and America, --encoding utf-16 for its 'Unicode Text'"
     )
     try:
-        with path.open(encoding=encoding) as file:
-            while line := file.readline(MAX_LINE + 1):
+        with io.TextIOWrapper(binary, encoding) as file:
+            while line := file.readline(longest + 1):
                 if "\0" in line:
                     raise unreadable
-                if len(line) > MAX_LINE:
-                    raise InvalidMail(f"it has a line of over {MAX_LINE >> 20} MB; give each row a line of its own")
+                if len(line) > longest:
+                    raise InvalidMail(f"it has a line of over {longest >> 20} MB; give each row a line of its own")
                 yield line.removeprefix("\ufeff")
     except UnicodeError:
         raise unreadable from None

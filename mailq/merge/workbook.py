@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
 
 from mailq.errors import ConfigError, InvalidMail
 from mailq.merge.columns import HEADER_WITHIN, find_header
@@ -35,7 +36,18 @@ def read_workbook(path: Path, to_column: str | None, sheet: str | None) -> Itera
             elif not (names := [name for name in book.sheet_names if name.lower() == sheet.lower()]):
                 raise InvalidMail(f"--sheet: there is no {sheet!r} among {', '.join(map(repr, book.sheet_names))}")
             sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, KeyError, ParseError) as error:
+    except InvalidMail:
+        raise
+    except (
+        CalamineError,
+        zipfile.BadZipFile,
+        zlib.error,
+        RuntimeError,
+        KeyError,
+        ValueError,
+        ParseError,
+        ExpatError,
+    ) as error:
         raise InvalidMail(f"it is not a readable workbook ({error}); save it as .xlsx, without a password") from None
     tops = [
         (one, [trimmed(cells) for _, cells in islice(_cells(one, formats[one.name]), HEADER_WITHIN)]) for one in sheets

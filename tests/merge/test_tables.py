@@ -1,3 +1,5 @@
+import resource
+import zipfile
 from datetime import date, datetime
 
 import openpyxl
@@ -22,7 +24,7 @@ def rows(site):
     return rows
 
 
-def dedup_bytes(rows):
+def fields(rows):
     return [(row.to, row.values["first_name"], row.values["amount"]) for row in rows]
 
 
@@ -48,14 +50,14 @@ def dedup_bytes(rows):
     ],
 )
 def test_csv_as_spreadsheets_save_it(rows, content):
-    assert dedup_bytes(rows(content)) == EXPECTED
+    assert fields(rows(content)) == EXPECTED
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_is_asked_for_and_not_guessed(rows, encoding):
     with pytest.raises(InvalidMail, match=f"--encoding {encoding}"):
         rows(CLEAN.encode(encoding))
-    assert dedup_bytes(rows(None, encoding=encoding)) == EXPECTED
+    assert fields(rows(None, encoding=encoding)) == EXPECTED
 
 
 def test_rows_have_the_numbers_that_a_spreadsheet_shows(rows):
@@ -153,3 +155,44 @@ def test_a_workbook_s_numbers_read_as_their_cells_show_them(site, rows):
         book.active.cell(row, 3, number).number_format = code
     book.save(site.home / "people.xlsx")
     assert [row.values["amount"] for row in rows(None, "people.xlsx")] == [text for _, _, text in FORMATS]
+
+
+def raw_workbook(site, cells, string, sheets=1):
+    """One that no library would write: `cells` is the sheet's XML, and `string` its only shared string."""
+    main = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+    workbook(site, **{f"s{number}": {} for number in range(sheets - 1)})
+    with zipfile.ZipFile(site.home / "people.xlsx") as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    header = '<row r="1"><c r="A1" t="inlineStr"><is><t>Email</t></is></c></row>'
+    for number in range(1, sheets + 1):
+        parts[f"xl/worksheets/sheet{number}.xml"] = (
+            f"<worksheet {main}><sheetData>{header}{cells}</sheetData></worksheet>"
+        )
+    parts["xl/sharedStrings.xml"] = f"<sst {main}><si><t>{string}</t></si></sst>"
+    with zipfile.ZipFile(site.home / "people.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize(
+    ("cell", "count", "sheets", "words"),
+    [
+        ('<row r="{0}"><c r="A{0}" t="s"><v>0</v></c></row>', 100_000, 1, "MB of text"),
+        ("<row><c t='s'><v>0</v></c></row>", 100_000, 1, "MB of text"),
+        ('<row r="{0}"><c t="s" r="A{0}"><v>0</v></c></row>', 7_000, 12, "MB of text"),
+        ('<row><c t="s" r="XFD1048576"><v>0</v></c></row>', 1, 1, "reaches to XFD1048576"),
+        ('<row><c r="S1000000"><v>0</v></c></row>', 1, 12, "reaches to S1000000"),
+    ],
+)
+def test_a_small_workbook_that_would_fill_the_memory_is_refused(site, cell, count, sheets, words):
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+
+    raw_workbook(site, "".join(cell.format(row) for row in range(2, count + 2)), "x" * 30_000, sheets)
+    arguments = ["merge", "people.xlsx", "--template", "welcome", "--dry-run"]
+    assert words in site.run(*arguments, status=2, preexec_fn=limit_memory).stderr
+
+
+def test_shared_strings_and_cells_that_do_not_name_their_place_are_read(site, rows):
+    raw_workbook(site, '<row><c t="s"><v>0</v></c></row>' * 2, "a@example.org")
+    assert [(row.number, row.to) for row in rows(None, "people.xlsx")] == [(2, "a@example.org"), (3, "a@example.org")]
