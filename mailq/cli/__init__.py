@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,12 @@ import click
 
 from mailq import __version__
 from mailq.cli.base import common_options, remember
+from mailq.cli.output import escaped, escaping
 from mailq.errors import DeliveryError, MailqError, StoreError
 
 _COMMANDS = Path(__file__).with_name("commands")
+# These clean their own lines, since doctor prints in colour, and so may the jobs that a worker runs.
+_IN_COLOUR = ("doctor", "worker")
 
 
 class _Commands(click.Group):
@@ -26,11 +30,15 @@ class _Commands(click.Group):
         command: click.Command = getattr(importlib.import_module(f"mailq.cli.commands.{cmd_name}"), cmd_name)
         return command
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        with escaping():
+            return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except MailqError as error:
-            click.echo(f"mailq: {error}", err=True)
+            click.echo(escaped(f"mailq: {error}"), err=True)
             ctx.exit(1 if isinstance(error, (StoreError, DeliveryError)) else 2)
 
 
@@ -46,6 +54,8 @@ class _Commands(click.Group):
 def cli(ctx: click.Context, app: tuple[str, ...], env_file: str | None) -> None:
     """Send mail through a durable queue, and run background jobs. With no command, shows the status."""
     remember(ctx, app, env_file)
+    if ctx.invoked_subcommand in _IN_COLOUR:
+        ctx.with_resource(escaping(on=False))
     if ctx.invoked_subcommand is None:
         from mailq.cli.commands.status import status
 
@@ -54,4 +64,11 @@ def cli(ctx: click.Context, app: tuple[str, ...], env_file: str | None) -> None:
 
 
 def main() -> None:
+    usual_hook = sys.excepthook
+
+    def print_traceback(*error: Any) -> None:
+        with escaping():
+            usual_hook(*error)
+
+    sys.excepthook = print_traceback
     cli(prog_name="mailq")

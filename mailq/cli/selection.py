@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 import click
+from msgspec.structs import replace
 
 from mailq.api.search import search_query
 from mailq.cli.output import plain
 from mailq.cli.values import when
+from mailq.jobs.operations import pages
 from mailq.jobs.record import STATES, Record, State, storable
 from mailq.jobs.store import Query, Store
+from mailq.words import counted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 state_option = click.option("--state", type=click.Choice(STATES, case_sensitive=False))
 limit_option = click.option("--limit", type=click.IntRange(1, 1_000_000), default=100, show_default=True)
+yes_option = click.option("--yes", "-y", is_flag=True, help="With --all on a terminal, do not ask first.")
 ids_argument = click.argument("ids", nargs=-1, metavar="[ID]...")
 
 
@@ -42,6 +47,17 @@ def select(store: Store, ids: Sequence[str], everything: bool, filters: dict[str
         raise click.UsageError("give job ids, or --all with any filters")
     given.setdefault("state", state)
     return search_query(store, **given)
+
+
+def confirmed(store: Store, query: Query, verb: str, states: Collection[State]) -> list[Query]:
+    """On a terminal, ask first, and narrow the query to the jobs that were counted: those in one of `states`."""
+    if not (sys.stdin and sys.stdin.isatty()):
+        return [query]
+    found = [ids for page in pages(store, query) if (ids := [one.id for one in page if one.state in states])]
+    if found:
+        jobs = counted(sum(map(len, found)), f"{' or '.join(query.states)} job")
+        click.confirm(f"{verb} {jobs}?", abort=True, err=True)
+    return [replace(query, ids=ids) for ids in found]
 
 
 def explain_missed(store: Store, ids: Sequence[str], done: Collection[str], why: Callable[[Record], str]) -> None:

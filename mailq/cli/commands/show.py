@@ -14,7 +14,7 @@ from mailq.jobs.store import Query
 @click.argument("job_id", metavar="ID")
 @json_option
 def show(job_id: str, as_json: bool) -> None:
-    """Show one job: its state, each recipient's fate and each failed attempt."""
+    """Show one job: its state, each recipient's status and each failed attempt."""
     records = existing_store().find(Query(ids=[storable(job_id.strip(), 64)]))
     if not records:
         raise click.ClickException(f"there is no job {plain(job_id)}")
@@ -47,7 +47,7 @@ def show(job_id: str, as_json: bool) -> None:
     if mail:
         click.echo()
         rows = [[address, one["status"], one["reply"]] for address, one in mail["recipients"].items()]
-        print_table(["recipient", "fate", "reply"], rows, widest=1000)
+        print_table(["recipient", "status", "reply"], rows, widest=1000)
     for attempt in job.history:
         click.echo(f"\nattempt {attempt.number}, {local(attempt.at)}: {plain(attempt.error)}")
         for line in attempt.traceback.splitlines():
