@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from mailq.errors import InvalidMail, TemplateError
 from mailq.merge.attachments import FilePattern, varies
 from mailq.merge.grid import Row
 from mailq.message.address import split_addresses
+from mailq.rendering.loader import KINDS
 
 Step = Callable[[Mail, str], Mail]
 
@@ -44,6 +46,8 @@ class RowMail:
         if not templates.loader.translations(name):
             templates.compile(name)
         self._template, self._shared = Located(templates, name), shared
+        # The same however the template was named, and wherever the app is deployed.
+        self.template_id = os.path.splitext(name)[0] if name.endswith(KINDS) else name
         self._steps = [(STEPS[option], templates.line(text, option)) for option, text in options if varies(text)]
         self._files = [FilePattern(pattern, templates) for pattern in attachments if varies(pattern)]
         self._base = Mail()

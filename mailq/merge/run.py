@@ -1,25 +1,40 @@
-"""Checks every row, and then queues them all."""
+"""Checks every row, and then queues them all as one batch."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from mailq.api.finalize import FinalMail
-from mailq.api.mail import queue_finalized
+from mailq.delivery.new_job import new_mail_job, tagged_recipients
 from mailq.errors import InvalidMail, TemplateError
-from mailq.jobs.options import Options
-from mailq.jobs.record import new_id
-from mailq.merge.dry_run import check_only
+from mailq.jobs.batch_members import batch_of
+from mailq.jobs.batch_plan import Plan, Verdict, make_plan
+from mailq.jobs.batches import PRIORITY, StagedJobs, check_batch_name
+from mailq.jobs.enqueue import NewJob
+from mailq.jobs.options import Options, check_options
+from mailq.jobs.record import Record
+from mailq.jobs.store import Query, Store
 from mailq.merge.grid import Row
+from mailq.merge.history import History, mail_batch
 from mailq.merge.row_mail import RowMail
 from mailq.message.model import Message
+from mailq.runtime.app import current
 
-KEY = "merge"  # joined with a hash of each mail
+KEY = "merge"  # joined with a hash of each mail, so that the same mail is known in any batch
 MOST_REASONS = 50
-SAME_MAIL = "the same mail as a row above"
-QUEUED_BEFORE = "queued by an earlier run (--again repeats it)"
+MOST_DROPPED = 1000
+
+_QUEUED_BEFORE = "queued by an earlier run (--again repeats it)"
+_REMARKS: dict[Verdict, str] = {
+    "duplicate": "the same mail as a row above",
+    "failed": "queued by an earlier run, and failed (`mailq retry` tries it again)",
+    "partial": "queued by an earlier run, and may have reached someone, so it stays as it is",
+    "tried": "tried by an earlier run, and no longer on record, so it may have reached someone",
+    **dict.fromkeys(("repeat", "waiting", "running", "done"), _QUEUED_BEFORE),
+}
+_DOUBTFUL = "the address has other mail in this batch, and the content no longer tells which is which"
 
 
 class BadRows(Exception):
@@ -32,26 +47,60 @@ class Merge:
     skip_invalid: bool
     good: int = 0
     bad: int = 0
-    repeats: int = 0  # among the good
     first: Message | None = None
+    batch: str | None = None  # chosen by `queue`, unless given
+    plan: Plan = field(default_factory=lambda: Plan([]))
     _remarks: dict[str, list[int]] = field(default_factory=dict)
-    _rows: dict[str, int] = field(default_factory=dict)  # by the id that each mail was given
+    _rows: list[int] = field(default_factory=list)  # each mail's row
+    _dropped: list[Record] = field(default_factory=list)
 
     def queue(self, rows: Iterable[Row], options: Options, again: bool, dry_run: bool) -> None:
-        options = {**options, "key": f"{KEY}:{new_id()}" if again else KEY}
-        mails = self._mails(rows)
-        ids = check_only(mails, options) if dry_run else queue_finalized(mails, options, bulk=True)
-        for (own, number), holder in zip(self._rows.items(), ids, strict=True):
-            if holder != own:  # a repeat comes back with the id of the job that has its key
-                self.repeats += 1
-                self._remarks.setdefault(SAME_MAIL if holder in self._rows else QUEUED_BEFORE, []).append(number)
+        named = self.batch is not None and bool(check_batch_name(self.batch))
+        store = current().store_if_any() if dry_run else current().store
+        where = check_options({**options, "key": KEY}, store.now() if store else 0, priority=PRIORITY)
+        with closing(StagedJobs()) as jobs:
+            jobs.read(self._jobs(rows), where)
+            if store and jobs.members:
+                self._apply(store, jobs, named, again, dry_run)
+            else:
+                self.plan = make_plan(jobs.members, [])
+        if doubtful := self.plan.having("doubtful"):
+            self._remarks[_DOUBTFUL] = [self._rows[position] for position in doubtful]
+            raise InvalidMail(
+                "nothing was queued, since someone could get a mail twice, or miss one. Take those rows out,"
+                " or restore their content. `mailq jobs --recipient ADDRESS` shows what each was sent"
+            )
+        for number, verdict in zip(self._rows, self.plan.verdicts, strict=True):
+            if remark := _REMARKS.get(verdict):
+                self._remarks.setdefault(remark, []).append(number)
+        if store and (ids := self.plan.dropped[:MOST_DROPPED]):
+            self._dropped = store.find(Query(ids=ids, limit=len(ids)))[::-1]
 
     def remarks(self) -> Iterator[str]:
-        """The rows that are bad or repeats, and why."""
+        """The rows that are bad or left out, and why; and the batch's waiting mail that no row gives."""
         for reason, numbers in self._remarks.items():
             yield f"{'rows' if numbers[1:] else 'row'} {_ranges(numbers)}: {reason}"
+        for record in self._dropped:
+            to = ", ".join(tagged_recipients(record))
+            yield f"no row gives the waiting mail to {to}; it will go unless you run: mailq cancel {record.id}"
+        if self._dropped and (more := len(self.plan.dropped) - len(self._dropped)):
+            yield f"and likewise {more:,} more"
 
-    def _mails(self, rows: Iterable[Row]) -> Iterator[FinalMail]:
+    def _apply(self, store: Store, jobs: StagedJobs, named: bool, again: bool, dry_run: bool) -> None:
+        def is_repeat(holder: Record) -> bool:
+            return not again and not (named and batch_of(holder))  # a name sets this batch apart from the others
+
+        history = History(store, self.row_mail.template_id, jobs.members)
+        if dry_run:
+            self.plan = mail_batch(store, history.choose(self.batch, again)).rehearse(jobs, is_repeat)
+            return
+        with history.lock():
+            self.batch = history.choose(self.batch, again)
+            history.begin(self.batch)
+            self.plan = mail_batch(store, self.batch).write(jobs, is_repeat)
+            history.end(self.batch, written=not self.plan.having("doubtful"))
+
+    def _jobs(self, rows: Iterable[Row]) -> Iterator[tuple[NewJob, list[str]]]:
         for row in rows:
             try:
                 mail = self.row_mail.write(row)
@@ -63,8 +112,8 @@ class Merge:
             self.good += 1
             self.first = self.first or mail.message
             if self.skip_invalid or not self.bad:
-                self._rows[mail.id] = row.number
-                yield mail
+                self._rows.append(row.number)
+                yield new_mail_job(*mail), [address.email.lower() for address in mail.message.to]
         if self.bad and not (self.skip_invalid and self.good):
             raise BadRows
 

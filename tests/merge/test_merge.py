@@ -62,6 +62,7 @@ def test_options_take_variables(site, outbox):
 
 def test_only_what_differs_is_queued_again_unless_asked(site, outbox):
     merge()
+    Queue.work_all()
     site.write("people.csv", PEOPLE.replace("Bo,", "Bob,") + "Cy,cy@example.org,3,\n" * 2)
     assert "Queued 2 mails. Left out 2" in merge()
     assert "Queued 3 mails. Left out 1" in merge("--again")
@@ -157,7 +158,7 @@ def test_what_another_run_queued_meanwhile_counts_as_a_repeat(outbox):
 
     run = Merge(RowMail("bill", [], [], {}), skip_invalid=False)
     run.queue(rows(), {}, again=False, dry_run=False)
-    assert run.repeats == 1
+    assert run.plan.verdicts == ["waiting"]
     outbox.assert_queued("ann@example.org")
 
 
@@ -169,11 +170,11 @@ def test_an_edit_during_a_run_does_not_reach_its_later_rows(site):
 
 
 def test_a_template_s_file_does_not_set_off_a_search_of_its_folder(site, outbox, monkeypatch):
-    site.write("letter.md", "{% block subject %}S{% endblock %}{{ 1 // (invoice_no | int - 1) }}")
+    site.write("note.md", "{% block subject %}S{% endblock %}{{ 1 // (invoice_no | int - 1) }}")
     site.write("photos/2026/a.txt", "")
     listed, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(Path(path).name) or scandir(path))
-    assert "Queued 1 mail. Skipped 1 bad row." in merge("--template", "letter.md", "--skip-invalid")
+    assert "Queued 1 mail. Skipped 1 bad row." in merge("--template", "note.md", "--skip-invalid")
     monkeypatch.setattr(os, "scandir", scandir)
     assert "photos" not in listed
 

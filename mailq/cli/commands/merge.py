@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import click
 
 from mailq.cli.base import Command, warn_if_no_worker
 from mailq.cli.commands._templates import FILE, template_named
-from mailq.cli.output import plain
+from mailq.cli.output import plain, unescaped
 from mailq.errors import InvalidMail
+from mailq.jobs.batch_plan import Verdict
 from mailq.jobs.options import Options
 from mailq.merge.grid import Row
 from mailq.merge.row_mail import RowMail
@@ -19,6 +21,20 @@ from mailq.message.model import Message
 from mailq.rendering.templates import read_values
 from mailq.runtime.app import current
 from mailq.words import counted
+
+_VERDICTS: dict[Verdict, str] = {
+    "new": "new",
+    "requeued": "cancelled and queued again",
+    "updated": "updated",
+    "waiting": "waiting unchanged",
+    "running": "running",
+    "partial": "partly sent",
+    "tried": "perhaps sent",
+    "done": "done",
+    "failed": "failed",
+    "repeat": "queued outside this batch",
+    "duplicate": "repeated in the file",
+}
 
 
 @click.command(cls=Command)
@@ -37,9 +53,10 @@ from mailq.words import counted
 @click.option("--sheet", metavar="NAME", help="The workbook's sheet. Default: the one with addresses.")
 @click.option("--encoding", default="UTF-8", show_default=True, metavar="NAME", help="Of a text file.")
 @click.option("--queue", metavar="NAME")
-@click.option("--priority", type=int, help="Below 0, other mail overtakes these.")
+@click.option("--priority", type=int, help="Default: -1, so that other mail overtakes these.")
+@click.option("--batch", metavar="NAME", help="Each address gets its mail once in this batch, whatever changes.")
 @click.option("--skip-invalid", is_flag=True, help="Go on without the bad rows.")
-@click.option("--again", is_flag=True, help="Also queue the mail that an earlier run queued.")
+@click.option("--again", is_flag=True, help="Queue every mail, whatever earlier runs queued.")
 @click.option("--dry-run", is_flag=True, help="Name the bad and repeated rows, and show the first mail.")
 def merge(
     file: Path,
@@ -51,6 +68,7 @@ def merge(
     encoding: str,
     queue: str | None,
     priority: int | None,
+    batch: str | None,
     skip_invalid: bool,
     again: bool,
     dry_run: bool,
@@ -62,7 +80,8 @@ def merge(
     to --attach. Nothing is queued if a row is bad, and a second run queues only what is new.
     """
     steps = [("--" + name.strip("_").replace("_", "-"), text) for name, given in texts.items() for text in given]
-    run = Merge(RowMail(template_named(template), steps, attach, read_values(data) if data else {}), skip_invalid)
+    row_mail = RowMail(template_named(template), steps, attach, read_values(data) if data else {})
+    run = Merge(row_mail, skip_invalid, batch=batch)
     rows = _with_progress(Table(file, to_column, sheet, encoding))
     try:
         run.queue(rows, Options(queue=queue, priority=priority), again, dry_run)
@@ -76,15 +95,20 @@ def merge(
             click.echo(plain(remark), err=True)
     if not run.first:
         raise InvalidMail(f"{file} has no rows, so nothing was queued")
-    new = run.good - run.repeats
-    rest = f" Left out {counted(run.repeats, 'repeat')}." if run.repeats else ""
+    counts = Counter(run.plan.verdicts)
+    new, updated = counts["new"] + counts["requeued"], counts["updated"]
+    rest = f" {'Would update' if dry_run else 'Updated'} {counted(updated, 'waiting mail')}." if updated else ""
+    rest += f" Left out {counted(repeats, 'repeat')}." if (repeats := run.good - new - updated) else ""
     rest += f" Skipped {counted(run.bad, 'bad row')}." if run.bad else ""
     if dry_run:
         _show(run.first)
         click.echo(f"Dry run: {counted(new, 'mail')} ready, nothing queued.{rest}")
-        return
-    click.echo(f"Queued {counted(new, 'mail')}.{rest}")
-    if new:
+    else:
+        click.echo(f"Queued {counted(new, 'mail')}.{rest}")
+    if run.batch:
+        details = ", ".join(f"{counts[verdict]:,} {words}" for verdict, words in _VERDICTS.items() if counts[verdict])
+        click.echo(f"Batch {run.batch}: {details}.", err=not batch)
+    if (new or updated) and not dry_run:
         warn_if_no_worker(current().store)
 
 
@@ -95,7 +119,7 @@ def _with_progress(table: Table) -> Iterator[Row]:
     total = sum(1 for _ in table)
     bar: Iterable[Row]
     with click.progressbar(
-        table, total, "Writing", show_pos=True, file=sys.stderr, update_min_steps=total // 1000 + 1
+        table, total, "Writing", show_pos=True, file=unescaped(sys.stderr), update_min_steps=total // 1000 + 1
     ) as bar:
         yield from bar
 

@@ -1,0 +1,315 @@
+"""Running a merge again: nobody gets two copies, and nobody is lost."""
+
+import re
+import threading
+from collections import Counter
+
+import pytest
+from click.testing import CliRunner
+from msgspec.structs import replace
+
+from mailq import Mail, Queue, StoreError
+from mailq.cli import cli
+from mailq.jobs import batch_members, lock
+from mailq.jobs.batches import Batch, StagedJobs
+from mailq.jobs.enqueue import NewJob
+from mailq.jobs.operations import edit
+from mailq.jobs.options import check_options
+from mailq.jobs.record import new_id
+from mailq.jobs.store import Query
+from mailq.runtime.app import current
+
+MERGE = ["merge", "people.csv", "--template", "bill"]
+
+
+@pytest.fixture(autouse=True)
+def files(site, monkeypatch):
+    monkeypatch.setattr("mailq.cli.logs.start", lambda *args, **options: None)  # it would outlast the test
+    subject(site, "Typo")
+    people(site, "ann", "bo", "cy")
+
+
+def subject(site, word):
+    site.write("templates/bill.txt", f"{{% block subject %}}{word}{{{{ no }}}}{{% endblock %}}Hi")
+
+
+def people(site, *rows):
+    """Each is names with spaces between, and perhaps a colon and a number."""
+    cells = (row.partition(":") for row in rows)
+    lines = (";".join(f"{name}@example.org" for name in names.split()) + f",{no}\n" for names, _, no in cells)
+    site.write("people.csv", "Email,No\n" + "".join(lines))
+
+
+def merge(*arguments, status=0):
+    result = CliRunner().invoke(cli, [*MERGE, *arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def job(name):
+    return Queue.jobs(recipient=f"{name}@example.org")[0]
+
+
+def change(id, **fields):
+    edit(current().store, Query(ids=[id]), lambda record, now: replace(record, **fields))
+
+
+def send_only(*ids):
+    others = [one.id for one in Queue.jobs(state="waiting") if one.id not in ids]
+    for id in others:
+        change(id, due=current().store.now() + 3_600_000)
+    Queue.work_all()
+    for id in others:
+        change(id, due=0)
+
+
+def arrived(smtp):
+    Queue.work_all()
+    return sorted(f"{to.partition('@')[0]} {one.message['Subject']}" for one in smtp.arrivals for to in one.recipients)
+
+
+def prune():
+    store = current().store
+    records = store.find(Query(states=["done", "cancelled"]))
+    batch_members.remember(store, records)
+    store.delete(records)
+
+
+def test_other_mail_overtakes_a_merge_unless_told(site, smtp):
+    merge()
+    assert Queue.job(Mail.to("reset@example.org").subject("Reset").queue()).priority > job("ann").priority == -1
+    merge("--again", "--priority", "0")
+    assert job("ann").priority == 0
+
+
+def test_a_half_sent_run_is_finished_with_the_mended_mail(site, smtp, store_url):
+    people(site, "ann", "bo", "cy", "di", "ed", "fi")
+    merge()
+    smtp.script = lambda _, verb, argument: "550 5.1.1 unknown" if verb == "RCPT" and "bo@" in argument else None
+    send_only(job("ann").id, job("bo").id)
+    Queue.cancel(job("cy").id)
+    current().store.claim("default", "mail", 1, 600_000)
+    running = Queue.jobs(state="running")[0].id
+    rest = [name for name in ("di", "ed", "fi") if job(name).id != running]
+    dropped = job(rest[1]).id
+    subject(site, "Mended")
+    people(site, *(name for name in ("ANN", "bo", "cy", "di", "ed", "fi", "gus") if name != rest[1]))
+
+    before = Queue.jobs()
+    refusal = merge(status=2)
+    name = re.search(r"--batch (\S+)", refusal)[1]
+    assert "--again" in refusal and name in merge("--dry-run", status=2) and name in merge("--batch", "x", status=2)
+    counts = f"Batch {name}: 1 new, 1 cancelled and queued again, 1 updated, 1 running, 1 done, 1 failed."
+    assert counts in merge("--batch", name, "--dry-run") and Queue.jobs() == before
+
+    output = merge("--batch", name)
+    assert "Queued 2 mails. Updated 1 waiting mail. Left out 3 repeats." in output and counts in output
+    assert f"{rest[1]}@example.org; it will go unless you run: mailq cancel {dropped}" in output
+    expected = sorted(["ann Typo", "cy Mended", f"{rest[0]} Mended", f"{rest[1]} Typo", "gus Mended"])
+    assert arrived(smtp) == expected
+    assert "Queued 0 mails." in merge() and arrived(smtp) == expected
+
+
+def test_again_sends_the_changed_mail_as_well(site, smtp):
+    people(site, "ann")
+    merge("--batch", "jan")
+    subject(site, "Other")
+    assert "give --again a new --batch name" in merge("--batch", "jan", "--again", status=2)
+    merge("--again")
+    assert "Queued 0 mails." in merge()
+    assert arrived(smtp) == ["ann Other", "ann Typo"]
+
+
+def test_cancelled_mail_stops_a_changed_run_for_a_day(site):
+    merge()
+    for one in Queue.jobs():
+        Queue.cancel(one.id)
+    subject(site, "Mended")
+    merge(status=2)
+    for one in Queue.jobs():
+        change(one.id, ended=current().store.now() - 86_401_000)
+    assert "Queued 3 mails." in merge()
+
+
+def test_a_trial_does_not_hide_the_unfinished_run(site):
+    merge("--batch", "jan")
+    subject(site, "Mended")
+    people(site, "me")
+    merge()
+    people(site, "me", "ann")
+    assert "--batch jan" in merge("--template", "templates/bill.txt", status=2)
+
+
+def test_the_next_issue_goes_once_the_last_was_tried(site, smtp):
+    merge()
+    smtp.script = lambda _, verb, argument: "452 4.2.2 full" if verb == "RCPT" and "bo@" in argument else None
+    Queue.work_all()
+    subject(site, "February")
+    assert job("bo").state == "waiting" and "Queued 3 mails." in merge()
+
+
+def test_another_batch_is_another_mailing(site):
+    assert "Queued 3 mails." in merge("--batch", "a")
+    assert "Queued 3 mails." in merge("--batch", "b")
+    assert "Queued 0 mails." in merge("--batch", "b")
+    assert "is not a batch name" in merge("--batch", "a:b", status=2)
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_partly_sent_mail_is_left_alone(site, smtp, cancelled):
+    people(site, "ann bo", "bo cy:2", "bo:3")
+    merge("--batch", "jan")
+    smtp.script = lambda _, verb, argument: "452 4.2.2 full" if verb == "RCPT" and "bo@" in argument else None
+    Queue.work_all()
+    if cancelled:
+        Queue.cancel(job("ann").id)
+    people(site, "ann bo:9", "bo cy:2", "bo:3")
+    assert "1 waiting unchanged, 2 partly sent." in merge("--batch", "jan")
+
+
+def test_an_address_that_joins_a_sent_mail_is_in_doubt(site, smtp):
+    merge("--batch", "jan")
+    Queue.work_all()
+    people(site, "ann di", "bo")
+    assert "row 2: the address has other mail" in merge("--batch", "jan", status=2)
+
+
+def test_several_mails_to_one_address_are_matched_by_content(site, smtp):
+    people(site, "ann:1", "ann:2", "bo:3", "bo:4")
+    merge("--batch", "jan")
+    send_only(job("ann").id)
+    people(site, "bo:4", "ann:5", "ann:2", "bo:3", "ann:1")
+    assert "1 new, 3 waiting unchanged, 1 done." in merge("--batch", "jan")
+
+    subject(site, "Mended")
+    before = Queue.jobs()
+    assert "rows 3, 4, 6: the address has other mail" in merge("--batch", "jan", status=2)
+    assert Queue.jobs() == before
+    people(site, "bo:4", "bo:3")
+    assert "2 updated" in merge("--batch", "jan")
+    assert arrived(smtp) == ["ann Typo1", "ann Typo2", "ann Typo5", "bo Mended3", "bo Mended4"]
+
+
+def test_who_was_mailed_outlives_the_records_as_hashes(site, smtp, store_url):
+    merge("--batch", "jan")
+    Queue.cancel(job("cy").id)
+    Queue.work_all()
+    prune()
+    assert Queue.jobs() == [] and "example.org" not in str(current().store.scan("batch"))
+    subject(site, "Mended")
+    assert "1 new, 2 done" in merge("--batch", "jan")
+    assert arrived(smtp) == ["ann Typo", "bo Typo", "cy Mended"]
+
+
+def test_an_unnamed_merge_can_be_repeated_once_it_is_pruned(site, smtp):
+    merge()
+    Queue.work_all()
+    prune()
+    assert "Queued 3 mails." in merge()
+
+
+@pytest.mark.parametrize("named", [[], ["--batch", "jan"]])
+def test_what_the_first_release_queued_is_a_repeat_and_joins_the_batch(site, smtp, named):
+    mails = [Mail.to(f"{name}@example.org").template("bill", no="") for name in ("ann", "bo")]
+    ann, _ = Mail.queue_many(mails, key="merge")
+    assert Queue.job(ann).key == "merge:10ecf083f4d8ee209267662e5c216d8b"  # as 0.1.0 made it
+    send_only(ann)
+    output = merge(*named)
+    assert "Queued 1 mail. Left out 2 repeats." in output
+    for word in ("Second", "Mended"):
+        subject(site, word)
+        assert "2 updated, 1 done" in merge("--batch", re.search(r"Batch (\S+):", output)[1])
+    assert arrived(smtp) == ["ann Typo", "bo Mended", "cy Mended"]
+
+
+@pytest.mark.parametrize(("rows", "status"), [(["ann:1"], 0), (["ann:1", "ann:2"], 2)])
+def test_a_worker_that_comes_first_keeps_its_mail(site, smtp, monkeypatch, rows, status):
+    people(site, *rows)
+    merge("--batch", "jan")
+    subject(site, "Mended")
+    store, first = current().store, [job("ann").id]
+    update = store.update
+
+    def overtaken(*arguments, **options):
+        if first:
+            send_only(first.pop())
+        return update(*arguments, **options)
+
+    monkeypatch.setattr(store, "update", overtaken)
+    merge("--batch", "jan", status=status)
+    assert arrived(smtp) == [f"ann Typo{row[-1]}" for row in rows]
+
+
+def test_two_runs_at_once_beside_a_worker(site, smtp, store_url):
+    names = [f"u{number}" for number in range(40)]
+    people(site, *names)
+    merge("--batch", "jan")
+    people(site, *names, "new")
+    runs = [site.start(*MERGE, "--batch", "jan", "--subject", word) for word in ("One", "Two")]
+    Queue.work_all()
+    assert [run.wait(60) for run in runs] == [0, 0], [run.log for run in runs]
+    assert Counter(line.split()[0] for line in arrived(smtp)) == Counter([*names, "new"])
+
+
+KILLED = """
+    import os, sys
+    from mailq.cli import main
+    from mailq.jobs import batches, lock
+    from mailq.runtime.app import current
+
+    batches.BATCH_JOBS, lock.LEASE_MS = 2, 300
+    store, method = current().store, sys.argv.pop(1)
+    real = getattr(store, method)
+    setattr(store, method, lambda *arguments, **options: (real(*arguments, **options), os.kill(os.getpid(), 9)))
+    main()
+"""
+
+
+def test_a_killed_run_is_finished_even_after_its_mail_was_sent_and_pruned(site, smtp):
+    site.python(site.write("killed.py", KILLED), "add", *MERGE, status=-9)
+    assert arrived(smtp) == ["ann Typo", "bo Typo"]
+    prune()
+    subject(site, "Mended")
+    merge("--batch", re.search(r"was interrupted.*--batch (\S+)", merge(status=2), re.S)[1])
+    assert arrived(smtp) == ["ann Typo", "bo Typo", "cy Mended"]
+
+
+@pytest.mark.parametrize("after", ["update", "delete", "add"])
+def test_a_rerun_that_is_killed_loses_nobody(site, smtp, after):
+    merge("--batch", "jan")
+    subject(site, "Mended")
+    site.python(site.write("killed.py", KILLED), after, *MERGE, "--batch", "jan", status=-9)
+    merge("--batch", "jan")
+    assert arrived(smtp) == ["ann Mended", "bo Mended", "cy Mended"]
+
+
+def test_jobs_without_targets_match_by_name_and_data(site):
+    def push(*jobs):
+        store, staged = current().store, StagedJobs()
+        new = ((NewJob(new_id(), name, data), []) for name, data in jobs)
+        staged.read(new, check_options({"key": "import"}, store.now()))
+        return Batch(store, "import", lambda _: False).write(staged)
+
+    push(("Resize", b"1"), ("Resize", b"2"))
+    plan = push(("Crop", b"1"), ("Resize", b"3"), ("Resize", b"1"))
+    assert (plan.verdicts, len(plan.dropped), Queue.pending_count()) == (["new", "new", "waiting"], 1, 4)
+
+
+def test_a_lock_has_one_holder_and_one_who_lost_it_stops(site, monkeypatch):
+    store, order = current().store, []
+
+    def second():
+        with lock.Lock(store, "x"):
+            order.append("second")
+
+    with lock.Lock(store, "x") as first:
+        thread = threading.Thread(target=second)
+        thread.start()
+        thread.join(0.2)
+        order.append("first")
+        later = store.now() + 2 * lock.LEASE_MS
+        monkeypatch.setattr(store, "now", lambda: later)
+        thread.join()
+        with pytest.raises(StoreError, match="another took over"):
+            first.check()
+    assert order == ["first", "second"]
