@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from mailq.api.offload import off_loop
 from mailq.api.steps import step, warn_if_dropped
 from mailq.delivery.new_job import new_mail_job
 from mailq.errors import InvalidJob, InvalidMail, InvalidMailOption, Receipt, TemplateError
-from mailq.jobs.enqueue import enqueue
+from mailq.jobs.enqueue import KeyPolicy, enqueue
 from mailq.jobs.options import Options, check_options
 from mailq.message.address import AddressLike, parse_address, parse_addresses
 from mailq.message.attachment import Source, load_attachment
@@ -169,7 +169,15 @@ class Mail:
 
     def queue(self, **options: Unpack[Options]) -> str:
         """Store the mail for a worker to send, and return its job's id. It is on disk when this returns."""
-        return queue_finalized([self._finalize(current())], options, bulk=False)[0]
+        app = current()
+        mail = self._finalize(app)
+
+        def key_policy() -> KeyPolicy:
+            from mailq.api.keys import MailKey
+
+            return MailKey(app.store, mail.message)
+
+        return queue_finalized([mail], options, bulk=False, key_policy=key_policy)[0]
 
     @staticmethod
     def queue_many(mails: Iterable[Mail], **options: Unpack[Options]) -> list[str]:
@@ -276,11 +284,14 @@ def _each_finalized(mails: Iterable[Mail]) -> Iterator[FinalMail]:
         raise
 
 
-def queue_finalized(mails: Iterable[FinalMail], options: Options, bulk: bool) -> list[str]:
+def queue_finalized(
+    mails: Iterable[FinalMail], options: Options, bulk: bool, key_policy: Callable[[], KeyPolicy] | None = None
+) -> list[str]:
     app = current()
     try:
         where = check_options(options, app.store.now())
     except InvalidJob as error:
         raise InvalidMailOption(str(error)) from None
     new_jobs = ((new_mail_job(*mail), where) for mail in mails)
-    return enqueue(app.store, new_jobs, bulk=bulk, connection=transaction(app, options.get("connection")))
+    connection = transaction(app, options.get("connection"))
+    return enqueue(app.store, new_jobs, bulk=bulk, connection=connection, key_policy=key_policy)

@@ -1,4 +1,4 @@
-"""Ties whatever is queued inside `atomic()` to that transaction's fate."""
+"""Ties whatever is queued inside `atomic()` to that transaction's commit."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from django.utils.connection import ConnectionProxy
 from mailq.django.sandbox import under_test
 from mailq.django.sharing import holds_store
 from mailq.jobs.enqueue import AfterCommit
+from mailq.jobs.record import Record
 from mailq.runtime.app import App
 
 
@@ -40,15 +41,15 @@ def open_transaction(app: App, connection: Any) -> object:
 class _Write:
     """mailq's own among a connection's commit callbacks."""
 
-    def __init__(self, write: Callable[[], object], ids: dict[str, str]) -> None:
-        self._write, self.ids = write, ids
+    def __init__(self, write: Callable[[], object], jobs: dict[str, Record]) -> None:
+        self._write, self.jobs = write, jobs
 
     def __call__(self) -> None:
         self._write()
 
 
 def _after_commit(connection: Any) -> AfterCommit:
-    new: dict[str, str] = {}
+    new: dict[str, Record] = {}
 
     def register(write: Callable[[], object]) -> None:
         connection.on_commit(_Write(write, new))  # Django drops it at a rollback
@@ -57,15 +58,15 @@ def _after_commit(connection: Any) -> AfterCommit:
     return AfterCommit(register, ChainMap(new, _promised(connection)))
 
 
-def _promised(connection: Any) -> dict[str, str]:
-    """The ids of the jobs that wait for this commit, by key."""
-    ids: dict[str, str]
-    callbacks, ids = getattr(connection, "mailq_promised", (None, {}))
+def _promised(connection: Any) -> dict[str, Record]:
+    """The jobs that wait for this commit, by key."""
+    jobs: dict[str, Record]
+    callbacks, jobs = getattr(connection, "mailq_promised", (None, {}))
     if callbacks is not connection.run_on_commit:  # Django starts a new list at each commit and rollback
         writes = [entry[1] for entry in connection.run_on_commit if isinstance(entry[1], _Write)]
-        ids = {key: id for write in writes for key, id in write.ids.items()}
-        connection.mailq_promised = connection.run_on_commit, ids
-    return ids
+        jobs = {key: job for write in writes for key, job in write.jobs.items()}
+        connection.mailq_promised = connection.run_on_commit, jobs
+    return jobs
 
 
 # TestCase wraps each test in a transaction that never commits. There, the end of the outermost block that

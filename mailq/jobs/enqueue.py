@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, Protocol
 
 import msgspec
+from msgspec.structs import replace
 
-from mailq.errors import StoreError
+from mailq.errors import InvalidMail, StoreError
 from mailq.jobs.options import EnqueueOptions
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query, Store
@@ -36,13 +37,31 @@ class AfterCommit(NamedTuple):
     """In place of a connection: the jobs are checked now, and written when `register` calls back, if ever."""
 
     register: Callable[[Callable[[], object]], None]
-    promised: MutableMapping[str, str] | None = None  # ids by key, of jobs that wait for the same commit
+    promised: MutableMapping[str, Record] | None = None  # by key, the jobs that wait for the same commit
+
+
+class KeyPolicy(Protocol):
+    """For a single job that is not always a repeat of the job which holds its key."""
+
+    def replaces(self, holder: Record) -> bool:
+        """False for a repeat. Raises `InvalidMail` if the two conflict."""
+
+    def resolve(self, record: Record, blobs: Mapping[str, bytes], holder_id: str, connection: object) -> str:
+        """Act on that, once `Store.add` has named the holder. Returns the id for the caller."""
 
 
 def enqueue(
-    store: Store, new_jobs: Iterable[tuple[NewJob, EnqueueOptions]], *, bulk: bool, connection: object = None
+    store: Store,
+    new_jobs: Iterable[tuple[NewJob, EnqueueOptions]],
+    *,
+    bulk: bool,
+    connection: object = None,
+    key_policy: Callable[[], KeyPolicy] | None = None,
 ) -> list[str]:
-    """Add the drafts and return their ids. In `bulk`, the key is joined with a hash of each."""
+    """Add the jobs and return their ids. In `bulk`, the key is joined with a hash of each.
+
+    `key_policy` is called only when the key is taken.
+    """
     buffer = SpillBuffer()  # blobs under their hashes, and full batches under their numbers
     batches: list[str] = []
     try:
@@ -60,21 +79,43 @@ def enqueue(
                 size += buffer.put(hash, data)
         if isinstance(connection, AfterCommit):
             promised = {} if connection.promised is None else connection.promised
-            ids = [_predicted_id(store, one, promised) for some in _unpack(buffer, batches, batch) for one in some]
-            connection.register(lambda: _write(store, buffer, batches, batch, None))
+            ids = [
+                _predicted_id(store, one, promised, key_policy)
+                for some in _unpack(buffer, batches, batch)
+                for one in some
+            ]
+            connection.register(lambda: _write(store, buffer, batches, batch, None, key_policy, late=True))
             return ids
     except BaseException:
         buffer.close()
         raise
-    return _write(store, buffer, batches, batch, connection)
+    return _write(store, buffer, batches, batch, connection, key_policy)
 
 
-def _write(store: Store, buffer: SpillBuffer, batches: list[str], last: list[Record], connection: object) -> list[str]:
+def _write(
+    store: Store,
+    buffer: SpillBuffer,
+    batches: list[str],
+    last: list[Record],
+    connection: object,
+    key_policy: Callable[[], KeyPolicy] | None,
+    late: bool = False,
+) -> list[str]:
     try:
         ids = []
         for batch in _unpack(buffer, batches, last):
             ids += store.add(batch, buffer, connection)
-        return ids
+        if not key_policy or ids[0] == last[0].id:
+            return ids
+        try:
+            return [key_policy().resolve(last[0], buffer, ids[0], connection)]
+        except InvalidMail as conflict:
+            if not late:
+                raise
+            # The caller has its id, and raising would stop the commit's other callbacks.
+            return store.add(
+                [replace(last[0], key=None, state="failed", ended=store.now(), error=str(conflict))], buffer
+            )
     finally:
         buffer.close()
 
@@ -86,11 +127,16 @@ def _unpack(buffer: SpillBuffer, batches: list[str], last: list[Record]) -> Iter
         yield last
 
 
-def _predicted_id(store: Store, record: Record, promised: MutableMapping[str, str]) -> str:
+def _predicted_id(
+    store: Store, record: Record, promised: MutableMapping[str, Record], key_policy: Callable[[], KeyPolicy] | None
+) -> str:
     if not record.key:
         return record.id
-    holders = store.find(Query(key=record.key, limit=1))
-    return holders[0].id if holders else promised.setdefault(record.key, record.id)
+    holder = promised.get(record.key) or next(iter(store.find(Query(key=record.key, limit=1))), None)
+    if holder and not (key_policy and key_policy().replaces(holder)):
+        return holder.id
+    promised[record.key] = replace(record, payload=None)
+    return record.id
 
 
 def _record(job: NewJob, at: EnqueueOptions, bulk: bool) -> tuple[Record, Mapping[str, bytes]]:

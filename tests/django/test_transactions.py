@@ -136,3 +136,46 @@ def test_on_sqlite_the_store_can_be_read_inside_a_large_transaction(project):
             Mail.to("ann@example.org").text("x").attach(bytes(8 << 20), "large.bin").queue()
             assert Queue.job(earlier).state == "waiting"
     """)
+
+
+@pytest.mark.parametrize("url", [None, "sqlite:///other.sqlite3"])
+def test_a_key_for_other_recipients_in_atomic(site, smtp, project, url):
+    site.set(QUEUE_URL=url)
+    smtp.script = lambda visit, verb, argument: "550 5.1.1 no such user" if argument.startswith("typo") else None
+    project.migrate().run("""
+        from unittest import TestCase
+        from mailq import InvalidMail
+
+        def queue(other):
+            return Mail.to("ann@example.org", other).text("x").queue(key="k")
+
+        old = queue("typo@example.org")
+        Queue.work_all()
+        with suppress(KeyError), transaction.atomic():
+            queue("lost@example.org")
+            raise KeyError
+        assert Queue.job(old).state == "failed"
+        with transaction.atomic():
+            new = queue("bo@example.org")
+            assert queue("bo@example.org") == new
+            TestCase().assertRaises(InvalidMail, queue, "cy@example.org")
+        with transaction.atomic():
+            TestCase().assertRaises(InvalidMail, queue, "cy@example.org")
+        Queue.work_all()
+        assert (Queue.job(old).state, Queue.job(new).state) == ("cancelled", "done")
+    """)
+    assert smtp.recipients == ["ann@example.org", "bo@example.org"]
+
+
+def test_a_key_that_is_taken_before_the_commit_makes_a_failed_job(site, project):
+    site.set(QUEUE_URL="sqlite:///other.sqlite3")
+    project.run("""
+        from concurrent.futures import ThreadPoolExecutor
+
+        with transaction.atomic():
+            late = Mail.to("ann@example.org").text("x").queue(key="k")
+            after = Mail.to("cy@example.org").text("x").queue()
+            rival = ThreadPoolExecutor().submit(Mail.to("bo@example.org").text("x").queue, key="k").result()
+        assert [Queue.job(one).state for one in (late, after, rival)] == ["failed", "waiting", "waiting"]
+        assert rival in Queue.job(late).error
+    """)
