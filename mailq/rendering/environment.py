@@ -47,9 +47,11 @@ class MailEnvironment(Environment):
     def make_globals(self, d: Any) -> Any:
         return {**self.globals, **(d or {})}  # Jinja's ChainMap costs more than a small template takes to render
 
-    def _generate(
-        self, source: nodes.Template, name: str | None, filename: str | None, defer_init: bool = False
-    ) -> str:
+    def compile(
+        self, source: Any, name: str | None = None, filename: str | None = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        if isinstance(source, str):
+            source = self.parse(source, name, filename)
         is_markdown = bool(self.autoescape and name and name.endswith(".md"))
         bare = is_markdown and source.find(nodes.Extends) is None
         (self.without_layout.add if bare else self.without_layout.discard)(filename)
@@ -58,7 +60,7 @@ class MailEnvironment(Environment):
         if self.autoescape:
             _Markdown(is_markdown).visit(source)
         source.set_environment(self)
-        return super()._generate(source, name, filename, defer_init)
+        return super().compile(source, name, filename, *args, **kwargs)
 
 
 def _nl2br(value: object) -> Markup:

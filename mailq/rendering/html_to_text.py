@@ -11,8 +11,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from mailq.errors import TemplateError
-
-MAX_DEPTH = 500
+from mailq.rendering.limits import MAX_DEPTH, MAX_OUTPUT, VOID, too_deep
 
 # Until the end, white space in the text is the source's and collapses. Layout is written with these marks.
 _LINE, _PARAGRAPH, _BREAK, _SPACE, _AFTER_URL = "\x01", "\x02", "\x03", "\x04", "\x05"
@@ -30,8 +29,6 @@ _TAG = re.compile(
     | ([^ >]++)([^>"]*+(?:"[^"]*+"[^>"]*+)*+)> )""",
     re.VERBOSE,
 )
-_VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"}
-_VOID |= {"basefont", "bgsound", "frame", "keygen"}
 _AROUND = dict.fromkeys(["div", "center", "section", "article", "header", "footer", "main", "nav", "aside"], _LINE)
 _AROUND |= dict.fromkeys(["dt", "dd", "caption", "figcaption", "address", "details", "summary"], _LINE)
 _AROUND |= dict.fromkeys(["form", "fieldset", "legend", "button"], _LINE)
@@ -58,8 +55,8 @@ def text_from_html(html: str) -> str:
             if not (closes := tag[0] == "/"):
                 opened.append((tag, attributes, len(parts)))
                 if len(opened) > MAX_DEPTH:
-                    raise TemplateError(f"the HTML is nested too deeply, over {MAX_DEPTH} elements")
-            if (closes and opened) or tag in _VOID:
+                    raise too_deep()
+            if (closes and opened) or tag in VOID:
                 tag, attributes, start = opened.pop()
                 display = _display(attributes) if "display" in attributes or "hidden" in attributes else ""
                 if display == "none" or ' data-text="omit"' in attributes:
@@ -100,6 +97,8 @@ def _laid_out(marked: str) -> str:
 
 def _prefixed(marked: str, first: str, rest: str) -> str:
     lines = _laid_out(marked).split("\n")
+    if len(marked) + len(lines) * len(rest) > MAX_OUTPUT:  # each level of nesting indents every line again
+        raise TemplateError(f"a quote or a list is over {MAX_OUTPUT >> 20} MB as text; shorten it, or nest it less")
     lines = [first + lines[0], *(rest + line if line else rest.rstrip() for line in lines[1:])]
     return "\n".join(lines).translate(_PREFORMATTED)
 

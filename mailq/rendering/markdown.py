@@ -18,11 +18,16 @@ from jinja2 import pass_context
 from markupsafe import Markup, escape
 
 from mailq.errors import TemplateError
+from mailq.rendering.limits import MAX_OUTPUT
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 MAX_SOURCE = 1 << 20
+MAX_GROWTH = 50  # characters of HTML for each of Markdown, so that many small values can't add up either
+MAX_TOKENS = 250_000  # of blocks, which take far more memory than their HTML
+FREE_OUTPUT = 64 << 10  # characters that any source may make
+_CELL = len("<td></td>") // 3  # the least HTML for a token: a table's empty cell is three
 
 _STAND_INS = {character: chr(0x10FF00 + ord(character)) for character in string.punctuation + " \t\r\n"}
 _NOTHING = chr(0x10FF00)  # an empty value, without which **{{ value }}** would show its stars
@@ -39,8 +44,21 @@ _inside: ContextVar[bool] = ContextVar("inside_markdown", default=False)
 def to_html(source: str, raw_html: bool = True) -> str:
     if len(source) > MAX_SOURCE:
         raise TemplateError(f"the Markdown is over {MAX_SOURCE >> 20} MB; send it as an attachment")
-    html: str = _parser(raw_html).render(textwrap.dedent(source))
+    parser, room = _parser(raw_html), min(FREE_OUTPUT + MAX_GROWTH * len(source), MAX_OUTPUT)
+    env = {"max_tokens": min(room // _CELL, MAX_TOKENS)}
+    tokens = parser.parse(textwrap.dedent(source), env)
+    # Each use of a link reference shares one string until it is written out.
+    links = (child.attrs.values() for token in tokens for child in token.children or () if child.attrs)
+    if sum(len(str(value)) for values in links for value in values) > room:
+        raise _too_large()
+    html: str = parser.renderer.render(tokens, parser.options, env)
+    if len(html) > room:
+        raise _too_large()
     return html
+
+
+def _too_large() -> TemplateError:
+    return TemplateError("the Markdown makes too much HTML; shorten it, its tables or the links that it repeats")
 
 
 def markdown_filter(value: object) -> Markup:
@@ -91,6 +109,12 @@ def _parser(raw_html: bool) -> MarkdownIt:
         finally:
             state.listIndent = indent
 
+    def count_tokens(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+        # Runs before each block and each row. A table fills its short rows, so a few bytes can make many cells.
+        if len(state.tokens) > state.env["max_tokens"]:
+            raise _too_large()
+        return False
+
     class Parser(MarkdownIt):
         def normalizeLink(self, url: str) -> str:
             return super().normalizeLink(url.translate(_ORIGINALS))
@@ -99,5 +123,6 @@ def _parser(raw_html: bool) -> MarkdownIt:
     # Templates and Python strings are indented for their own reasons, so only a fence makes code.
     parser.disable(["code"] if raw_html else ["code", "image"])
     parser.block.ruler.at("list", list_at_any_indent, {"alt": ["paragraph", "reference", "blockquote"]})
+    parser.block.ruler.before("table", "count_tokens", count_tokens, {"alt": ["blockquote"]})
     parser.add_render_rule("table_open", lambda *_: '<table class="table" width="100%">\n')
     return parser

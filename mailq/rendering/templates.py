@@ -21,6 +21,7 @@ from mailq.rendering import markdown
 from mailq.rendering.assets import read_text
 from mailq.rendering.environment import LAYOUT_BLOCKS, MailEnvironment
 from mailq.rendering.html_to_text import text_from_html
+from mailq.rendering.limits import check_before_parsing
 from mailq.rendering.loader import OURS, Loader
 from mailq.rendering.rendered import Rendered
 
@@ -62,10 +63,10 @@ class Templates:
 
     def compile(self, name: str) -> None:
         """Raise now if the template is missing or malformed."""
-        for dialect, file in zip((self._markup, self._plain), self._find(name, None), strict=True):
+        for environment, file in zip((self._markup, self._plain), self._find(name, None), strict=True):
             try:
                 if file:
-                    dialect.get_template(file)
+                    environment.get_template(file)
             except Exception as error:
                 raise _explained(error, name) from error
 
@@ -136,6 +137,7 @@ class Templates:
         subject = " ".join(filter(None, map(str.strip, subject.splitlines())))
         if html is None:
             return Rendered(subject, None, text or "")
+        check_before_parsing(html)
         inlined = _inliner.inline(html)
         html = inlined if _STYLE.search(html) else html  # with nothing to inline, it stays as it was written
         return Rendered(subject, html, text or text_from_html(inlined), not text, self.loader.assets.shown_in(html))

@@ -1,0 +1,50 @@
+"""Small inputs that would make far too much."""
+
+import pytest
+
+from mailq import Mail, TemplateError
+
+URL = "https://example.org/" + "x" * 50_000
+SHORT_ROWS = "|a" * 256 + "|\n" + "|-" * 256 + "|\n" + "a\n" * 250 + "\n"
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        f"[a]: {URL}\n\n" + "[a] " * 10_000,
+        f"[a]: b '{URL}'\n\n" + "![x][a] " * 1000,
+        f"[a]: {URL[:2000]}\n\n" + "[a]" * 1000,
+        SHORT_ROWS * 600,
+    ],
+    ids=["link", "title", "small", "tables"],
+)
+def test_markdown_that_makes_too_much_html(render, comment):
+    with pytest.raises(TemplateError, match=r"note\.html, line 1: the Markdown makes too much HTML"):
+        render("note.html", "{{ comment | markdown }}", comment=comment)
+
+
+@pytest.mark.parametrize(
+    "unit", ["<div>", "<SPAN>", "<span><div></span>", '<div a="<">', "<div><!--</div>-->", "<div/>"]
+)
+def test_deep_html_never_reaches_the_parser(render, monkeypatch, unit):
+    monkeypatch.setattr("mailq.rendering.templates._inliner", None)
+    with pytest.raises(TemplateError, match="nested too deeply"):
+        render("note.html", "{{ html | safe }}", html=unit * (250_000 // len(unit)))
+
+
+def test_formatting_that_is_left_open_over_many_blocks():
+    with pytest.raises(TemplateError, match="close them"):
+        Mail.markdown(f'<div><p><b title="{URL * 4}">' + "<p>x" * 1000)
+
+
+def test_quotes_that_indent_too_much_text(monkeypatch):
+    monkeypatch.setattr("mailq.rendering.html_to_text.MAX_OUTPUT", 100_000)
+    with pytest.raises(TemplateError, match="nest it less"):
+        Mail.markdown("<blockquote>" * 400 + "a<br>" * 1000)
+
+
+def test_long_and_careless_mail_still_goes(render):
+    rows = "<table>" + "<tr><td><font>x<td><b>y<br>" * 1500 + "</table><ul>" + "<li><p>z" * 2500 + "</ul>"
+    assert render("rows.html", "{{ html | safe }}", html=rows).text.count("x | y") == 1500
+    comment = f"[a]: {URL[:1000]}\n\n|a|b|\n|-|-|\n" + "|[a]|2|\n" * 50
+    assert render("note.html", "{{ comment | markdown }}", comment=comment).html.count(URL[:1000]) == 50
