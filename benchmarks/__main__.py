@@ -9,7 +9,19 @@ from pathlib import Path
 
 from benchmarks.row import Row
 
-TOPICS = ["mail", "jobs", "stores", "providers", "templates", "django", "calls", "commands", "dashboard", "scale"]
+TOPICS = [
+    "production",
+    "mail",
+    "jobs",
+    "stores",
+    "providers",
+    "templates",
+    "django",
+    "calls",
+    "commands",
+    "dashboard",
+    "scale",
+]
 
 
 def figure(value: float) -> str:

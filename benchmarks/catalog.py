@@ -18,9 +18,13 @@ class Peer:
     w2: int = 300  # W2 with no delay,
     delayed: int = 640  # either with a delay,
     noops: int = 0  # and no-op jobs
+    far: bool = False  # as in production: a slow flush, and the store one hop away
 
     def having(self, **options: Any) -> Peer:
         return replace(self, options=self.options | options)
+
+    def in_production(self) -> Peer:
+        return replace(self, far=True, store="redis-always" if self.store == "redis-everysec" else self.store)
 
 
 MAILQ = Peer("mailq", "mailq_public", "sqlite", w1=12000, w2=2000, delayed=1280, noops=40000)

@@ -12,6 +12,8 @@ import inspect
 import json
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import uvloop
@@ -50,6 +52,11 @@ def main(name: str, verb: str) -> object:
     mails = load_mails()
     if verb == "bulk" and hasattr(adapter, "enqueue_many"):
         return [timed("enqueue_many", mails[n : n + BULK_BATCH]) for n in range(0, len(mails), BULK_BATCH)]
+    if verb == "crowd":
+        call("enqueue", mails[0])
+        time.sleep(max(CONFIG["start_at"] - time.monotonic(), 0))
+        with ThreadPoolExecutor(CONFIG["threads"]) as threads:
+            return list(threads.map(partial(timed, "enqueue"), mails))
     timings = []
     for mail, gap in zip(mails, CONFIG.get("gaps") or [0] * len(mails), strict=True):
         if gap:

@@ -8,6 +8,7 @@ import random
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -74,6 +75,15 @@ def drain(peer: Peer, *sink_options: str, attachment: bool = False, workers: int
 def single(peer: Peer) -> Result:
     with trial(peer, 550) as run:
         return {"median_us": statistics.median(seconds * 1e6 for _, seconds in run.call("single")[50:])}
+
+
+@measure
+def crowd(peer: Peer, processes: int, threads: int) -> Result:
+    """A web server's processes and threads, each queueing one mail at a time."""
+    with trial(peer, 2400 // processes, threads=threads) as run, ThreadPoolExecutor(processes) as pool:
+        run.config["start_at"] = time.monotonic() + 2 + processes / 2
+        calls = [call for calls in pool.map(run.call, ["crowd"] * processes) for call in calls]
+    return {"calls": len(calls) / (max(start + took for start, took in calls) - min(start for start, _ in calls))}
 
 
 @measure

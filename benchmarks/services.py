@@ -67,6 +67,29 @@ def sink(*options: str) -> Iterator[Sink]:
 
 
 @contextmanager
+def slow_flush(milliseconds: float) -> Iterator[None]:
+    """Every process that is started inside pays that much more for a disk flush."""
+    with tempfile.TemporaryDirectory(prefix="flush-") as folder:
+        os.chmod(folder, 0o755)  # PostgreSQL runs as another user
+        library = f"{folder}/slow_flush.so"
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, str(HERE / "slow_flush.c")], check=True)
+        os.environ |= {"LD_PRELOAD": library, "FLUSH_US": str(round(milliseconds * 1000))}
+        try:
+            yield
+        finally:
+            del os.environ["LD_PRELOAD"], os.environ["FLUSH_US"]
+
+
+@contextmanager
+def slow_link(port: int, rtt_ms: float) -> Iterator[int]:
+    """The port of a proxy that adds that round trip."""
+    command = [sys.executable, str(HERE / "slow_link.py"), str(port), str(rtt_ms)]
+    with process(command, stdout=subprocess.PIPE) as child:
+        assert child.stdout
+        yield int(child.stdout.readline())
+
+
+@contextmanager
 def redis(folder: Path, appendfsync: str) -> Iterator[int]:
     port = free_port()
     command = ["redis-server", "--bind", HOST, "--port", str(port), "--dir", str(folder), "--save", ""]

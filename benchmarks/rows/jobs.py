@@ -10,7 +10,7 @@ from benchmarks.row import Row
 
 
 def rows() -> Iterator[Row]:
-    yield Row("No-op jobs, `async`", "jobs/s", noops(MAILQ)["jobs"], BULLMQ.name, noops(BULLMQ)["jobs"], must=1)
+    yield Row("No-op jobs, `async`", "jobs/s", noops(MAILQ)["jobs"], BULLMQ.name, noops(BULLMQ)["jobs"], must=1.3)
     for pool, what, must in (("process", "child processes", 3), ("thread", "threads", None)):
         ours = noops(MAILQ.having(pool=pool))["jobs"]
         yield Row(f"No-op jobs, {what}", "jobs/s", ours, "Celery prefork", noops(CELERY)["jobs"], must)

@@ -198,16 +198,17 @@ def test_stuck_mail_shows_everywhere_with_one_reason_until_it_goes(site, smtp):
 
 @pytest.mark.parametrize("extensions", [PIPELINED, LOCK_STEP], ids=["pipelined", "lock-step"])
 def test_a_spare_connection_carries_mail_past_unanswered_ones(site, smtp, extensions):
-    site.write("hasty.py", "import mailq.drivers.smtp.pool as pool\npool.STALLED_S, pool.WATCH_S = 1.5, 0.1")
+    site.write("hasty.py", "import mailq.drivers.smtp.pool as pool\npool.STALLED_S, pool.WATCH_S = 1, 0.1")
     smtp.extensions, smtp.script = extensions, answering("DOT", SILENCE, to="user")
     Mail.queue_many(HELLO.to(f"user{n}@silent.test") for n in range(40))
     worker = site.worker("--app", "hasty")
     smtp.wait_for(5, explain=lambda: worker.log)  # the first spare has stalled too
-    HELLO.to("ann@example.org").queue(priority=1)
-    wait_until(lambda: "ann@example.org" in smtp.recipients, explain=lambda: worker.log)
+    for count, urgent in enumerate([{"priority": 1}, {"queue": "resets"}], 1):
+        HELLO.to("ann@example.org").queue(**urgent)
+        wait_until(lambda count=count: smtp.recipients.count("ann@example.org") == count, explain=lambda: worker.log)
     assert "without an answer" in worker.log
     wait_until(lambda: "is not answering" in site.run("status").stdout)
-    assert len(smtp.arrivals) <= 7
+    assert len(smtp.arrivals) == 7
 
 
 def test_no_spare_is_opened_past_a_limit_that_was_set(site, smtp):

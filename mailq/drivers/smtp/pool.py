@@ -48,8 +48,8 @@ class SmtpTransport(Transport):
         self._dispatch()
 
     def poll(self) -> Submission | None:
-        while self._waiting:
-            submission = self._waiting.pop(0)
+        while submission := self._next_waiting():
+            self._waiting.remove(submission)
             if submission.wanted():
                 return submission
             submission.finish_all(WITHDRAWN)
@@ -67,6 +67,15 @@ class SmtpTransport(Transport):
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _next_waiting(self) -> Submission | None:
+        if len(self._sessions) > self._most + 1:  # the second spare must not stall as the others did
+            return self._unlike_stalled()
+        return self._waiting[0] if self._waiting else None
+
+    def _unlike_stalled(self) -> Submission | None:
+        stuck = {_kind(session.in_progress[0]) for session in self._stalled_sessions()}
+        return next((one for one in self._waiting if _kind(one) not in stuck), None)
 
     def _finish_waiting(self, result: RecipientResult) -> None:
         while self._waiting:
@@ -109,8 +118,7 @@ class SmtpTransport(Transport):
             log.warning("%s has left %d mails without an answer for %.0f s", self._server, len(stalled), STALLED_S)
         if len(stalled) < len(self._sessions) or self._connecting or not self._waiting:
             return
-        stuck = {_kind(session.in_progress[0]) for session in stalled}
-        unlike = next((one for one in self._waiting if _kind(one) not in stuck), None)
+        unlike = self._unlike_stalled()
         # A mail like the stalled ones may stall the spare too, so one that is unlike them gets a spare of its own.
         if self._spare and len(stalled) < self._most + 1 + bool(unlike) and time.monotonic() > self._capped_until:
             self._waiting.remove(first := unlike or self._waiting[0])
@@ -148,7 +156,8 @@ class SmtpTransport(Transport):
             self._open_connection(again)
 
     def _has_surplus(self) -> bool:
-        return len(self._sessions) > self._most and len(self._sessions) > len(self._stalled_sessions()) + 1
+        spares = len(self._sessions) - self._most
+        return spares > 1 or (spares > 0 and len(self._sessions) > len(self._stalled_sessions()) + 1)
 
     async def _connect(self, submission: Submission | None) -> SmtpSession | None:
         try:

@@ -7,14 +7,16 @@ SQL mode require. Here that is done by `inline`, in a form that means the same o
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from mailq.jobs.record import Record
 from mailq.stores.sql.database import HAS_TOKEN, Names, Row
 from mailq.stores.sql.dialects import MYSQL
-from mailq.stores.sql.rows import COLUMNS
+from mailq.stores.sql.rows import COLUMNS, row_of
 from mailq.stores.sql.server import ServerSession
 
+CLOCK = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000"
 PACKET = 1 << 20  # characters sent at once, unless a single row is larger
 MAX_ROWS = 200  # in a statement: a CASE is searched from the start for each row
 
@@ -61,12 +63,21 @@ class MysqlSession(ServerSession):
 
         def statement(some: Sequence[Row]) -> str:
             # Given a list of keys instead, the server scans a small table whatever the hint.
-            named = ", ".join([f"{_literal(value)} AS {key}" for key, value in zip(keys, some[0], strict=True)])
-            batch = " UNION ALL SELECT ".join([named, *map(_literals, some[1:])])
-            source = f"(SELECT {batch}) AS batch STRAIGHT_JOIN {table} FORCE INDEX (PRIMARY)"
+            source = f"{_batch(keys, some)} STRAIGHT_JOIN {table} FORCE INDEX (PRIMARY)"
             return f"DELETE {table} FROM {source} ON {condition}"
 
         return self._write_rows(statement, rows, count)
+
+    def insert_jobs(self, records: Sequence[Record], parts: Mapping[str, Sequence[Row]], last: bool) -> set[str]:
+        """One job takes one round trip: the server itself remembers whether its row went in."""
+        if len(records) > 1 or not self._commit or sum(map(len, parts.values())) > MAX_ROWS:
+            return super().insert_jobs(records, parts, last)
+        # The commit travels with it, so a server that wakes after the caller was given an error must add nothing.
+        self.write(_insert_if("mailq_jobs", [row_of(records[0])], f"{CLOCK} < {self.deadline}"), (), False)
+        self.write("SET @mailq_added = ROW_COUNT()", (), False)
+        for table, rows in parts.items():
+            self.write(_insert_if(table, rows, "@mailq_added > 0"), (), False)
+        return {records[0].id} if self.rows("SELECT @mailq_added", last=last)[0][0] > 0 else set()
 
     def _write_rows(self, statement: Callable[[Sequence[Row]], str], rows: Sequence[Row], count: bool) -> int:
         """In statements and round trips that fit the server's packets."""
@@ -80,6 +91,18 @@ class MysqlSession(ServerSession):
             changed += self.write(sql, (), count)
             start += len(some)
         return changed
+
+
+def _insert_if(table: str, rows: Sequence[Row], condition: str) -> str:
+    columns = COLUMNS[table]
+    source = f"{_literals(rows[0])} FROM DUAL" if len(rows) == 1 else f"* FROM {_batch(columns, rows)}"
+    return f"INSERT IGNORE INTO {table} ({', '.join(columns)}) SELECT {source} WHERE {condition}"
+
+
+def _batch(names: Names, rows: Sequence[Row]) -> str:
+    """The rows as a table named `batch`."""
+    named = ", ".join([f"{_literal(value)} AS {name}" for name, value in zip(names, rows[0], strict=True)])
+    return f"(SELECT {' UNION ALL SELECT '.join([named, *map(_literals, rows[1:])])}) AS batch"
 
 
 def _literals(row: Row) -> str:
