@@ -10,7 +10,7 @@ from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules
 
-from mailq.django import sharing
+from mailq.django import locmem, sharing
 from mailq.django.integration import InstalledApp, install
 from mailq.errors import ConfigError
 from mailq.runtime import app
@@ -29,6 +29,7 @@ class MailqConfig(AppConfig):  # type: ignore[misc]
         checks.register(check_settings, "mailq")
         connection_created.connect(sharing.share_sqlite)
         post_migrate.connect(sharing.create_tables)
+        locmem.check_as_in_production()
         autodiscover_modules("jobs")
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from django.core.mail.backends.base import BaseEmailBackend
 
-from mailq.api.mail import Mail
+from mailq.api.finalize import FinalMail
+from mailq.api.mail import finalized, queue_finalized
 from mailq.django.convert import to_mail
 from mailq.django.defaults import RELAY_OPTIONS, mailer
 from mailq.django.integration import BackendOnly, install, is_installed_app
@@ -36,17 +37,19 @@ class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
     def send_messages(self, email_messages: Iterable[Any]) -> int:
         """Queue them all, or none if one is bad. Returns how many were queued."""
         try:
-            return len(Mail.queue_many(list(self._mails(email_messages)), **self._options))
+            mails = [mail for _, mail in self.checked(email_messages)]
+            return len(queue_finalized(mails, self._options, bulk=True))
         except MailqError as error:
             self._excuse(error)
             return 0
 
-    def _mails(self, messages: Iterable[Any]) -> Iterator[Mail]:
+    def checked(self, messages: Iterable[Any]) -> Iterator[tuple[Any, FinalMail]]:
+        """Each message that can be queued, with the mail that it makes."""
         for message in messages:
             try:
                 if message.recipients():
                     mail = to_mail(message)
-                    yield mail.via(self._via) if self._via else mail
+                    yield message, finalized(mail.via(self._via) if self._via else mail)
             except InvalidMail as error:
                 self._excuse(error)
 

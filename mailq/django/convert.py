@@ -13,7 +13,10 @@ from django.core.mail import EmailMessage, EmailMultiAlternatives
 from mailq.api.mail import Mail
 from mailq.errors import InvalidMail
 from mailq.message.address import Address, AddressLike
+from mailq.message.content_types import BINARY, machine_type_of, type_of
+from mailq.message.text import normalized
 from mailq.runtime.app import current
+from mailq.strings import plain
 
 _PLACEHOLDERS = (global_settings.DEFAULT_FROM_EMAIL, global_settings.SERVER_EMAIL)
 _HARMLESS = {"send", "attach", "attach_file", "attach_alternative", "content_subtype", "encoding", "connection"}
@@ -63,7 +66,7 @@ def _customises(kind: type) -> bool:
 
 
 def _built(message: Any) -> Mail:
-    mail = Mail.subject(str(message.subject))
+    mail = Mail.subject(_text(message.subject))
     for field in ("to", "cc", "bcc", "reply_to"):
         if values := getattr(message, field):
             mail = getattr(mail, field)(*map(_address, filter(None, values)))
@@ -75,12 +78,14 @@ def _built(message: Any) -> Mail:
     for html, _ in alternatives:
         mail = mail.html(html)
     for name, content, kind in message.attachments:
-        if isinstance(content, str):
+        if isinstance(content, bytes) and kind == (machine_type_of(name) or BINARY):  # as Django guesses it
+            kind = normalized(type_of(name) or kind, kind)
+        elif isinstance(content, str):
             content = content.encode(errors="surrogateescape")
             kind += "; charset=utf-8" if kind.startswith("text/") and "charset" not in kind.lower() else ""
         mail = mail.attach(content, name, kind)
     for name, value in message.extra_headers.items():
-        mail = mail.header(name, str(value))
+        mail = mail.header(name, _text(value))
     return mail
 
 
@@ -104,11 +109,16 @@ def _sender(message: Any) -> AddressLike | None:
     return _address(message.from_email)
 
 
+def _text(value: Any) -> str:
+    """Lazy strings too."""
+    return str(plain(value))
+
+
 def _address(value: Any) -> AddressLike:
     """The builder checks it."""
     if isinstance(value, tuple):
-        return Address(str(value[1]), str(value[0]))
-    text = str(value)
+        return Address(_text(value[1]), _text(value[0]))
+    text = _text(value)
     if "=?" in text or text.endswith(")"):  # an encoded name, as from formataddr(), or a comment
         from mailq.message.from_stdlib import read_addresses
 

@@ -86,6 +86,48 @@ def test_under_test_the_real_database_gets_no_tables(smtp, database):
     assert smtp.visits == []
 
 
+def test_under_test_another_backends_mail_is_not_checked(project):
+    project.set(EMAIL_BACKEND="django.core.mail.backends.dummy.EmailBackend").run("""
+        from django.test.utils import setup_test_environment
+
+        setup_test_environment()
+        assert send_mail("Hi", "x", None, ["a..b@example.org"]) == 1
+    """)
+
+
+def test_a_later_django_whose_tests_cant_be_recognised_sends_nothing(smtp, project):
+    error = project.run("""
+        from django.test import utils
+        from mailq import ConfigError
+
+        utils.setup_test_environment()
+        del utils._TestState
+        django.VERSION = (9, 0, 0, "final", 0)
+        try:
+            Mail.to("ann@example.org").text("x").send()
+        except ConfigError as error:
+            print(error)
+    """)
+    assert "can't tell whether Django" in error
+    assert smtp.visits == []
+
+
+def test_a_keyed_message_with_a_guessed_type(smtp, project):
+    key = project.run("""
+        import mimetypes
+        from mailq.django import EmailBackend
+
+        mimetypes.guess_type = lambda name: (None, None)  # as with no mime.types
+        message = EmailMessage("Hi", "x", "shop@sender.test", ["ann@example.org"])
+        message.attach("a.xlsx", b"PK")
+        EmailBackend(key="k").send_messages([message])
+        print(Queue.jobs()[0].key)
+        Queue.work_all()
+    """)
+    assert key.strip() == "k:50d6f81b9d18deaf24073761bb7001cc"  # as release 0.1.0 stored it
+    assert next(smtp.arrivals[0].message.iter_attachments()).get_content_type().endswith("spreadsheetml.sheet")
+
+
 def test_messages_are_converted_faithfully(project):
     assert "Ran 8 tests" in project.manage("test", "shop.messages").stderr
 
@@ -107,6 +149,6 @@ def test_under_test_no_mail_leaves_and_the_store_is_untouched(site, smtp, projec
     monkeypatch.setenv("TMPDIR", str(scratch))
     done = site.python(*runner)
     assert list(scratch.glob("mailq*")) == []
-    assert re.search("Ran 11 tests|11 passed", done.stdout + done.stderr)
+    assert re.search("Ran 12 tests|12 passed", done.stdout + done.stderr)
     assert smtp.visits == []
     assert list(site.home.glob("*.sqlite3*")) == []

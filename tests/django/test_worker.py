@@ -63,3 +63,9 @@ def test_queue_app_is_imported_after_django_is_set_up(site, project):
     site.write("extra.py", "from shop.models import Note\nprint('imported')")
     site.set(QUEUE_APP="extra")
     assert "imported" in project.manage("mailq", "status").stdout
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_the_test_database_can_be_dropped_after_a_worker_with_conn_max_age(smtp, database):
+    assert database.changes["DATABASES"]["default"]["CONN_MAX_AGE"]
+    assert "Destroying test database" in database.manage("test", "shop.dropping").stderr

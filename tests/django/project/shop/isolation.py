@@ -7,7 +7,7 @@ from django.core.management import call_command
 from django.db import connection, transaction
 from django.test import SimpleTestCase, TestCase, TransactionTestCase
 
-from mailq import Mail, Queue
+from mailq import InvalidMail, Mail, Queue
 from mailq.django import EmailBackend
 from mailq.testing import capture
 from shop.jobs import Write
@@ -40,6 +40,17 @@ class WithoutDatabase(SimpleTestCase):
         assert Queue.pending_count() == 1
 
     test_and_so_does_the_next = test_each_test_starts_with_an_empty_queue
+
+    def test_what_production_refuses_is_refused(self):
+        good, bad = (mail.EmailMessage("Hi", "x", None, [to]) for to in ("ann@example.org", "a..b@example.org"))
+        with self.assertRaisesMessage(InvalidMail, "a..b@example.org"):
+            mail.send_mass_mail([(one.subject, one.body, None, one.to) for one in (good, bad)])
+        assert mail.outbox == []
+        with self.assertLogs("mailq", "ERROR"):
+            assert bad.send(fail_silently=True) == 0
+        assert good.send() == 1
+        assert [(type(one), one.to) for one in mail.outbox] == [(mail.EmailMessage, good.to)]
+        assert Queue.pending_count() == 0
 
     def test_the_real_backend_is_harmless_too(self):
         EmailBackend().send_messages([mail.EmailMessage("Direct", "x", None, ["ann@example.org"])])
