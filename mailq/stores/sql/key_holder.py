@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 from mailq.jobs.record import Record, new_token
 from mailq.jobs.store import Query
 from mailq.stores.sql.app_connection import wrap_connection
-from mailq.stores.sql.database import Database, Session
+from mailq.stores.sql.database import Database, Row, Session
 from mailq.stores.sql.store import SqlStore
 
 T = TypeVar("T")
@@ -58,7 +58,7 @@ class _InTransaction(SqlStore):
 
 
 class _OpenSession:
-    """Both the database and its one session."""
+    """Both the database and its one session. No statement is the `last`, so none takes the commit with it."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -67,7 +67,10 @@ class _OpenSession:
         return getattr(self._session, name)
 
     def tokens(self, records: Sequence[Record], last: bool = False) -> dict[str, str]:
-        return self._session.tokens(records)  # never the last: the commit would travel with it, before the `add`
+        return self._session.tokens(records)
+
+    def insert_jobs(self, records: Sequence[Record], parts: Mapping[str, Sequence[Row]], last: bool) -> set[str]:
+        return self._session.insert_jobs(records, parts, False)
 
     def read(self, work: Callable[[Session], T], **_: Any) -> T:
         return work(cast(Session, self))
