@@ -22,7 +22,7 @@ _EXPORT_COLUMNS = ("email", "emailaddress", "address", "recipient")  # these win
 
 def read_addresses(file: BinaryIO, encoding: str) -> Iterator[Address]:
     try:
-        for place, cell in _cells(decode_lines(file, encoding, MAX_LINE)):
+        for place, cell in _cells(decode_lines(file, encoding, MAX_LINE, allow_nul=True)):  # as in a quoted reply
             try:
                 yield from map(parse_address, [] if cell.startswith("#") else split_addresses(cell))
             except InvalidMail as error:

@@ -17,7 +17,7 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
         yield from decode_lines(file, encoding, MAX_LINE)
 
 
-def decode_lines(binary: BinaryIO, encoding: str, longest: int) -> Iterator[str]:
+def decode_lines(binary: BinaryIO, encoding: str, longest: int, allow_nul: bool = False) -> Iterator[str]:
     unreadable = InvalidMail(
         f"it is not {encoding} text. Save it as 'CSV UTF-8', or name its encoding: --encoding cp1252 for Excel's"
         " plain CSV in western Europe and America, --encoding utf-16 for its 'Unicode Text'"
@@ -25,7 +25,7 @@ def decode_lines(binary: BinaryIO, encoding: str, longest: int) -> Iterator[str]
     try:
         with io.TextIOWrapper(binary, encoding) as file:
             while line := file.readline(longest + 1):
-                if "\0" in line:
+                if "\0" in line and not allow_nul:
                     raise unreadable
                 if len(line) > longest:
                     raise InvalidMail(f"it has a line of over {longest >> 20} MB; give each row a line of its own")

@@ -13,6 +13,7 @@ from mailq.runtime.app import current
     [
         "ann@example.org, Bo <bo@example.org>; ANN@example.org",
         "From email,Address\napp@sender.test,ann@example.org\napp@sender.test,bo@example.org\n",
+        "email,reply\nann@example.org,550 \0\nbo@example.org,\n",
         "Recipient 1;Note\nann@example.org;x\nbo@example.org;y\n",
         "Email 1,Email 2,Note,Note\nann@example.org,x@example.org,,,more\n# a note\n\nbo@example.org\n",
         'name,email\n"Ann" A,ann@example.org\nshort\n"B\no",bo@example.org,"never closed\n',
