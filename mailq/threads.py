@@ -8,13 +8,20 @@ from __future__ import annotations
 
 import asyncio
 import os
+import sys
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+try:
+    from concurrent.futures import ThreadPoolExecutor
+except RuntimeError:  # it can't be imported once Python is exiting, when mail may still be queued or sent
+    if not TYPE_CHECKING:
+        ThreadPoolExecutor = Executor
 
 T = TypeVar("T")
 Calls = SimpleQueue[tuple[Callable[[], Any], Callable[[Any, BaseException | None], object]]]
@@ -41,6 +48,51 @@ class DaemonExecutor(ThreadPoolExecutor):
         future.set_running_or_notify_cancel()
         _start(partial(function, *args, **kwargs), partial(_resolve, future))
         return future
+
+
+class DaemonLoop(asyncio.SelectorEventLoop):
+    """An event loop for a thread of its own. It also works while Python exits, and under gevent and eventlet."""
+
+    def run_in_executor(self, executor: Any, func: Callable[..., T], *args: Any) -> asyncio.Future[T]:  # type: ignore[override]
+        return super().run_in_executor(executor or DaemonExecutor(), func, *args)
+
+    def run_forever(self) -> None:
+        with _own_running_loop():
+            super().run_forever()
+
+
+@contextmanager
+def _own_running_loop() -> Iterator[None]:
+    """Shows the loop that runs in this block to no other greenlet, and hides any other loop from it.
+
+    Under gevent and eventlet a thread is a greenlet, but asyncio knows only real threads. Every request would seem to
+    be inside the loop, and Django refuses queries there.
+    """
+    greenlet = sys.modules.get("greenlet")
+    ours = greenlet and greenlet.getcurrent()
+    hidden: asyncio.AbstractEventLoop | None = None
+
+    def exchange() -> None:
+        nonlocal hidden
+        shown, hidden = hidden, asyncio._get_running_loop()
+        asyncio._set_running_loop(shown)
+
+    def trace(event: str, greenlets: tuple[object, object]) -> None:
+        if ours in greenlets:
+            exchange()
+        if earlier:
+            earlier(event, greenlets)
+
+    traced = greenlet if ours is not None and ours.parent is not None else None
+    earlier = traced and traced.settrace(trace)
+    exchange()
+    try:
+        yield
+    finally:
+        exchange()
+        ours = None
+        if traced and traced.gettrace() is trace:
+            traced.settrace(earlier)
 
 
 def _start(function: Callable[[], Any], report: Callable[[Any, BaseException | None], object]) -> None:

@@ -17,6 +17,11 @@ BACKENDS = [module.name for module in pkgutil.iter_modules([str(HERE / "backends
 pytest_plugins = [f"tests.backends.{name}" for name in BACKENDS]
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:  # the relays and stores that they reach are their own
+        item.add_marker("mailq_live")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

@@ -1,4 +1,4 @@
-"""What templates, Markdown and invitations give a mail. It is kept apart until sealing, so steps go in any order."""
+"""What templates, Markdown and invitations give a mail. It is merged in last, so steps go in any order."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mailq.errors import InvalidMail, TemplateError
+from mailq.errors import ConfigError, InvalidMail, TemplateError
 from mailq.message.headers import check_subject
 from mailq.message.model import Body, Message
 from mailq.rendering import templates_in
@@ -35,7 +35,10 @@ _LOCALE = re.compile(r"([A-Za-z]{2,8}(?:[-_][A-Za-z0-9]{1,8}){0,4})(?:\.[\w-]{1,
 
 def templates_of(app: App) -> Templates:
     settings = app.settings
-    return templates_in(settings.home, settings.mail_templates, settings.mail_from_name)
+    # Checked here and not with the other settings, since a worker that renders nothing needs no templates.
+    if "mail_templates" in settings.model_fields_set and not os.path.isdir(settings.templates_folder):
+        raise ConfigError(f"MAIL_TEMPLATES: there is no folder {settings.templates_folder}")
+    return templates_in(settings.app_folder, settings.mail_templates, settings.mail_from_name)
 
 
 def locate(name: TemplateName) -> Located:

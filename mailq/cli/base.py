@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from mailq.cli import logs
-from mailq.errors import ConfigError
 from mailq.jobs.heartbeat import has_worker
 from mailq.jobs.store import Store
 from mailq.runtime.app import current, import_modules
@@ -50,27 +49,18 @@ class Command(click.Command):
         remember(ctx, ctx.params.pop("app"), ctx.params.pop("env_file"))
         logs.start(ctx.params.get("quiet", False), as_json=ctx.params.get("log_format") == "json")
         # Before the settings are checked, since the app may complete them with configure().
-        home, configured = find_app()
+        folder, configured = find_app()
         ctx.meta["mailq.app"] = ctx.meta["mailq.app"] or configured
-        import_modules(app_modules(), home)
+        import_modules(app_modules(), folder)
         if not app_modules():
             ctx.meta["mailq.app"] = current().settings.queue_app
-            import_modules(app_modules(), current().settings.home)
+            import_modules(app_modules(), current().settings.app_folder)
         return super().invoke(ctx)
 
 
 def existing_store() -> Store:
-    """The store, unless this looks like the wrong folder: cron starts in one, and an empty queue would hide that."""
-    app = current()
-    settings = app.settings
-    if not (
-        settings.env_file or settings.queue_url or settings.queue_driver or (settings.home / "mailq.sqlite3").exists()
-    ):
-        raise ConfigError(
-            f"no queue here: found no .env in {settings.home} or above it, no QUEUE_URL, and no mailq.sqlite3."
-            " Change to your app's folder, or pass --env-file"
-        )
-    return app.store
+    """The store. In the wrong folder, where cron starts, this raises: an empty queue would hide the mistake."""
+    return current().store
 
 
 def warn_if_no_worker(store: Store) -> None:

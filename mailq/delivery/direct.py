@@ -6,11 +6,16 @@ import asyncio
 import atexit
 import logging
 import os
+import shutil
+import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
 
 from mailq.delivery.attempt import DeliveryAttempt
 from mailq.delivery.mailer import Mailer
@@ -20,11 +25,15 @@ from mailq.delivery.rate.limiter import RateWait
 from mailq.delivery.relays.storage import Storage
 from mailq.delivery.suppression import look_up
 from mailq.delivery.suppression_filter import reasons_to_skip
-from mailq.errors import DeliveryError, MailqError, Receipt
+from mailq.errors import ConfigError, DeliveryError, MailqError, Receipt
 from mailq.jobs.outcome import Retry
 from mailq.jobs.record import Record
+from mailq.jobs.store import Store
 from mailq.message.model import Message
-from mailq.threads import DaemonExecutor, to_thread
+from mailq.stores import open_store
+from mailq.threads import DaemonLoop, to_thread
+
+T = TypeVar("T")
 
 STORE_PAUSE_S = 30  # for which a store that failed is not asked again
 
@@ -52,29 +61,74 @@ class _UnqueuedJob:
         return self._blobs[hash]
 
 
+class _OptionalStorage:
+    """`send()` needs no store. With none, a rate is counted in a temporary one."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self.store_if_any = storage, storage.store_if_any
+        self.cleanup = ExitStack()
+
+    @cached_property
+    def store(self) -> Store:
+        if store := self.store_if_any():  # which raises for a wrong QUEUE_URL
+            return store
+        with suppress(ConfigError):
+            return self._storage.store
+        log.warning("there is no store, so MAIL_RATE counts only this process's mail; set QUEUE_URL to share it")
+        folder = Path(tempfile.mkdtemp(prefix="mailq-rate-"))
+        self.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        return self.cleanup.enter_context(closing(open_store("sqlite:///rate.sqlite3", folder, 0o600)))
+
+
 class Sender:
-    def __init__(self, mailer: Mailer, storage: Storage, rate_wait_s: float) -> None:
-        self._mailer, self._storage = mailer, storage
+    def __init__(
+        self,
+        new_mailer: Callable[[Storage], Mailer],
+        storage: Storage,
+        rate_wait_s: float,
+        check_relay: Callable[[str], None],
+    ) -> None:
+        """`check_relay` is given each mail's `via`, and raises if the mail must not go."""
+        self._storage = _OptionalStorage(storage)
+        self._mailer, self._check_relay = new_mailer(self._storage), check_relay
         self._rate_wait = RateWait(max_wait_s=rate_wait_s, eager=False)
         self._store_paused_until = 0.0
         self._pid = os.getpid()
-        self._loop = asyncio.SelectorEventLoop()
-        self._loop.set_default_executor(DaemonExecutor())
+        self._loop, self._lock = DaemonLoop(), threading.Lock()
         self._thread = threading.Thread(target=self._loop.run_forever, name="mailq-send", daemon=True)
-        self._thread.start()
+        with suppress(RuntimeError):  # Python may start no thread while it exits; each caller then runs the loop
+            self._thread.start()
         atexit.register(self.close)
 
+    @property
+    def usable(self) -> bool:
+        """Its thread does not survive a fork, and the app's own exit handlers may run after `close`."""
+        return self._pid == os.getpid() and not self._loop.is_closed()
+
     def send(self, job_id: str, message: Message, blobs: Mapping[str, bytes]) -> Future[Receipt]:
-        return asyncio.run_coroutine_threadsafe(self._send(_UnqueuedJob(job_id, blobs), message), self._loop)
+        self._check_relay(message.via)
+        return self._submit(self._send(_UnqueuedJob(job_id, blobs), message))
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        if self._pid == os.getpid() and self._loop.is_running():
-            with suppress(TimeoutError):
-                asyncio.run_coroutine_threadsafe(self._finish(), self._loop).result(timeout=5)
+        if not self.usable:
+            return
+        with suppress(TimeoutError):
+            self._submit(self._finish()).result(timeout=5)
+        if self._thread.is_alive():
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
-            self._loop.close()
+        self._loop.close()
+        self._storage.cleanup.close()
+
+    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        if self._thread.is_alive():
+            return asyncio.run_coroutine_threadsafe(work, self._loop)
+        with self._lock:
+            future = asyncio.run_coroutine_threadsafe(work, self._loop)
+            future.add_done_callback(lambda _: self._loop.stop())
+            self._loop.run_forever()
+        return future
 
     async def _finish(self) -> None:
         await self._mailer.relays.close()

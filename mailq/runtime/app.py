@@ -16,11 +16,14 @@ from mailq.errors import ConfigError, InvalidMail, MailqError
 from mailq.jobs import integration
 from mailq.jobs.store import Store
 from mailq.message.address import Address, parse_address
+from mailq.runtime import guard
+from mailq.runtime.watch import WorkerWatch
 from mailq.stores import open_store
 
 if TYPE_CHECKING:
     from mailq.delivery.direct import Sender
     from mailq.delivery.mailer import Mailer
+    from mailq.delivery.relays.storage import Storage
     from mailq.drivers.base import Driver
     from mailq.message.mime import Chunks
     from mailq.message.model import Attachment, Message
@@ -34,21 +37,43 @@ class App:
         """A `driver` stands in for every relay."""
         self.settings, self.driver = settings, driver
         self._store: Store | None = None
-        self._sender: tuple[int, Sender] | None = None
+        self._sender: Sender | None = None
         self._relay_names: set[str] = set()
+        self.watch = WorkerWatch(self.store_if_any)
 
     @property
     def store(self) -> Store:
+        if guard.guards and (refusal := guard.store_refusal(self._store_path)):
+            raise ConfigError(refusal)
         if self._store is None:
+            settings, path = self.settings, self._store_path
+            beside_env_file = settings.env_file and settings.env_file.is_file()
+            if path and not (settings.queue_url or beside_env_file or os.path.exists(path)):
+                # In containers, or from another folder, the app and the worker would each make their own.
+                example = "file:///data/queue" if settings.queue_driver == "file" else "sqlite:////data/mailq.sqlite3"
+                raise ConfigError(
+                    f"no queue here: found no .env in {settings.home} or above it, no QUEUE_URL, and no {path}."
+                    f" Set QUEUE_URL to a store that the app and the worker share, as in QUEUE_URL={example}."
+                    " If you have a .env, change to its folder, or name it with --env-file or MAILQ_ENV_FILE"
+                )
             with _lock:
-                settings = self.settings
-                self._store = self._store or open_store(settings.store_url, settings.home, settings.queue_file_mode)
+                self._store = self._store or self._open_store()
         return self._store
 
     def store_if_any(self) -> Store | None:
-        """None if the store is a file or folder that nothing has made yet."""
-        scheme, _, path = self.store.where.partition("://")
-        return None if scheme in ("sqlite", "file") and not os.path.exists(path) else self.store
+        """None if the store is a file or folder that nothing has made yet, or a test must not reach it."""
+        path = self._store_path
+        return None if (path and not os.path.exists(path)) or guard.store_refusal(path) else self.store
+
+    @cached_property
+    def _store_path(self) -> str | None:
+        """None for a store on a server."""
+        if not self.settings.store_url.lower().startswith(("sqlite:", "sqlite+", "file:")):
+            return None
+        return "/" + self._open_store().where.partition("://")[2].lstrip("/")
+
+    def _open_store(self) -> Store:
+        return open_store(self.settings.store_url, self.settings.home, self.settings.queue_file_mode)
 
     @cached_property
     def from_address(self) -> Address | None:
@@ -61,12 +86,17 @@ class App:
             raise ConfigError(f"MAIL_FROM_ADDRESS, MAIL_FROM_NAME: {error}") from None
 
     def new_mailer(self, now: Callable[[], int]) -> Mailer:
-        """A mailer with connections of its own, for one event loop."""
+        """A worker's mailer, with connections of its own, for one event loop."""
+        driver = self.driver
+        if not driver and self.settings.mail_driver != "log" and (active := guard.active()):
+            driver = guard.GuardDriver(active, self.settings)
+        return self._mailer(now, self, driver)
+
+    def _mailer(self, now: Callable[[], int], storage: Storage, driver: Driver | None) -> Mailer:
         from mailq.delivery.mailer import Mailer
         from mailq.delivery.relays.routes import Relays
 
-        relays = Relays(self.settings, now, self, self.driver)
-        return Mailer(relays, now, self.settings.mail_redirect_to)
+        return Mailer(Relays(self.settings, now, storage, driver), now, self.settings.mail_redirect_to)
 
     def check_relay(self, name: str) -> None:
         """Raise `ConfigError` if it is already certain that `.via(name)` leads nowhere."""
@@ -96,17 +126,21 @@ class App:
     @property
     def sender(self) -> Sender:
         with _lock:
-            if not self._sender or self._sender[0] != os.getpid():  # its thread does not survive a fork
+            if not self._sender or not self._sender.usable:
                 from mailq.delivery.direct import Sender
 
-                mailer = self.new_mailer(lambda: time.time_ns() // 1_000_000)
-                self._sender = os.getpid(), Sender(mailer, self, self.settings.mail_timeout)
-            return self._sender[1]
+                self._sender = Sender(
+                    lambda storage: self._mailer(lambda: time.time_ns() // 1_000_000, storage, self.driver),
+                    self,
+                    self.settings.mail_timeout,
+                    lambda via: None if self.driver else guard.check_relay(self.settings, via),
+                )
+            return self._sender
 
     def close(self) -> None:
+        self.watch.close()
         if self._sender:
-            self._sender[1].close()
-            self._sender = None
+            self._sender.close()
         if self._store:
             self._store.close()
 
@@ -170,14 +204,17 @@ def use(app: App) -> Iterator[App]:
 
 
 def transaction(app: App, connection: object) -> object:
-    """The connection that an enqueue should write on, if any."""
-    return integration.active.transaction(app, connection)
+    """The connection that an enqueue should write on, if any. Every enqueue asks, so it also watches for a worker."""
+    connection = integration.active.transaction(app, connection)
+    if not app.driver:  # a test's stand-in has no worker
+        app.watch.look_if_due(in_transaction=connection is not None)
+    return connection
 
 
-def import_modules(names: tuple[str, ...], home: os.PathLike[str]) -> None:
+def import_modules(names: tuple[str, ...], folder: os.PathLike[str]) -> None:
     """Import the user's modules, which register jobs and may call `configure`."""
-    if names and os.fspath(home) not in sys.path:
-        sys.path.insert(0, os.fspath(home))
+    if names and os.fspath(folder) not in sys.path:
+        sys.path.insert(0, os.fspath(folder))
     for name in names:
         module = name.partition(":")[0].removesuffix(".py").removeprefix("./").replace("/", ".")
         try:
@@ -187,7 +224,7 @@ def import_modules(names: tuple[str, ...], home: os.PathLike[str]) -> None:
         except (ModuleNotFoundError, TypeError) as error:
             missing = getattr(error, "name", None)
             if module.startswith(".") or (missing and f"{module}.".startswith(f"{missing}.")):
-                raise ConfigError(f"--app (QUEUE_APP): no module {name!r} in {home} or on Python's path") from None
+                raise ConfigError(f"--app (QUEUE_APP): no module {name!r} in {folder} or on Python's path") from None
             raise
 
 

@@ -14,7 +14,8 @@ _BOOT = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); from mailq.run
 
 
 def child_command(modules: Sequence[str], home: Path) -> list[str]:
-    return [sys.executable, "-P", "-c", _BOOT, json.dumps(list(map(str, sys.path))), json.dumps(modules), str(home)]
+    path = [*map(str, sys.path), str(home)]  # last, so that nothing there hides a module that the worker imported
+    return [sys.executable, "-P", "-c", _BOOT, json.dumps(path), json.dumps(modules), str(home)]
 
 
 def main() -> None:

@@ -1,21 +1,25 @@
-"""Finds and reads the `.env` file."""
+"""Finds and reads the `.env` file.
+
+python-dotenv would change some passwords, and drop a line that it can't read without raising.
+"""
 
 from __future__ import annotations
 
-import io
 import os
 import re
 import stat
+from collections.abc import Mapping
 from pathlib import Path
 
-from dotenv.parser import Binding, parse_stream
-
 from mailq.errors import ConfigError
+from mailq.settings.types import is_blank
+from mailq.settings.values import QUOTED, Value, expand, from_environment, parse_value
 
 MAX_BYTES = 1 << 20
 
-_SINGLE_QUOTED = re.compile(r"[^=]*=\s*'([^']*)'\s*(#.*\s*)?")
-_CONTROL = re.compile("[\x00-\x1f]")
+_ENTRY = re.compile(rf"^[^\S\n]*(?:export[ \t]+)?'?([^\s=#']+)'?[^\S\n]*(?:=([^\S\n]*(?:{QUOTED})?.*))?", re.MULTILINE)
+_OURS = re.compile(r"^\s*(export\s+)?'?(MAILQ?|QUEUE)_", re.IGNORECASE | re.MULTILINE)
+_ESCAPE = re.compile(r"\\[abfnrtv]")
 
 
 def find_env_file() -> Path | None:
@@ -31,8 +35,8 @@ def find_env_file() -> Path | None:
     return None
 
 
-def read_env_file(path: Path) -> dict[str, str]:
-    """Keys in lower case. Values are taken as written: `$` expands nothing."""
+def read_env_file(path: Path) -> dict[str, Value]:
+    """Every entry, by its key in lower case. Only one that would lose or change a setting of ours is an error."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
@@ -45,38 +49,39 @@ def read_env_file(path: Path) -> dict[str, str]:
     if len(text) > MAX_BYTES:
         raise ConfigError(f"{path} is over 1 MB, so it is hardly a .env file")
     values = {}
-    for binding in parse_stream(io.StringIO(text.replace("\n\ufeff", "\n"))):  # files get joined, marks and all
-        written = binding.original.string.lstrip()
-        if advice := _fault(binding, written):
-            line = binding.original.line + binding.original.string.removesuffix(written).count("\n")
+    for entry in _ENTRY.finditer(text.replace("\n\ufeff", "\n")):  # files get joined, marks and all
+        key, written = entry.groups()
+        value = None if written is None else parse_value(written)
+        if _OURS.search(entry[0]) and (advice := _fault(written, value)):
+            line = entry.string.count("\n", 0, entry.start()) + 1
             raise ConfigError(f"{path}, line {line}: {advice}")
-        if binding.key and binding.value is not None:
-            literal = _SINGLE_QUOTED.fullmatch(written)  # the parser would halve its backslashes
-            values[binding.key.lower()] = literal[1] if literal else binding.value
+        if value:
+            values[key.lower()] = value
     return values
 
 
-def _fault(binding: Binding, written: str) -> str | None:
-    """What is wrong with an entry, if it would lose or change one of our settings."""
-    first, *swallowed = written.rstrip().split("\n")  # an unclosed quote runs on to the next quote
-    if any(map(_is_ours, swallowed)) or (_is_ours(first) and (swallowed or binding.error or binding.value is None)):
+def _fault(written: str, value: Value | None) -> str | None:
+    if not value or "\n" in written:  # an unclosed quote runs on to the next quote
         return "write it as KEY=value, and close any quote that it opens"
-    if _is_ours(first) and set(_CONTROL.findall(binding.value or "")) - set(first):
+    if value.quote == '"' and _ESCAPE.search(written.replace("\\\\", "")) and _ESCAPE.search(value.text):
         return "between double quotes a backslash starts an escape, such as \\n; use single quotes"
     return None
 
 
-def _is_ours(line: str) -> bool:
-    return line.strip().removeprefix("export").lstrip().upper().startswith(("MAIL_", "QUEUE_", "MAILQ_"))
-
-
-def home_of(env_file: Path | None) -> Path:
-    # Followed if it is a link, so that the releases of one app share a queue.
-    return env_file.resolve().parent if env_file else Path.cwd()
+def folders_of(env_file: Path | None) -> dict[str, Path]:
+    """They differ where each release of an app has a link to one `.env`: the releases share a queue, but not code."""
+    if not env_file:
+        return {"home": Path.cwd(), "app_folder": Path.cwd()}
+    return {"home": env_file.resolve().parent, "app_folder": env_file.parent.resolve()}
 
 
 def find_app() -> tuple[Path, tuple[str, ...]]:
-    """The home folder and QUEUE_APP, whatever state the other settings are in."""
+    """The app's folder and QUEUE_APP, whatever state the other settings are in."""
     env_file = find_env_file()
-    names = os.environ.get("QUEUE_APP") or (read_env_file(env_file) if env_file else {}).get("queue_app", "")
-    return home_of(env_file), tuple(name for name in names.replace(",", " ").split() if name.lower() != "null")
+    in_file = read_env_file(env_file) if env_file else {}
+    names = expand("queue_app", (in_file | read_environment(in_file)).get("queue_app", Value("")), in_file)
+    return folders_of(env_file)["app_folder"], () if is_blank(names) else tuple(names.replace(",", " ").split())
+
+
+def read_environment(in_file: Mapping[str, Value]) -> dict[str, Value]:
+    return {key.lower(): from_environment(key.lower(), text, in_file) for key, text in os.environ.items() if text}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SecretStr, model_validator
-from pydantic_settings import BaseSettings, InitSettingsSource, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from mailq.settings.relay import RelaySettings
 from mailq.settings.types import Addresses, Count, FileMode, Names, RelayNames, Seconds, Size, Wait, Waits, Word
@@ -23,7 +23,6 @@ class Settings(BaseSettings, RelaySettings):
     model_config = SettingsConfigDict(
         extra="ignore",
         frozen=True,
-        env_ignore_empty=True,
         hide_input_in_errors=True,
         validate_default=False,
         defer_build=False,
@@ -55,8 +54,9 @@ class Settings(BaseSettings, RelaySettings):
 
     # Not keys. `load_settings` always passes them.
     env_file: Path | None = None
-    near_misses: Annotated[tuple[str, ...], NoDecode] = ()  # warnings about keys that look like ours
-    relay_keys: Annotated[dict[str, Any], NoDecode] = Field(default_factory=dict, repr=False)  # mail_backup_host...
+    app_folder: Path = Field(default_factory=Path.cwd)  # where the code and the templates are
+    warnings: tuple[str, ...] = ()  # such as about keys that look like ours
+    relay_keys: dict[str, Any] = Field(default_factory=dict, repr=False)  # mail_backup_host...
 
     @classmethod
     def settings_customise_sources(
@@ -67,8 +67,8 @@ class Settings(BaseSettings, RelaySettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # The library's own .env source expands ${...} inside passwords, so the file's values are handed in.
-        return init_settings, env_settings, InitSettingsSource(settings_cls, init_settings().get("beneath", {}))
+        # The library's own two would drop the keys of named relays, and expand ${...} inside passwords.
+        return init_settings, *init_settings().get("sources", ())
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -84,6 +84,10 @@ class Settings(BaseSettings, RelaySettings):
         if self.queue_url:
             return self.queue_url.get_secret_value()
         return "file://storage/queue" if self.queue_driver == "file" else DEFAULT_URL
+
+    @property
+    def templates_folder(self) -> Path:
+        return self.app_folder / Path(self.mail_templates).expanduser()
 
 
 KEYS = tuple(name for name in Settings.model_fields if name.startswith(("queue_", "mail")))

@@ -59,7 +59,7 @@ class RelaySettings(BaseModel):
     mail_dkim_selector: Selectors = ()
     mail_dkim_key_file: Paths = ()
 
-    home: Path = Field(default_factory=Path.cwd)  # not a key: where relative paths start
+    home: Path = Field(default_factory=Path.cwd)  # not a key: where the paths of keys and stores start
 
     @model_validator(mode="before")
     @classmethod
@@ -68,8 +68,10 @@ class RelaySettings(BaseModel):
         for key, value in kept.items():
             if isinstance(value, os.PathLike) and key.startswith(("mail", "queue_")):
                 kept[key] = os.fspath(value)
-            elif isinstance(value, str) and key != "mail_password":
-                kept[key] = value.strip()
+            elif isinstance(value, (str, SecretStr)):
+                text = value if isinstance(value, str) else value.get_secret_value()
+                # A password may end in a space, but a line end comes from the file that it was kept in.
+                kept[key] = text.strip("\r\n" if key == "mail_password" else None)
         return kept
 
     @model_validator(mode="after")

@@ -7,7 +7,6 @@ import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
-from pydantic_settings import NoDecode
 
 from mailq.errors import InvalidMail
 from mailq.message.address import parse_address, parse_addresses, split_addresses
@@ -93,14 +92,14 @@ def check_selector(selector: str) -> str:
 Word = BeforeValidator(_word)
 Seconds = Annotated[float, Field(gt=0, le=366 * 86400, allow_inf_nan=False)]
 Wait = Annotated[float, Field(ge=0, le=366 * 86400, allow_inf_nan=False)]
-Waits = Annotated[tuple[Wait, ...], NoDecode, BeforeValidator(_items), Field(min_length=1)]
-Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_items)]
+Waits = Annotated[tuple[Wait, ...], BeforeValidator(_items), Field(min_length=1)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_items)]
 Count = Annotated[int, Field(ge=1, le=10_000)]
 Size = Annotated[int, BeforeValidator(_size), Field(gt=0)]
 FileMode = Annotated[int, BeforeValidator(_mode)]
-Paths = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_paths)]
-Addresses = Annotated[tuple[str, ...], NoDecode, PlainValidator(_addresses)]
-Rate = Annotated[tuple[Limit, ...], NoDecode, PlainValidator(parse_rate)]
+Paths = Annotated[tuple[str, ...], BeforeValidator(_paths)]
+Addresses = Annotated[tuple[str, ...], PlainValidator(_addresses)]
+Rate = Annotated[tuple[Limit, ...], PlainValidator(parse_rate)]
 RelayNames = Annotated[Names, AfterValidator(_relay_names)]
 Domain = Annotated[str, AfterValidator(check_domain)]
-Selectors = Annotated[tuple[Annotated[str, AfterValidator(check_selector)], ...], NoDecode, BeforeValidator(_items)]
+Selectors = Annotated[tuple[Annotated[str, AfterValidator(check_selector)], ...], BeforeValidator(_items)]

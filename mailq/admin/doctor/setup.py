@@ -36,7 +36,7 @@ def check_settings(app: Setup) -> Iterator[Finding]:
         yield Finding("settings", "ok", f"read from {settings.env_file}")
     else:
         yield Finding("settings", "warn", f"no .env in {settings.home} or above it; if you have one, pass --env-file")
-    yield from (Finding("settings", "warn", slip) for slip in settings.near_misses)
+    yield from (Finding("settings", "warn", warning) for warning in settings.warnings)
     for name in off_chain(settings):
         advice = f"for failover, list it in MAIL_RELAYS; to check it, pass --via {name}"
         yield Finding("settings", "skip", f"relay {name} takes only mail that names it; {advice}")
@@ -75,9 +75,6 @@ def check_store(app: Setup) -> Iterator[Finding]:
 
 def check_templates(app: Setup, templates: Templates) -> Iterator[Finding]:
     folder = templates.loader.folder
-    if not folder.is_dir() and "mail_templates" in app.settings.model_fields_set:
-        yield Finding("templates", "fail", f"there is no folder {folder}; correct MAIL_TEMPLATES")
-        return
     own = [name for name in templates.names() if any((folder / (name + kind)).is_file() for kind in KINDS)]
     faults = []
     for name in own:
