@@ -41,6 +41,12 @@ def linked(text: str) -> Markup:
     return Markup().join(link.format(piece) if n % 2 else piece for n, piece in enumerate(_URL.split(text)))
 
 
+def with_code(text: str) -> Markup:
+    """Plain text, escaped, in which what stands between backticks is set as code."""
+    pieces = re.split("`([^`]+)`", text)
+    return Markup().join(Markup("<code>{}</code>").format(piece) if n % 2 else piece for n, piece in enumerate(pieces))
+
+
 FILTERS: dict[str, Callable[..., Any]] = {"n": "{:,}".format} | {
-    function.__name__: function for function in (span, iso, ago, size, counted, linked)
+    function.__name__: function for function in (span, iso, ago, size, counted, linked, with_code)
 }

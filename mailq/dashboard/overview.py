@@ -10,15 +10,21 @@ from msgspec import DecodeError
 from mailq.admin.counts import CountCache, Hour
 from mailq.admin.problems import Problem, find_problems
 from mailq.admin.status import Snapshot, take_snapshot
+from mailq.dashboard.formats import ago, span
 from mailq.words import counted
 
 LATELY_MS = 3_600_000
+WAITING_MS = 60_000
+
+_EFFECTS = ("stuck", "behind")  # the detail of such a problem is its cause, which may be another problem
 
 
 class Banner(NamedTuple):
     tone: Literal["good", "warn", "bad"]
     title: str
     detail: str
+    effects: tuple[str, ...] = ()
+    state: str = ""  # of the jobs to link to
 
 
 @dataclass(frozen=True)
@@ -39,18 +45,47 @@ class Overview:
         return next(unit * step for step in (2, 4, 6, 8, 10) if unit * step >= most)
 
     def banners(self) -> list[Banner]:
-        """Never empty. The worst comes first."""
-        if self.problems:
-            return [
-                Banner(
-                    "bad" if one.alarm else "warn", one.title[0].upper() + one.title[1:], one.detail.replace("`", "")
-                )
-                for one in self.problems
-            ]
-        workers = self.status.workers
-        who = f"{counted(len(workers), 'worker')} running" if workers else "A worker ran lately"
-        title = "Mail is going out" if self.status.now - self.status.accepted_at < LATELY_MS else "Ready to send"
-        return [Banner("good", title, f"{who}, and no relay or queue is paused.")]
+        """Never empty. The worst comes first, and each cause is given once."""
+        by_cause: dict[str, list[Problem]] = {}
+        titles = {problem.title: problem for problem in self.problems}
+        for problem in self.problems:
+            cause = titles.get(problem.detail, problem) if problem.kind in _EFFECTS else problem
+            same = (key for key, group in by_cause.items() if group[0].detail == problem.detail)
+            key = next(same, cause.title) if problem.kind in _EFFECTS else cause.title
+            by_cause.setdefault(key, []).append(problem)
+        return [_banner(group) for group in by_cause.values()] or [self._without_problems()]
+
+    def _without_problems(self) -> Banner:
+        status = self.status
+        idle_ms = status.now - max(status.accepted_at, min((head.due for head in status.due_mail), default=status.now))
+        if idle_ms > WAITING_MS:  # too soon for an alarm, but not to be shown as going out
+            why = "MAIL_RATE is spent. " if status.spent_rates else ""
+            return Banner("warn", "Mail is waiting", f"{why}None has been accepted for {span(idle_ms)}.")
+        who = f"{counted(len(status.workers), 'worker')} running" if status.workers else "A worker ran lately"
+        if status.now - status.accepted_at >= LATELY_MS:
+            return Banner("good", "Ready to send", f"{who}, and no relay or queue is paused.")
+        return Banner(
+            "good", "Mail is going out", f"{who}. Mail was last accepted {ago(status.accepted_at, status.now)}."
+        )
+
+
+def _banner(group: list[Problem]) -> Banner:
+    """For problems with one cause, which leads if it is among them."""
+    first, *rest = sorted(group, key=lambda problem: problem.kind in _EFFECTS)
+    tone: Literal["bad", "warn"] = "bad" if any(problem.alarm for problem in group) else "warn"
+    effects = tuple(_sentence(problem.title) for problem in rest)
+    if first.kind == "failed":
+        return Banner(tone, _capitalized(first.title), "", effects, "failed")
+    return Banner(tone, _capitalized(first.title), _sentence(first.detail), effects)
+
+
+def _capitalized(text: str) -> str:
+    """A host name or an address keeps its spelling."""
+    return text[0].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+
+
+def _sentence(text: str) -> str:
+    return _capitalized(text) + "." * (not text.endswith((".", "!", "?")))
 
 
 def take_overview(cache: CountCache) -> Overview:

@@ -216,3 +216,12 @@ def test_a_subject_copied_from_a_page_is_found(page, url):
         with page.expect_navigation():
             page.keyboard.press("Enter")
         assert page.locator(".rows strong").count() == 1
+
+
+def test_a_site_that_points_its_name_here_cannot_try_the_password(site, page):
+    Mail.to("ann@example.com").text("Hi").queue()
+    _, url = start(site.set(MAILQ_DASHBOARD_PASSWORD="sesame"), "dashboard")
+    assert page.goto(url.replace("127.0.0.1", "other.test")).status == 403
+    forged = {"X-Forwarded-Proto": "https", "Origin": "https://other.test", "Sec-Fetch-Site": "same-origin"}
+    guess = "headers => fetch('/sign-in', {method: 'POST', body: 'secret=sesame', headers}).then(r => r.status)"
+    assert page.evaluate(guess, forged) == 403

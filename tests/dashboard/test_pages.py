@@ -94,11 +94,39 @@ def test_the_overview_says_whether_mail_is_going_out(client):
     add(2, state="failed")
     assert verdicts() == [
         "Sending is paused on relay default",
-        "A job in queue default has been due for 10 min",
         "2 jobs failed in the last hour",
         "Queue other is paused",
     ]
-    assert "535 Wrong password" in client.get("/").text
+    assert (
+        "535 Wrong password. A job in queue default has been due for 10 min." in texts(client.get("/"), ".finding")[0]
+    )
+
+
+def test_the_overview_gives_each_cause_once_with_its_effects(client):
+    store = current().store
+    Heartbeat(store, ["default"], brief=False).beat()
+    relay_states.set(store, RelayState(accepted_at=store.now() - 200_000), "default")
+    add(state="waiting", due=store.now() - 130_000)
+    assert texts(client.get("/"), ".finding.warn") == ["Mail is waiting None has been accepted for 2 min."]
+
+    pause_relay(store, "default", "smtp.example.com said <b>no</b>")
+    add(state="waiting", due=store.now() - 900_000)
+    add(state="waiting", lane="", queue="news", due=store.now() - 900_000)
+    add(state="failed")
+    assert texts(client.get("/"), ".finding.bad") == [
+        "Sending is paused on relay default smtp.example.com said <b>no</b>."
+        " No mail has been accepted for 15 min. A job in queue default has been due for 15 min.",
+        "No worker takes queue news Add --queue news to one. A job in queue news has been due for 15 min.",
+        "1 job failed in the last hour See the failed jobs",
+    ]
+
+
+def test_pausing_all_queues_does_not_show_alerts_as_paused(client):
+    add(state="waiting", lane="", queue="mailq.alerts", due=current().store.now())
+    hello().queue()
+    page = client.post("/do/pause", data={"queue": "*"})
+    assert texts(page, ".queues tbody th") == ["default paused", "mailq.alerts"]
+    assert "mailq resume" in texts(page, ".finding code")
 
 
 def test_search_reaches_past_the_recent_records(client):
