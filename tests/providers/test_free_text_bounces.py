@@ -119,6 +119,7 @@ NO_FAILURES = {
     "away": plain(f"It could not be delivered.{ENTRY}", "Away", f"From: {ANN}\nAuto-Submitted: auto-replied\n"),
     "the postmaster is away": plain(f"It can't be delivered to me.{ENTRY}", "Automatic reply: Hello"),
     "a person": plain(f"It could not be delivered.{ENTRY}", "Look", f"From: {BOB}\n"),
+    "repeats the header": plain(f"Your message\n\n  To: {ANN}\n\ndid not reach:\n\nc=US;dda:SMTP=x@far.test;"),
     "names nobody": plain("It could not be delivered."),
     "another mail": exim(exim_entry()).replace(ID, "<other@sender.test>"),
 }
