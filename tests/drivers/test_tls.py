@@ -1,7 +1,10 @@
 """TLS and login against aiosmtpd."""
 
+import socket
 import ssl
+from base64 import b64encode
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import pytest
 import trustme
@@ -11,8 +14,10 @@ from aiosmtpd.smtp import AuthResult
 import mailq
 from mailq import ConfigError, DeliveryError, Queue
 from mailq.runtime.app import settings_with
+from tests.support.authority import plain_authority, server_context
 from tests.support.programs import free_port
 from tests.support.sending import mail, numbered, queue_numbered
+from tests.support.smtp import HANG_UP
 
 pytestmark = pytest.mark.filterwarnings("ignore:Requiring AUTH", "ignore:Session.login_data")
 
@@ -32,7 +37,7 @@ def serve(site, authority):
         seen.logins.append((mechanism, login.login.decode(), login.password.decode()))
         return AuthResult(success=login.password == "pä$$ wörd".encode(), handled=False)
 
-    def serve(mode, name="127.0.0.1", pipelining=False, **options):
+    def serve(mode, name="127.0.0.1", pipelining=False, context=None, **options):
         class Handler:
             async def handle_EHLO(self, server, session, envelope, hostname, responses):
                 session.host_name = hostname
@@ -42,8 +47,9 @@ def serve(site, authority):
                 seen.envelopes.append(envelope)
                 return "250 ok"
 
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        authority.issue_cert(name).configure_cert(context)
+        if not context:
+            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+            authority.issue_cert(name).configure_cert(context)
         options |= {"starttls": {"tls_context": context}, "ssl": {"ssl_context": context}, "none": {}}[mode]
         options |= {"authenticator": check, "auth_required": True, "auth_require_tls": mode == "starttls"}
         controller = Controller(
@@ -78,6 +84,80 @@ def test_login_serves_where_plain_is_not_offered(serve):
     seen = serve("starttls", pipelining=True, auth_exclude_mechanism=["PLAIN"])
     mail("a").send()
     assert seen.logins == [("LOGIN", "app", "pä$$ wörd")]
+
+
+def test_plain_serves_where_the_server_asks_for_what_came_with_the_command(site, smtp):
+    answers = {"AUTH": "334 ", b64encode(b"\0app\0secret").decode(): "235 2.7.0 ok"}
+    smtp.extensions.append("AUTH PLAIN")
+    smtp.script = lambda _, verb, argument: answers.get(verb)
+    site.set(MAIL_USERNAME="app", MAIL_PASSWORD="secret")
+    mail("a").send()
+    assert smtp.recipients == ["a@example.org"]
+
+
+def test_login_serves_where_the_server_always_asks_for_the_name(site, smtp):
+    name, password = (b64encode(text).decode() for text in (b"app", b"secret"))
+    answers = {"AUTH": "334 VXNlcm5hbWU6", name: "334 UGFzc3dvcmQ6", password: "235 2.7.0 ok"}
+    smtp.extensions.append("AUTH LOGIN")
+    smtp.script = lambda _, verb, argument: answers.get(verb)
+    site.set(MAIL_USERNAME="app", MAIL_PASSWORD="secret")
+    mail("a").send()
+    assert (smtp.commands[2:4], smtp.recipients) == ([name, password], ["a@example.org"])
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "LOGIN"])
+@pytest.mark.parametrize("code", ["535 5.7.8", "454 4.7.0", "not SMTP"])
+def test_a_password_that_the_server_repeats_is_not_shown(site, smtp, mechanism, code):
+    def script(_, verb, argument):
+        if verb not in ("CONNECT", "EHLO"):
+            last = mechanism == "PLAIN" or verb == b64encode(password.encode()).decode()
+            return f"{code} bad: '{smtp.commands[-1][:-3]}...' ({quote(password)})" if last else "334 "
+
+    password = "Zq7/Lm+Xw9=Tr4vBn2"
+    smtp.extensions.append(f"AUTH {mechanism}")
+    smtp.script = script
+    site.set(MAIL_USERNAME="app", MAIL_PASSWORD=password)
+    with pytest.raises(DeliveryError, match=r"bad: .*\*\*\* \*\*\*") as raised:
+        mail("a").send()
+    assert smtp.commands[-1][-16:-6] not in str(raised.value) and "Tr4vBn2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("verb", "code"), [("CONNECT", "554"), ("CONNECT", "SSH"), ("EHLO", "421"), ("STARTTLS", "454"), ("AUTH", "535")]
+)
+def test_nothing_that_a_server_says_while_connecting_drives_a_terminal(site, smtp, verb, code):
+    smtp.extensions += ["STARTTLS", "AUTH PLAIN"]
+    smtp.script = lambda _, now, __: now == verb and [f"{code} a\x1b[2Jb\x9bc\u202ed\u2066e\x07f\u2028g", HANG_UP]
+    site.set(MAIL_USERNAME="app", MAIL_PASSWORD="secret", MAIL_ENCRYPTION="starttls" if verb == "STARTTLS" else "none")
+    with pytest.raises(DeliveryError, match=r"a \[2Jb c d e f g") as raised:
+        mail("a").send()
+    assert str(raised.value).isprintable()
+
+
+@pytest.mark.parametrize(
+    ("host", "setting", "sent"),
+    [
+        ("web-1.example.org", None, "web-1.example.org"),
+        *((host, None, "[127.0.0.1]") for host in ("web1", "", "my_app.local", "zoë.local", "10.0.0.1", "a..b")),
+        ("web1", "mail.example.org", "mail.example.org"),
+    ],
+)
+def test_the_ehlo_name_is_valid_and_needs_no_dns(site, smtp, monkeypatch, host, setting, sent):
+    monkeypatch.setattr(socket, "gethostname", lambda: host)
+    monkeypatch.delattr(socket, "getfqdn")
+    smtp.script = lambda _, verb, argument: verb == "EHLO" and "502 5.5.1 try HELO"
+    site.set(MAIL_EHLO_NAME=setting)
+    mail("a").send()
+    assert smtp.commands[:2] == [f"EHLO {sent}", f"HELO {sent}"]
+
+
+@pytest.mark.parametrize("mode", ["starttls", "ssl"])
+def test_an_authority_from_plain_openssl_is_trusted(site, serve, tmp_path, mode):
+    ca, own = plain_authority(tmp_path)
+    seen = serve(mode, context=server_context(own))
+    site.set(MAIL_CA_FILE=ca)
+    mail("a").send()
+    assert len(seen.envelopes) == 1
 
 
 def test_a_wrong_password_is_tried_once(site, serve):

@@ -23,9 +23,9 @@ logging.getLogger("mail.log").setLevel(logging.ERROR)
 class TokenEndpoint(ThreadingHTTPServer):
     """Grants tokens over HTTPS, and replaces the refresh token each time, as Microsoft's does."""
 
-    def __init__(self):
+    def __init__(self, tls=TLS):
         super().__init__(("127.0.0.1", 0), _TokenRequest)
-        self.socket = TLS.wrap_socket(self.socket, server_side=True)
+        self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.requests, self.valid, self.refresh_token, self.life, self.answer = [], set(), "refresh-0", 3600, None
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 

@@ -1,15 +1,18 @@
 """Against servers that behave like each provider, with real TLS and logins."""
 
 import sqlite3
+from urllib.parse import urlencode
 
 import pytest
 
 import mailq
 from mailq import DeliveryError, Mail, Queue
+from mailq.admin.alerts import webhook
 from mailq.delivery.relays import refresh
 from mailq.runtime.app import current
 from tests.providers.lookalikes import Gmail, Mailgun, Microsoft365, SendGrid, Ses, TokenEndpoint
 from tests.providers.mails import mail, people
+from tests.support.authority import plain_authority, server_context
 from tests.support.waiting import wait_until
 
 ALL = [Gmail, Microsoft365, Ses, SendGrid, Mailgun]
@@ -173,6 +176,38 @@ def test_no_token_is_the_senders_trouble(site, microsoft, endpoint, settings, an
     assert words in job.error
     assert "mistyped" not in job.error
     assert len(endpoint.requests) <= 1
+
+
+def test_secrets_that_the_endpoint_repeats_are_not_shown(site, microsoft, endpoint):
+    site.set(MAIL_OAUTH_CLIENT_SECRET="Kq8/Vw+Jx3Hd=", MAIL_OAUTH_REFRESH_TOKEN="1//Gt5+Rb7Yc==")
+    endpoint.grant = lambda form: (400, {"error": "invalid_request", "error_description": f"\x1bgot {urlencode(form)}"})
+    job_id = mail().queue()
+    shown = site.run("worker", "--drain", status=None).stderr + Queue.job(job_id).error
+    assert "400 invalid_request got ***" in Queue.job(job_id).error
+    assert "Jx3Hd" not in shown and "Rb7Yc" not in shown
+
+
+def test_the_token_endpoint_and_the_webhook_trust_an_authority_from_plain_openssl(
+    site, closing, smtp, tmp_path, monkeypatch
+):
+    ca, own = plain_authority(tmp_path)
+    endpoint = closing(TokenEndpoint(server_context(own)))
+    smtp.extensions.append("AUTH XOAUTH2")
+    site.set(**endpoint.settings, MAIL_USERNAME="app", MAIL_CA_FILE=ca)
+    mail().send()
+    url, endpoint.answer = endpoint.settings["MAIL_OAUTH_TOKEN_URL"], (200, {})
+    with pytest.raises(webhook.WebhookError, match="certificate verify failed"):
+        webhook.post(url, "Hello")
+    monkeypatch.setenv("SSL_CERT_FILE", str(ca))
+    webhook.post(url, "Hello")
+    assert len(endpoint.requests) == 2
+
+
+def test_a_webhooks_garbled_answer_is_not_shown(smtp):
+    smtp.script = lambda _, verb, argument: verb == "CONNECT" and "\x1b[2J /s3cret"
+    with pytest.raises(webhook.WebhookError) as raised:
+        webhook.post(f"http://127.0.0.1:{smtp.port}/s3cret", "Hello")
+    assert "s3cret" not in str(raised.value)
 
 
 async def token_awaited():

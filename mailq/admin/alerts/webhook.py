@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from mailq.errors import ConfigError
+from mailq.redact import printable
 
 TIMEOUT_S = 15
 
@@ -32,6 +33,8 @@ def post(url: str, text: str) -> None:
     import urllib.error
     import urllib.request
 
+    from mailq.tls import client_context
+
     class NoRedirects(urllib.request.HTTPRedirectHandler):
         def redirect_request(self, *_: object) -> None:
             """The post would be followed by a GET, whose success would hide that the alert was lost."""
@@ -39,9 +42,13 @@ def post(url: str, text: str) -> None:
     body = msgspec.json.encode({"text": html.escape(text, quote=False)})  # Slack reads <...> as a link or a mention
     request = urllib.request.Request(url, body, {"Content-Type": "application/json", "User-Agent": "mailq"})
     try:
-        urllib.request.build_opener(NoRedirects).open(request, timeout=TIMEOUT_S).close()
+        https = urllib.request.HTTPSHandler(context=client_context())
+        urllib.request.build_opener(NoRedirects, https).open(request, timeout=TIMEOUT_S).close()
     except urllib.error.HTTPError as error:
         error.close()
         raise WebhookError(f"QUEUE_ALERT_WEBHOOK answered {error.code}") from None
-    except (OSError, http.client.HTTPException) as error:
-        raise WebhookError(f"can't reach QUEUE_ALERT_WEBHOOK: {getattr(error, 'reason', error)}") from None
+    except http.client.HTTPException as error:  # its text is the server's, which may repeat the URL
+        raise WebhookError(f"QUEUE_ALERT_WEBHOOK gave no proper answer ({type(error).__name__})") from None
+    except (OSError, UnicodeError) as error:
+        reason = printable(str(getattr(error, "reason", error)))
+        raise WebhookError(f"can't reach QUEUE_ALERT_WEBHOOK: {reason}") from None

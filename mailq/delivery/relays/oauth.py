@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import inspect
 import re
-import ssl
 import time
 import urllib.request
 from collections.abc import Callable
@@ -19,8 +18,10 @@ from mailq.delivery.relays.refresh import RefreshToken
 from mailq.delivery.relays.storage import Storage
 from mailq.drivers.base import Unreachable
 from mailq.drivers.smtp.connect import Tokens
+from mailq.redact import redact
 from mailq.settings.relay import RelaySettings
 from mailq.threads import to_thread
+from mailq.tls import client_context
 
 RENEW_EARLY_S = 60  # before its end at which a token is renewed
 MAX_ANSWER = 1 << 20
@@ -37,12 +38,12 @@ def tokens_for(settings: RelaySettings, storage: Storage) -> Tokens | None:
 class _Callback:
     """Asked for each new connection: only the function knows how long its token lasts."""
 
-    def __init__(self, function: Callable[[], object], timeout: float) -> None:
-        self._function, self._timeout = function, timeout
+    def __init__(self, function: Callable[[], object], timeout_s: float) -> None:
+        self._function, self._timeout_s = function, timeout_s
 
     async def get(self) -> str:
         try:
-            async with asyncio.timeout(self._timeout):
+            async with asyncio.timeout(self._timeout_s):
                 token = await to_thread(self._function)
                 token = await token if inspect.isawaitable(token) else token
         except Exception as error:  # its text could hold a secret
@@ -100,9 +101,8 @@ class _Endpoint:
             if self._refresh:
                 self._refresh.replace(answer.refresh_token)
             return answer
-        words = " ".join(f"{status} {answer.error or 'without a token'} {answer.error_description or ''}".split())
-        for secret in filter(None, (self._secret, refresh)):
-            words = words.replace(secret, "***")
+        said = f"{answer.error or 'without a token'} {answer.error_description or ''}"
+        words = redact(said, self._secret, refresh, answer.access_token, answer.refresh_token)
         temporary = status >= 500 or status == 429
         advice = {
             "invalid_grant": "MAIL_OAUTH_REFRESH_TOKEN, which may have expired or been revoked",
@@ -110,7 +110,7 @@ class _Endpoint:
             "": "MAIL_OAUTH_TOKEN_URL",
         }.get(answer.error or "", "MAIL_OAUTH_CLIENT_ID and MAIL_OAUTH_CLIENT_SECRET")
         raise Unreachable(
-            f"the OAuth token endpoint answered {words[:400]}" + f". Check {advice}" * (not temporary), temporary
+            f"the OAuth token endpoint answered {status} {words}" + f". Check {advice}" * (not temporary), temporary
         )
 
     def _post(self, refresh: str | None) -> tuple[int, bytes]:
@@ -128,7 +128,7 @@ class _Endpoint:
         opener = urllib.request.OpenerDirector()
         try:
             if url.lower().startswith("https:"):
-                context = ssl.create_default_context()
+                context = client_context()
                 if settings.mail_ca_file:
                     context.load_verify_locations(settings.home / settings.mail_ca_file)
                 opener.add_handler(urllib.request.ProxyHandler())
@@ -139,4 +139,5 @@ class _Endpoint:
                 return response.status, response.read(MAX_ANSWER)
         except (OSError, HTTPException, ValueError, OverflowError) as error:
             reason = type(error).__name__ if isinstance(error, HTTPException) else getattr(error, "reason", error)
+            reason = redact(str(reason), self._secret, refresh)
             raise Unreachable(f"can't reach the OAuth token endpoint: {reason}. Check MAIL_OAUTH_TOKEN_URL") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import socket
 import ssl
 from base64 import b64encode
@@ -15,8 +16,12 @@ import aiosmtplib
 
 from mailq.drivers.base import Unreachable
 from mailq.drivers.smtp.connection import SmtpConnection
+from mailq.redact import printable, redact
+from mailq.tls import client_context
 
 Encryption = Literal["starttls", "ssl", "none"]
+
+_FULL_NAME = re.compile(r"((?!-)[A-Za-z0-9-]{1,63}(?<!-)\.)+[A-Za-z][A-Za-z0-9-]{0,62}(?<!-)")
 
 
 class Tokens(Protocol):
@@ -48,14 +53,14 @@ class SmtpServer:
 
     @cached_property
     def tls(self) -> ssl.SSLContext:
-        return ssl.create_default_context(cafile=self.ca_file)  # costly, so shared by all connections
+        return client_context(self.ca_file)  # costly, so shared by all connections
 
 
 async def connect(server: SmtpServer) -> SmtpConnection:
     try:
         return await _connect(server, await server.tokens.get() if server.tokens else server.password)
     except Unreachable as error:
-        raise Unreachable(server.reword(str(error)), error.temporary) from None
+        raise Unreachable(printable(server.reword(str(error))), error.temporary) from None
 
 
 async def _connect(server: SmtpServer, secret: str | None) -> SmtpConnection:
@@ -64,7 +69,7 @@ async def _connect(server: SmtpServer, secret: str | None) -> SmtpConnection:
         client = aiosmtplib.SMTP(
             hostname=server.host,
             port=server.port,
-            local_hostname=server.ehlo_name or socket.gethostname(),  # getfqdn() can stall on DNS
+            local_hostname="localhost",  # never sent; without one it calls getfqdn(), which can stall on DNS
             timeout=server.timeout_s,
             use_tls=server.encryption == "ssl",
             start_tls=False,
@@ -89,7 +94,8 @@ async def _connect(server: SmtpServer, secret: str | None) -> SmtpConnection:
 
 async def _open(client: aiosmtplib.SMTP, server: SmtpServer, secret: str) -> None:
     await client.connect()
-    await _greet(client)
+    name = server.ehlo_name or _own_name(client)
+    await _greet(client, name)
     if server.encryption == "starttls":
         if not client.supports_extension("starttls"):
             raise Unreachable(
@@ -97,34 +103,56 @@ async def _open(client: aiosmtplib.SMTP, server: SmtpServer, secret: str) -> Non
                 " on a network that you trust, set MAIL_ENCRYPTION=none"
             )
         await client.starttls()
-        await _greet(client)
+        await _greet(client, name)
     if server.tokens:
         await _present_token(client, server, secret)
     elif server.username:
         await _log_in(client, server)
 
 
-async def _greet(client: aiosmtplib.SMTP) -> None:
+def _own_name(client: aiosmtplib.SMTP) -> str:
+    """RFC 5321 4.1.4: a full domain name or, for want of one, this end's address."""
+    if _FULL_NAME.fullmatch(name := socket.gethostname().removesuffix(".")):
+        return name
+    address = client.get_transport_info("sockname")[0].partition("%")[0]
+    return f"[IPv6:{address}]" if ":" in address else f"[{address}]"
+
+
+async def _greet(client: aiosmtplib.SMTP, name: str) -> None:
     try:
-        await client.ehlo()
+        await client.ehlo(hostname=name)
     except aiosmtplib.SMTPHeloError as error:
         if error.code < 500 or not client.is_connected:
             raise
-        await client.helo()
+        await client.helo(hostname=name)
 
 
 async def _log_in(client: aiosmtplib.SMTP, server: SmtpServer) -> None:
     # One mechanism only: trying each in turn makes one wrong password count as three.
-    methods = {"plain": client.auth_plain, "login": client.auth_login, "cram-md5": client.auth_crammd5}
-    for name, method in methods.items():
-        if name in client.server_auth_methods:
-            await method(server.username or "", server.password or "")
-            return
+    offered, username, password = client.server_auth_methods, server.username or "", server.password or ""
+    if "plain" in offered:
+        both = b64encode(f"\0{username}\0{password}".encode())
+        return await _authenticate(client, b"PLAIN " + both, both)  # some servers ask for it again
+    if "login" in offered:
+        # Not with the name in the command: a server that asked for it all the same would get the password.
+        return await _authenticate(client, b"LOGIN", b64encode(username.encode()), b64encode(password.encode()))
+    if "cram-md5" in offered:
+        await client.auth_crammd5(username, password)
+        return
     if "xoauth2" in client.server_auth_methods:
         raise Unreachable(
             f"{server} offers no login by password, only OAuth: set MAIL_OAUTH_TOKEN_URL and the keys that go with it"
         )
     raise Unreachable(f"{server} offers no login by password: {_where_to_log_in(client)}, or unset MAIL_USERNAME")
+
+
+async def _authenticate(client: aiosmtplib.SMTP, command: bytes, *answers: bytes) -> None:
+    reply = await client.execute_command(b"AUTH", command)
+    for answer in answers:
+        if reply.code == aiosmtplib.SMTPStatus.auth_continue:
+            reply = await client.execute_command(answer)
+    if reply.code != aiosmtplib.SMTPStatus.auth_successful:
+        raise aiosmtplib.SMTPAuthenticationError(reply.code, reply.message)
 
 
 async def _present_token(client: aiosmtplib.SMTP, server: SmtpServer, token: str) -> None:
@@ -149,11 +177,10 @@ def _explain(error: BaseException, server: SmtpServer, secret: str | None) -> Un
             f"{server} does not speak TLS from the first byte ({cause.reason}); set MAIL_ENCRYPTION=starttls"
         )
     if isinstance(error, aiosmtplib.SMTPResponseException):
-        words = _hide(f"{error.code} {error.message}", server.username or "", secret)
-        words = " ".join(words.encode(errors="replace").decode().split())[:500]
+        words = f"{error.code} {redact(error.message, secret)}"
         temporary = 400 <= error.code < 500
         if isinstance(error, aiosmtplib.SMTPAuthenticationError):
-            advice = "" if temporary else f". {_login_advice(server, words)}"
+            advice = "" if temporary else f". {_login_advice(server, str(error.message))}"
             stale = bool(not temporary and server.tokens and server.tokens.reject(secret or ""))
             return Unreachable(f"{server} refused the login: {words}{advice}", temporary or stale)
         return Unreachable(f"{server} refused the connection: {words}", temporary)
@@ -162,18 +189,8 @@ def _explain(error: BaseException, server: SmtpServer, secret: str | None) -> Un
         return Unreachable(
             f"{server} sent no greeting. If that port speaks TLS from the first byte, set MAIL_ENCRYPTION=ssl"
         )
-    return Unreachable(
-        f"can't connect to {server}: {str(cause or '') or str(error) or 'timed out'}. Check MAIL_HOST and MAIL_PORT"
-    )
-
-
-def _hide(words: str, username: str, secret: str | None) -> str:
-    """Some servers repeat what they were sent."""
-    if secret:
-        sent = (f"\0{username}\0{secret}", f"user={username}\1auth=Bearer {secret}\1\1", secret)
-        for form in (*(b64encode(text.encode(errors="replace")).decode() for text in sent), secret):
-            words = words.replace(form, "***")
-    return words
+    reason = redact(str(cause or "") or str(error), secret) or "timed out"
+    return Unreachable(f"can't connect to {server}: {reason}. Check MAIL_HOST and MAIL_PORT")
 
 
 def _login_advice(server: SmtpServer, words: str) -> str:
@@ -181,7 +198,7 @@ def _login_advice(server: SmtpServer, words: str) -> str:
         return "Check that the token is for MAIL_USERNAME, with a scope that allows SMTP (MAIL_OAUTH_SCOPE)"
     if "SmtpClientAuthentication" in words:
         return "An administrator must turn on Authenticated SMTP for this mailbox"
-    if " 5.7.30 " in words or "basic authentication" in words.lower():
+    if "5.7.30" in words.split() or "basic authentication" in words.lower():
         return "It takes no password: use OAuth (MAIL_OAUTH_TOKEN_URL) in place of MAIL_PASSWORD"
     if "application-specific" in words.lower():
         return "Set MAIL_PASSWORD to an app password, not the account's own"
