@@ -8,7 +8,8 @@ from typing import cast
 from mailq.errors import ConfigError, MailqError
 from mailq.jobs.store import FORMAT, Store
 from mailq.stores.sql import schema
-from mailq.stores.sql.dialects import BY_SCHEME
+from mailq.stores.sql.address import parse_url
+from mailq.stores.sql.dialects import BY_SCHEME, POSTGRES
 from mailq.stores.sql.store import SqlStore
 
 
@@ -27,4 +28,7 @@ def migration_script(url: str, open_store: Callable[[], Store]) -> str:
     except MailqError:
         found, comment = None, "-- For an empty database, since the one in QUEUE_URL could not be read."
     schema.check_version(found or 0, "the store")
-    return "\n".join([comment, *(f"{statement};" for statement in schema.statements(dialect, found))])
+    statements = list(schema.statements(dialect, found))
+    if statements and dialect is POSTGRES and (path := parse_url(url).search_path):
+        statements.insert(0, f"SET search_path = {path}")
+    return "\n".join([comment, *(f"{statement};" for statement in statements)])

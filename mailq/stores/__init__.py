@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from mailq.errors import ConfigError
 from mailq.jobs.store import Store
+from mailq.stores.sql.dialects import BY_SCHEME, MYSQL, POSTGRES
 
 
 def open_store(url: str, home: Path, file_mode: int) -> Store:
@@ -15,15 +17,15 @@ def open_store(url: str, home: Path, file_mode: int) -> Store:
         from mailq.stores.sql.sqlite import open_sqlite
 
         return open_sqlite(url, home, file_mode)
-    if scheme in ("postgres", "postgresql"):
+    if BY_SCHEME.get(scheme) is POSTGRES:
         from mailq.stores.sql.postgres import open_postgres
 
         return open_postgres(url)
-    if scheme in ("mysql", "mariadb"):
+    if BY_SCHEME.get(scheme) is MYSQL:
         from mailq.stores.sql.mysql import open_mysql
 
         return open_mysql(url)
-    if scheme in ("redis", "rediss"):
+    if scheme in ("redis", "rediss", "valkey", "valkeys", "unix"):
         from mailq.stores.redis import open_redis
 
         return open_redis(url)
@@ -31,7 +33,7 @@ def open_store(url: str, home: Path, file_mode: int) -> Store:
         from mailq.stores.files import open_files
 
         return open_files(url, home, file_mode)
-    if "://" not in url:
+    if not re.match(r"[\w.:+-]+://", url):  # what comes before :// is shown, so it must be no more than a name
         raise ConfigError("QUEUE_URL must start with sqlite:///, postgresql://, mysql://, redis:// or file://")
     from mailq.plugins import load_plugin
 

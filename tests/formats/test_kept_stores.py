@@ -43,7 +43,9 @@ def kept_mysql(mysql_server):
 @pytest.fixture
 def kept_redis(start_redis, tmp_path):
     shutil.copyfile(KEPT / "redis.rdb", tmp_path / "dump.rdb")
-    return start_redis("--dir", tmp_path).url
+    server = start_redis("--dir", tmp_path)
+    server.client().config_set("appendonly", "yes")  # started with it, Redis would not read the snapshot
+    return server.url
 
 
 def states():

@@ -13,11 +13,12 @@ import pytest
 import trustme
 from msgspec.structs import replace
 
-from mailq import ConfigError, StoreError
+from mailq import ConfigError, Job, Mail, Queue, StoreError
 from mailq.jobs.store import Query, Swap
 from mailq.stores import open_store
 from mailq.stores.redis import server as server_module
 from tests.stores.test_contract import add, blob, claim, ids, job, read, write
+from tests.support.authority import plain_authority
 from tests.support.programs import free_port
 from tests.support.waiting import wait_until
 
@@ -115,6 +116,107 @@ def test_a_worker_says_what_the_persistence_setting_means(site, start_redis, opt
     assert site.run("worker", "--drain").stderr.count(words) == 1
 
 
+def test_producers_refuse_a_server_that_forgets_unless_the_url_allows_it(site, start_redis):
+    server, mail = start_redis(), Mail.to("ann@example.org").text("Hello")
+    site.set(QUEUE_URL=server.url)
+    for queue in (mail.queue, lambda: Mail.queue_many([mail]), lambda: mail.queue(delay=60)):
+        with pytest.raises(StoreError, match=r"appendonly yes.*allow_data_loss=true"):
+            queue()
+    assert Queue.pending_count() == 0
+    server.client().config_set("appendonly", "yes")
+    mail.queue()
+    server.kill()
+    server.start()  # without it again
+    with pytest.raises(StoreError, match="appendonly off"):
+        mail.queue()
+    site.set(QUEUE_URL=f"{server.url}?allow_data_loss=true")
+    assert Queue.job(mail.queue())
+
+
+@pytest.mark.parametrize("pool", ["process", "thread"])
+def test_a_worker_and_its_jobs_use_a_server_that_forgets(site, smtp, start_redis, pool):
+    url = start_redis().url
+    jobs = """
+        from mailq import Job, Mail
+        class Greet(Job):
+            def handle(self, data):
+                Mail.to("ann@example.org").text("Hello").queue()
+    """
+    site.write("jobs.py", jobs)
+    site.set(QUEUE_URL=f"{url}?allow_data_loss=true")
+    site.python("-c", "import jobs, mailq; mailq.Queue.push(jobs.Greet)")
+    site.set(QUEUE_URL=url)
+    assert "producers queue nothing" in site.run("worker", "--drain", "--app", "jobs", "--pool", pool).stderr
+    assert smtp.recipients == ["ann@example.org"]
+
+
+def test_a_process_is_a_producer_again_once_it_has_worked(site, start_redis):
+    class Countdown(Job):
+        def handle(self, data):
+            return data["left"] and Queue.push(Countdown, {"left": data["left"] - 1})
+
+    url = start_redis().url
+    site.set(QUEUE_URL=f"{url}?allow_data_loss=true")
+    Queue.push(Countdown, {"left": 3})
+    site.set(QUEUE_URL=url)
+    assert (Queue.work(), Queue.work_all(), Queue.failed_count(), Queue.pending_count()) == (True, 3, 0, 0)
+    with pytest.raises(StoreError, match="appendonly off"):
+        Queue.push(Countdown, {"left": 0})
+
+
+def test_an_operator_can_look_after_a_server_that_forgets(site, start_redis):
+    url = start_redis().url
+    site.set(QUEUE_URL=f"{url}?allow_data_loss=true")
+    shared = Mail.to("ann@example.org", "bo@example.org").text("Hello").queue()
+    other = Mail.to("cy@example.org").text("Hello").queue()
+    site.set(QUEUE_URL=url)
+    site.run("forget", "ann@example.org")
+    assert [job.id for job in Queue.jobs(recipient="bo@example.org")] == [shared]
+    assert not Queue.jobs(recipient="ann@example.org")
+    assert Queue.cancel(other) and Queue.pending_count() == 1
+
+
+def test_the_checks_hold_if_the_library_stops_calling_its_hook(start_redis, connect, monkeypatch):
+    monkeypatch.setattr(server_module.RedisServer, "_greet", lambda _, connection: connection.on_connect())
+    with pytest.raises(StoreError, match="maxmemory-policy"):
+        connect(start_redis("--maxmemory-policy", "allkeys-lru").url).counts()
+
+
+def test_each_spelling_of_the_url_leads_to_the_same_jobs(start_redis, connect, tmp_path_factory):
+    path = tmp_path_factory.mktemp("s") / "socket"
+    server = start_redis("--unixsocket", path, "--requirepass", "a+b")
+    (record,) = add(connect(f"redis://:a+b@127.0.0.1:{server.port}/3"), job())
+    for url in (
+        f"valkey://default:a%2Bb@127.0.0.1:{server.port}?db=3",
+        f"unix://:a+b@{path}?db=3",
+        f"unix://{path}?db=3&password=a+b",
+        f"redis+socket://:a+b@{path}?virtual_host=3",
+    ):
+        assert read(store := connect(url), record) == record
+        assert "a+b" not in store.where
+
+
+def test_a_password_that_the_server_repeats_is_not_shown(start_redis, connect):
+    server = start_redis("--rename-command", "AUTH", "")
+    with pytest.raises(StoreError, match="unknown command") as raised:
+        connect(server.url.replace("//", f"//:{'s3cret' * 30}@")).counts()  # so long that it comes back cut short
+    assert "s3cret" not in str(raised.value)
+
+
+def test_an_authority_of_ones_own_is_trusted_and_checks_end_only_on_request(start_redis, connect, tmp_path):
+    (ca, own), port = plain_authority(tmp_path), free_port()
+    start_redis("--tls-port", port, "--tls-cert-file", own, "--tls-key-file", own, "--tls-auth-clients", "no")
+    for url in (
+        f"valkeys://127.0.0.1:{port}?ssl_ca_certs={ca}&ssl_cert_reqs=CERT_REQUIRED",
+        f"rediss://localhost:{port}?ssl_ca_certs={ca}&ssl_check_hostname=false",
+        f"rediss://localhost:{port}?ssl_cert_reqs=none",
+    ):
+        assert connect(url).counts() == {}
+    for wanted in ("required", "optional"):
+        with pytest.raises(StoreError, match="certificate verify failed"):
+            connect(f"rediss://127.0.0.1:{port}?ssl_cert_reqs={wanted}").counts()
+
+
 def test_tls_is_verified(start_redis, connect, tmp_path):
     authority, port = trustme.CA(), free_port()
     authority.cert_pem.write_to_path(ca := tmp_path / "ca.pem")
@@ -160,6 +262,12 @@ def test_a_wrong_password_and_a_frozen_or_dead_server_are_errors_without_the_pas
         ("redis://127.0.0.1:1?prefix=a}b", "prefix"),
         ("redis://127.0.0.1:1?ssl_ca_certs=ca.pem", "rediss://"),
         ("rediss://127.0.0.1:1?ssl_ca_certs=ca.pem", "absolute"),
+        ("rediss://127.0.0.1:1?ssl_cert_reqs=never", "required, optional or none"),
+        ("redis://127.0.0.1:1?allow_data_loss=maybe", "true or false"),
+        ("redis://127.0.0.1:1?password=a&s3cret=b", "not an option"),
+        ("unix://relative/socket", "must look like"),
+        ("unix://:/s3cret@/missing/socket", "%2F"),
+        ("host=h password=s3cret x://", "must start with"),
     ],
 )
 def test_a_wrong_url_is_explained(connect, url, words):

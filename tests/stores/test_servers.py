@@ -11,6 +11,9 @@ from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import padding, rsa
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from msgspec.structs import replace
 
 from mailq import ConfigError, Mail, Queue, StoreError
@@ -18,7 +21,7 @@ from mailq.jobs.store import Swap
 from mailq.runtime.app import current
 from mailq.stores import open_store
 from mailq.stores.sql.address import DatabaseUrl, parse_url
-from mailq.stores.sql.server import ServerSession
+from mailq.stores.sql.server import ServerError, ServerSession
 from tests.stores.test_contract import add, claim, job, read, write
 from tests.support.producer import PRODUCER
 from tests.support.programs import free_port
@@ -58,6 +61,13 @@ def works(url, site):
         ("postgresql://u@[::1]:1,b:2,[::2]/d", ("u", "", [("::1", "1"), ("b", "2"), ("::2", "")], "d", {})),
         ("postgresql://u:p@/d?host=/run/pg&pgbouncer=true", ("u", "p", [("", "")], "d", {"host": "/run/pg"})),
         ("postgresql://%2Frun%2Fpg/d", ("", "", [("/run/pg", "")], "d", {})),
+        (
+            "postgres://u:p@//cloudsql/a:b:c/d?sslmode=disable",
+            ("u", "p", [("/cloudsql/a:b:c", "")], "d", {"sslmode": "disable"}),
+        ),
+        ("postgres://u:p@%2Fcloudsql%2Fa:b:c/d", ("u", "p", [("/cloudsql/a:b:c", "")], "d", {})),
+        ("postgres://%2Frun%2Fpg:6432/d", ("", "", [("/run/pg", "6432")], "d", {})),
+        ("mysql://u:p@unix(/cloudsql/a:b:c)/d", ("u", "p", [("/cloudsql/a:b:c", "")], "d", {})),
         ("mysql://u:@h/d?charset=utf8&ssl-mode=REQUIRED", ("u", "", [("h", "")], "d", {"ssl_mode": "REQUIRED"})),
     ],
 )
@@ -75,6 +85,8 @@ def test_urls_are_read_as_apps_have_them(url, expected):
         ("postgresql://u:s3cret@h/d?sslmod=require", "did you mean sslmode"),
         ("postgresql://u:s3cret@h/d?sslmode=yes", "sslmode must be one of"),
         ("postgresql://u:s3cret@h/d?connect_timeout=soon", "seconds"),
+        ("postgresql://u:a@b?s3cret=c@h/d", "unknown option.*%3F"),
+        ("mysql://h/d?user=u&password=a&s3cret=b", "unknown option.*%26"),
         ("mysql://u:s3cret@h", "a database"),
         ("mysql://u:s3cret@h/d?ssl_mod=required", "did you mean ssl_mode"),
         ("mysql://u:s3cret@h/d?ssl_ca=missing.pem", "ssl_ca"),
@@ -87,13 +99,22 @@ def test_a_wrong_url_is_named_without_its_password(site, url, words):
 
 
 def test_each_spelling_of_the_url_connects(db, site):
-    rest = db.url.partition("://")[2]
+    rest, login = db.url.partition("://")[2], f"mailq:{quote(PASSWORD, safe='')}"
+    cloud = db.server.folder / f"project:region:{db.name}"  # named as Cloud SQL's sockets are
     if db.kind == "postgres":
         local = f"postgres://mailq:{PASSWORD}@/{db.name}?host={db.server.folder}&port={db.server.port}"
-        urls = [local, f"postgresql+asyncpg://{rest}?ssl=require&prepared_statement_cache_size=0"]
+        urls = [local, f"postgresql+asyncpg://{rest}?ssl=require&prepared_statement_cache_size=0", f"postgis://{rest}"]
+        cloud.symlink_to(db.server.folder)
+        urls += [
+            f"postgres://{login}@/{cloud}/{db.name}?port={db.server.port}",
+            f"postgresql+pg8000://{login}@/{db.name}?unix_sock={cloud}/.s.PGSQL.{db.server.port}",
+        ]
     else:
         local = f"mysql://mailq:{PASSWORD}@localhost/{db.name}?unix_socket={db.server.folder}/socket"
         urls = [local, f"mysql+pymysql://{rest}?charset=latin1", f"mariadb://{rest}?ssl-mode=REQUIRED"]
+        cloud.symlink_to(db.server.folder / "socket")
+        urls += [f"mysql2://{rest}", f"mysql://{login}@/{cloud}/{db.name}", f"mysql://{login}@unix({cloud})/{db.name}"]
+        urls += [f"mysql://{login}@/{db.name}?{option}={cloud}" for option in ("unix_socket", "socketPath", "host")]
     assert all(works(url, site) for url in urls)
 
 
@@ -120,18 +141,42 @@ def test_postgres_gets_no_password_in_clear_unless_it_is_local_or_the_url_says_s
             works(bouncer.url(db.name), site)
 
 
+def packet(number, body):
+    return len(body).to_bytes(3, "little") + bytes([number]) + body
+
+
+# MySQL's protocol 10, with plug-in authentication and without TLS.
+HELLO = b"\n8.0.40\0" + bytes(4) + b"s" * 8 + b"\0\x08\x82\x2d\2\0\x08\0\x15" + bytes(10) + b"s" * 12
+
+
+def test_mysql_can_log_in_by_caching_sha2_password_and_hides_a_password_that_comes_back(site):
+    key, heard = rsa.generate_private_key(65537, 2048), []
+
+    def serve():
+        public = key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+        with listener.accept()[0] as client:
+            # It has not seen this user yet, so it asks for the password, encrypted with its key.
+            for number, body in ((0, HELLO + b"\0caching_sha2_password\0"), (2, b"\1\4"), (4, b"\1" + public)):
+                client.sendall(packet(number, body))
+                answer = client.recv(4096)[4:]
+            salted = key.decrypt(answer, padding.OAEP(padding.MGF1(SHA1()), SHA1(), None))
+            heard.append(bytes(byte ^ ord("s") for byte in salted))
+            client.sendall(packet(6, b"\xff\x15\4#28000\x1bAccess denied for " + heard[0]))
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        with pytest.raises(StoreError, match=r": Access denied for \*\*\*$"):
+            works(f"mysql://u:s3cret@127.0.0.1:{listener.getsockname()[1]}/d", site)
+    assert heard == [b"s3cret\0"]
+
+
 def test_mysql_gets_no_password_in_clear(site, monkeypatch):
     heard = []
 
-    def packet(number, body):
-        return len(body).to_bytes(3, "little") + bytes([number]) + body
-
     def serve():
-        # Protocol 10, with plug-in authentication and without TLS.
-        hello = b"\n8.0.40\0" + bytes(4) + b"s" * 8 + b"\0\x08\x82\x2d\2\0\x08\0\x15" + bytes(10) + b"s" * 12
         for _ in range(2):
             with listener.accept()[0] as client:
-                client.sendall(packet(0, hello + b"\0mysql_native_password\0"))
+                client.sendall(packet(0, HELLO + b"\0mysql_native_password\0"))
                 if client.recv(4096):
                     client.sendall(packet(2, b"\xfemysql_clear_password\0"))
                     heard.append(client.recv(4096))
@@ -151,6 +196,47 @@ def test_the_tables_may_live_in_a_schema_of_their_own(db, site):
     db.server.sql('CREATE SCHEMA "Jobs"', db.name)
     assert works(f"{db.url}?schema=Jobs", site)
     assert db.server.sql('SELECT count(*) FROM "Jobs".mailq_jobs', db.name) == [(1,)]
+
+
+@only("postgres")
+def test_the_migration_script_makes_the_tables_in_that_schema(db, site):
+    db.server.sql('CREATE SCHEMA "Jobs"', db.name)
+    site.set(QUEUE_URL=db.url.replace("postgresql:", "postgis:") + "?schema=Jobs")
+    db.server.sql(site.run("migrate", "--sql").stdout, db.name)
+    assert db.server.sql('SELECT count(*) FROM "Jobs".mailq_jobs', db.name) == [(0,)]
+
+
+@only("postgres")
+def test_a_server_that_hangs_up_is_quoted_and_leaves_no_call_waiting(db):
+    with closing(current().store._db.connect()) as connection:
+        # More follows than the sockets hold, so the end comes while mailq is still sending.
+        statements = [("SELECT pg_terminate_backend(pg_backend_pid())", ()), ("SELECT ?", ["x" * 20_000_000])]
+        with pytest.raises(ServerError) as raised:
+            connection.send(statements)
+        assert raised.value.kind == "lost"
+    with closing(current().store._db.connect()) as connection:
+        with pytest.raises(ServerError, match="administrator command") as raised:
+            connection.send(statements[:1])
+        assert raised.value.kind == "lost"
+
+
+@only("postgres")
+def test_a_pipeline_loses_no_error_and_is_not_stalled_by_large_answers(db):
+    with closing(current().store._db.connect()) as connection:
+        large = "x" * 5_000_000
+        assert connection.send([("SELECT ?::text", [large])] * 4) == [([(large,)], 0)] * 4
+        connection.send([("CREATE TABLE once (n integer UNIQUE DEFERRABLE INITIALLY DEFERRED)", ())])
+        with pytest.raises(ServerError, match="duplicate key"):  # it comes after the last statement's own result
+            connection.send([("INSERT INTO once VALUES (1), (1)", ())])
+        with pytest.raises(ServerError, match="division by zero"):
+            connection.send([("SELECT 1 / ?", [0]), ("SELECT 1", ())])
+
+
+@only("postgres")
+def test_postgres_serves_an_app_under_eventlet(db, site):
+    queue = "from mailq import Mail; Mail.to('ann@example.org').text('Hello').queue()"
+    site.python("-c", f"import eventlet; eventlet.monkey_patch(); {queue}")
+    assert Queue.pending_count() == 1
 
 
 @only("postgres")

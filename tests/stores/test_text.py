@@ -1,4 +1,4 @@
-"""Values are written into a server's statements, and must stay text whatever the server's or the app's settings."""
+"""Values must stay text, whatever the server's or the app's settings."""
 
 from contextlib import ExitStack, closing
 

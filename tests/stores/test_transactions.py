@@ -5,8 +5,10 @@ import sqlite3
 import threading
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import psycopg
+import psycopg2
 import pymysql
 import pytest
 import sqlalchemy
@@ -186,6 +188,36 @@ def test_a_connection_to_another_database_is_refused(db, tmp_path):
 def test_a_connection_that_looks_in_another_schema_is_refused(db):
     with pytest.raises(ConfigError, match="in another schema"):
         MAIL.queue(connection=db.connect(options="-c search_path=tenant"))
+
+
+@pytest.mark.parametrize("db", ["postgres"], indirect=True)
+@pytest.mark.parametrize("schema", ["queue", 'Zoë\'s "100%?" jobs'])
+@pytest.mark.parametrize("style", ["psycopg", "psycopg2", "asyncpg"])
+def test_a_queue_in_a_schema_of_its_own_leaves_the_apps_search_path_alone(smtp, db, site, orders, schema, style):
+    Queue.pending_count()  # tables of the same names, where the app looks
+    run(db.connect(autocommit=True), 'CREATE SCHEMA "{}"'.format(schema.replace('"', '""')))
+    site.set(QUEUE_URL=f"{db.url}?schema={quote(schema)}")
+    check = "SELECT current_setting('search_path'), (SELECT count(*) FROM orders)"
+
+    async def with_asyncpg():
+        async with await async_connection(db, "session") as session:
+            await MAIL.aqueue(connection=session)
+            assert (await session.execute(sqlalchemy.text(check))).all() == [('"$user", public', 0)]
+            await session.commit()
+
+    if style == "asyncpg":
+        asyncio.run(with_asyncpg())
+    else:
+        with closing(snapshot(db) if style == "psycopg" else psycopg2.connect(db.url)) as connection:
+            for end in (connection.rollback, connection.commit):
+                assert MAIL.queue(connection=connection, key="k") == MAIL.queue(connection=connection, key="k")
+                assert run(connection, check) == [('"$user", public', 0)]
+                assert Queue.pending_count() == 0
+                end()
+    assert leftovers(db) == []
+    check_delivery(smtp)
+    with pytest.raises(ConfigError, match="no worker would run the job"):
+        MAIL.queue(connection=db.connect(database="postgres"))
 
 
 def test_what_is_no_open_connection_is_refused(db):

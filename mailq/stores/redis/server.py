@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +16,11 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from mailq.errors import StoreError
+from mailq.redact import redact
 from mailq.stores.redis.address import RedisUrl
 from mailq.stores.redis.listener import RedisListener
 
-RECHECK_S = 10  # seconds between looks at the server's clock and eviction policy
+RECHECK_S = 10  # seconds between looks at the server's clock, eviction policy and persistence
 
 log = logging.getLogger("mailq")
 
@@ -31,21 +34,27 @@ _ADVICE: dict[type[Exception], str] = {
 }
 
 
+class _Unfit(redis.RedisError):
+    """The server is set up in a way that loses jobs."""
+
+
 class RedisServer:
     def __init__(self, address: RedisUrl) -> None:
         self.where, self._prefix = address.where, address.prefix
+        self._password, self._allow_data_loss = address.client["password"], address.allow_data_loss
         self._client = redis.Redis(
             **address.client,
             protocol=2,
-            socket_keepalive=True,
             max_connections=10_000,  # one for each thread that is in a call
             # Once, for a link that broke while idle. A timeout is not tried again, so that callers hear soon.
             retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
+            # Not documented, so it only brings a check forward: `run` makes one itself whenever it is due.
             redis_connect_func=self._greet,  # type: ignore[arg-type]
         )
         self._script = self._client.register_script(Path(__file__).with_name("store.lua").read_text("utf-8"))
         self._offset: int | None = None  # the server's clock less ours
-        self._checked = 0.0
+        self._checked = -math.inf
+        self._forgetful = False
         self._described = False
         self.listener = RedisListener(self._client, f"{address.prefix}wake")
 
@@ -58,49 +67,79 @@ class RedisServer:
 
     def run(self, operation: str, request: object, *attached: bytes | memoryview) -> Any:
         """Run one operation of store.lua."""
-        try:
-            if self._checked and time.monotonic() > self._checked + RECHECK_S:
-                self._recheck()
+        with self._checked_first():
             return self._script([self._prefix], [operation, msgspec.json.encode(request), *attached])
-        except (redis.RedisError, OSError) as error:
-            self._client.connection_pool.disconnect(inuse_connections=False)  # the name may lead elsewhere now
-            advice = _ADVICE.get(type(error))
-            reason = f"{str(error).rstrip('.')}. {advice}" if advice else error
-            raise StoreError(f"can't use the store {self.where}: {reason}") from None
+
+    def require_persistence(self) -> None:
+        """Raise unless the server keeps its data over a restart, or the URL says that it need not."""
+        if self._allow_data_loss:
+            return
+        if self._forgetful:  # it may just have been mended
+            self._checked = -math.inf
+        with self._checked_first():
+            # Connects, and so checks, if the server has been restarted since the last call.
+            self._client.connection_pool.release(self._client.connection_pool.get_connection())
+        if self._forgetful:
+            raise StoreError(
+                f"nothing was queued: {self.where} has appendonly off, so a crash or a restart would lose the job."
+                " Set appendonly yes on the server or, to accept that risk, add allow_data_loss=true to QUEUE_URL"
+            )
 
     def describe(self) -> None:
         """Log, once, what this server's persistence means for queued jobs."""
-        if self._described or not self._checked:
+        if self._described or self._checked == -math.inf:
             return
         with suppress(redis.RedisError):
-            appending: Any = self._client.info("persistence")
             settings: Any = {}
             with suppress(redis.ResponseError):  # hosted services forbid CONFIG
                 settings = self._client.config_get("appendfsync") | self._client.config_get("save")
-            log.log(*_persistence(bool(appending.get("aof_enabled")), settings))
+            level, words = _persistence(not self._forgetful, settings)
+            refused = self._forgetful and not self._allow_data_loss
+            log.log(level, "%s%s", words, ". Until then, producers queue nothing" * refused)
             self._described = True
 
     def close(self) -> None:
         self.listener.close()
         self._client.connection_pool.disconnect(inuse_connections=False)
 
+    @contextmanager
+    def _checked_first(self) -> Iterator[None]:
+        try:
+            if time.monotonic() > self._checked + RECHECK_S:
+                self._recheck()
+            yield
+        except (redis.RedisError, OSError) as error:
+            self._client.connection_pool.disconnect(inuse_connections=False)  # the name may lead elsewhere now
+            reason = str(error) if isinstance(error, _Unfit) else redact(str(error), self._password)
+            if advice := _ADVICE.get(type(error)):
+                reason = f"{reason.rstrip('.')}. {advice}"
+            raise StoreError(f"can't use the store {self.where}: {reason}") from None
+
     def _greet(self, connection: Any) -> None:
         connection.on_connect()
         self._check(connection)
 
     def _recheck(self) -> None:
-        connection = self._client.connection_pool.get_connection()
+        last = self._checked
+        connection: Any = self._client.connection_pool.get_connection()
         try:
-            with suppress(redis.ConnectionError):  # the link is made anew, and checked then
+            if self._checked == last:  # a new connection has just been checked
                 self._check(connection)
+        except redis.ConnectionError:  # it broke while idle
+            connection.disconnect()
+            self._check(connection)
         finally:
             self._client.connection_pool.release(connection)
 
     def _check(self, connection: Any) -> None:
-        connection.send_command("INFO", "memory")
+        info = b""
+        for section in ("memory", "persistence"):  # before Redis 7, a call takes only one
+            connection.send_command("INFO", section)
+            info += connection.read_response()
+        self._forgetful = b"\naof_enabled:0" in info
         # The volatile-* policies drop only keys that expire, and no job's key does.
-        if b"maxmemory_policy:allkeys" in connection.read_response():
-            raise redis.RedisError(
+        if b"maxmemory_policy:allkeys" in info:
+            raise _Unfit(
                 "its maxmemory-policy is one of allkeys-*, which drops jobs when memory is full."
                 " Set it to noeviction, or give the queue a server of its own"
             )

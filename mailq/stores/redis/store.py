@@ -11,6 +11,7 @@ from mailq.errors import StoreError
 from mailq.jobs.record import CHANGEABLE, STATES, Record, State, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query, Swap
 from mailq.stores.matching import id_range, pick, refuse_connection, tag_range
+from mailq.stores.redis.producers import Role
 from mailq.stores.redis.server import RedisServer
 
 PAGE = 500  # jobs read by one call, during which the server does nothing else
@@ -25,15 +26,19 @@ _records = msgspec.json.Decoder(Record)
 class RedisStore:
     def __init__(self, server: RedisServer) -> None:
         self._server, self._run = server, server.run
-        self.now, self.close = server.now, server.close
-        self.wait, self.wake = server.listener.wait, server.listener.wake
+        self._role, self.wait = Role(server.where), server.listener.wait
 
     @property
     def where(self) -> str:
         return self._server.where
 
+    def now(self) -> int:
+        return self._role.saw_time(self._server.now())
+
     def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
         refuse_connection(connection, "in Redis")
+        if self._role.is_producing(records):
+            self._server.require_persistence()
         attached: list[bytes | memoryview] = []
 
         def attach(*pieces: bytes | memoryview) -> tuple[int, int]:
@@ -55,6 +60,7 @@ class RedisStore:
     def claim(
         self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY
     ) -> list[Record]:
+        self._role.start_working()
         request = {"queue": queue, "lane": lane, "priority": min_priority, "limit": limit, "lease": lease_ms}
         return self._read("claim", request | {"call": new_token(), "now": self.now()})
 
@@ -112,7 +118,17 @@ class RedisStore:
 
     def sync(self) -> None:
         """The server's settings alone decide what reaches its disk. Workers call this, so here they say what."""
+        self._role.start_working()
         self._server.describe()
+
+    def wake(self) -> None:
+        """A worker calls this as it ends, after which its process is a producer like any other."""
+        self._role.stop_working()
+        self._server.listener.wake()
+
+    def close(self) -> None:
+        self._role.stop_working()
+        self._server.close()
 
     def _read(self, operation: str, request: object) -> list[Record]:
         reply = self._run(operation, request)

@@ -82,6 +82,8 @@ class DbApiConnection(AppConnection):
     def execute(self, sql: str, values: Sequence[Any] = (), many: bool = False) -> Answer:
         try:
             cursor = self._cursor = self._cursor or self.cursor()
+            if "psycopg2" in packages(cursor):
+                sql, values = _set_aside(cursor, sql, values)
             if values and self.vendor == "postgresql":
                 sql = with_placeholders(sql, numbered="asyncpg" in packages(self._inner))
             options = {"prepare": False} if "psycopg" in packages(cursor) else {}  # the session is the app's
@@ -101,6 +103,22 @@ class DbApiConnection(AppConnection):
                 info = getattr(self._inner, "info", None)
                 return "open" if info and info.transaction_status else "autocommit"
             return "open"
+
+
+def _set_aside(cursor: Any, sql: str, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+    """psycopg2 writes values into the statement, which the server logs if it fails, as when it waits for a lock.
+
+    So they go ahead in a statement that takes no lock, into variables of mailq's that end with the transaction.
+    """
+    names = {n: f"mailq.value{n}" for n, value in enumerate(values) if isinstance(value, bytes)}
+    if not names:
+        return sql, values
+    setting = ", ".join(f"set_config('{name}', %s, true) IS NULL" for name in names.values())
+    cursor.execute(f"SELECT {setting}", [values[n].hex() for n in names])
+    first, *rest = sql.split("?")
+    marks = [f"decode(current_setting('{names[n]}'), 'hex')" if n in names else "?" for n in range(len(values))]
+    sql = first + "".join(mark + after for mark, after in zip(marks, rest, strict=True))
+    return sql, [value for n, value in enumerate(values) if n not in names]
 
 
 def with_placeholders(sql: str, numbered: bool = False) -> str:

@@ -160,4 +160,8 @@ MYSQL = Dialect(
     by_queue=Walk("mailq_jobs_queue", "state IN ('{state}', '') AND queue = ?", "state DESC, queue DESC, id DESC"),
 )
 
-BY_SCHEME = {"sqlite": SQLITE, "postgres": POSTGRES, "postgresql": POSTGRES, "mysql": MYSQL, "mariadb": MYSQL}
+BY_SCHEME = {
+    "sqlite": SQLITE,
+    **dict.fromkeys(("postgres", "postgresql", "postgis", "pgsql", "psql"), POSTGRES),
+    **dict.fromkeys(("mysql", "mysql2", "mysqlgis", "mariadb"), MYSQL),
+}

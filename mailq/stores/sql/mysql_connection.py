@@ -9,9 +9,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from mailq.errors import ConfigError
-from mailq.stores.sql.address import DatabaseUrl, unknown_option
+from mailq.redact import redact
+from mailq.stores.sql.address import DatabaseUrl
 from mailq.stores.sql.mysql_session import inline
 from mailq.stores.sql.server import CLEAR_PASSWORD, Answer, ErrorKind, ServerError, Statement, locked_out, run, silence
+from mailq.tls import client_context
 
 try:
     import pymysql
@@ -20,7 +22,7 @@ except ImportError:
     raise ConfigError("a MySQL or MariaDB QUEUE_URL needs the mysql extra: pip install '.[mysql]'") from None
 
 _ALIASES = {
-    "socket": "unix_socket",
+    **dict.fromkeys(("socket", "socketpath", "unix_sock"), "unix_socket"),
     **dict.fromkeys(("sslmode", "ssl", "tls", "usessl", "sslaccept"), "ssl_mode"),
     **dict.fromkeys(("sslca", "sslrootcert"), "ssl_ca"),
     "sslcert": "ssl_cert",
@@ -57,8 +59,10 @@ class _NotInClear(Exception):
 def arguments(address: DatabaseUrl) -> dict[str, Any]:
     """For `pymysql.connect`."""
     options = {_ALIASES.get(name, name): value for name, value in address.options.items()}
+    if options.get("host", "").startswith("/"):  # as it is written for PostgreSQL
+        options["unix_socket"] = options.pop("host")
     for name in options.keys() - _OPTIONS:
-        raise unknown_option(name, _OPTIONS)
+        raise address.unknown_option(name, _OPTIONS)
     if not (address.database or "read_default_file" in options) or len(address.hosts) > 1:
         raise ConfigError("QUEUE_URL must name one host and a database: mysql://user:password@host/database")
     host, port = address.hosts[0]
@@ -66,7 +70,7 @@ def arguments(address: DatabaseUrl) -> dict[str, Any]:
     if tls == {"ssl_disabled": False} and not (address.is_local or "unix_socket" in options):
         tls["auth_plugin_map"] = dict.fromkeys(("mysql_clear_password", "dialog"), _NotInClear)
     return tls | {
-        "host": host,
+        "host": "localhost" if host.startswith("/") else host,
         "port": int(port or 0),
         "unix_socket": options.get("unix_socket") or (host if host.startswith("/") else None),
         "read_default_file": options.get("read_default_file"),
@@ -99,28 +103,15 @@ def _tls(options: dict[str, str]) -> dict[str, Any]:
     if mode in ("disabled", "preferred"):
         return {"ssl_disabled": mode == "disabled"}
     try:
-        context = ssl.create_default_context(cafile=options.get("ssl_ca"), capath=options.get("ssl_capath"))
+        context = client_context(options.get("ssl_ca"), options.get("ssl_capath"))
         if "ssl_cert" in options:
             context.load_cert_chain(options["ssl_cert"], options.get("ssl_key"), options.get("ssl_key_password", ""))
     except OSError as error:
         raise ConfigError(f"QUEUE_URL: can't read the file of ssl_ca, ssl_cert or ssl_key: {error}") from None
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # the certificates that MySQL makes for itself fail that
     context.check_hostname = mode == "verify_identity"
     if mode == "required":
         context.verify_mode = ssl.CERT_NONE
     return {"ssl": context}
-
-
-class _Connection(pymysql.Connection):
-    def _create_ssl_ctx(self, options: Any) -> Any:
-        # Given no options PyMySQL checks no certificate, yet would spend 25 ms a connection on loading the system's.
-        return super()._create_ssl_ctx(options or _unchecked())  # type: ignore[misc]
-
-
-def _unchecked() -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return context
 
 
 class MysqlConnection:
@@ -128,13 +119,13 @@ class MysqlConnection:
         self._seconds, self._pid, why = seconds, os.getpid(), ""
         try:
             try:
-                self._connection = _Connection(**arguments)
+                self._connection = pymysql.Connection(**arguments)
             except _NotInClear:
                 why, arguments = f"{CLEAR_PASSWORD}: ", arguments | _tls({"ssl_mode": "required"})
                 del arguments["auth_plugin_map"]
-                self._connection = _Connection(**arguments)
+                self._connection = pymysql.Connection(**arguments)
         except (pymysql.Error, OSError, RuntimeError, UnicodeError) as error:
-            raise ServerError(f"{why}{self._sort(error)}") from None
+            raise ServerError(why + redact(str(self._sort(error)), arguments["password"].decode())) from None
         try:
             self._set_up()
         except ServerError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ from mailq.stores.sql.database import Session
 from mailq.stores.sql.dialects import POSTGRES
 from mailq.stores.sql.postgres_connection import PostgresConnection, PostgresListener, conninfo
 from mailq.stores.sql.postgres_session import PostgresSession
+from mailq.stores.sql.rows import COLUMNS
 from mailq.stores.sql.server import MIGRATION_TRIES, Answer, ServerConnection, ServerError, SqlServer, Statement, run
 from mailq.stores.sql.store import SqlStore
 
@@ -21,6 +23,11 @@ if TYPE_CHECKING:
     from mailq.stores.sql.app_connection import AppConnection
 
 _SCHEMA_LOCK = int.from_bytes(b"mailq")
+_TABLE = re.compile(rf"\b({'|'.join(COLUMNS)})\b")
+_IDENTITY = """SELECT current_database()::text, {} AS jobs,
+    extract(epoch FROM pg_postmaster_start_time())::text AS started"""
+_OWN_SCHEMA = "SELECT nspname FROM pg_namespace JOIN pg_class ON relnamespace = pg_namespace.oid"
+_OWN_SCHEMA += " WHERE pg_class.oid = 'mailq_jobs'::regclass"
 
 
 def open_postgres(url: str) -> SqlStore:
@@ -31,15 +38,13 @@ class Postgres(SqlServer):
     vendor = "postgresql"
     session = PostgresSession
     clock = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint"
-    identity = """SELECT current_database()::text, to_regclass('mailq_jobs')::oid::text AS jobs,
-        extract(epoch FROM pg_postmaster_start_time())::text AS started"""
 
     def __init__(self, address: DatabaseUrl) -> None:
         super().__init__(address)
-        options = dict(address.options)
-        path = options.pop("schema", None) or options.pop("currentschema", None) or options.pop("search_path", None)
-        self._conninfo = conninfo(address, options)
-        self._path = path
+        self._conninfo, self._path = conninfo(address), address.search_path
+        self._schema = ""
+        # With a schema in the URL, statements for the app's connection name it, so the app's search_path plays no part.
+        self.identity = _IDENTITY.format("''" if self._path else "to_regclass('mailq_jobs')::oid::text")
         self._listener = PostgresListener(self.connect)
 
     def connect(self) -> PostgresConnection:
@@ -68,8 +73,14 @@ class Postgres(SqlServer):
                 run(connection, "ROLLBACK")
 
     def enter(self, caller: AppConnection) -> Session | None:
+        if self._path and not self._schema:
+            self._schema = _identifier(self.read(lambda db: db.rows(_OWN_SCHEMA))[0][0])
+
+        def qualified(sql: str) -> str:
+            return _TABLE.sub(lambda table: f"{self._schema}.{table[0]}", sql) if self._schema else sql
+
         def send(statements: Sequence[Statement]) -> list[Answer]:
-            return [caller.execute(*_for_app(sql, values)) for sql, values in statements]
+            return [caller.execute(*_for_app(qualified(sql), values)) for sql, values in statements]
 
         return None if caller.mode() == "autocommit" else self.session(send)
 
@@ -96,6 +107,11 @@ class Postgres(SqlServer):
         if self._listener.pid != os.getpid():
             self._listener = PostgresListener(self.connect)
         return self._listener
+
+
+def _identifier(name: str) -> str:
+    """Quoted in plain ASCII, with nothing that a driver would take for a placeholder."""
+    return 'U&"' + re.sub(r"[^A-Za-z0-9_]", lambda other: f"\\+{ord(other[0]):06X}", name) + '"'
 
 
 def _for_app(sql: str, values: Sequence[object]) -> Statement:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import select
 import threading
 import time
@@ -10,7 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mailq.errors import ConfigError
-from mailq.stores.sql.address import DatabaseUrl, unknown_option
+from mailq.redact import redact
+from mailq.stores.sql.address import SCHEMA_OPTIONS, DatabaseUrl
 from mailq.stores.sql.app_connection import with_placeholders
 from mailq.stores.sql.database import Row
 from mailq.stores.sql.server import CLEAR_PASSWORD, Answer, ErrorKind, ServerError, Statement, locked_out, run, silence
@@ -33,15 +35,21 @@ _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full
 _SSL_WORDS = {"true": "require", "1": "require", "no-verify": "require", "false": "disable", "0": "disable"}
 
 
-def conninfo(address: DatabaseUrl, options: dict[str, str]) -> dict[str, str]:
+def conninfo(address: DatabaseUrl) -> dict[str, str]:
     """libpq's parameters."""
+    options = {name: value for name, value in address.options.items() if name not in SCHEMA_OPTIONS}
     hosts, ports = (",".join(part) for part in zip(*address.hosts, strict=True))
     given = {"host": hosts, "port": ports.strip(",") and ports, "dbname": address.database, "user": address.user}
     given |= {"password": address.password, "sslmode": options.pop("ssl", ""), **options}  # `ssl` is asyncpg's name
+    if path := given.pop("unix_sock", "") or given.pop("unix_socket", "") or given.pop("socket", ""):
+        given["host"] = path
+    # Other drivers take the socket's own path; libpq takes its folder and its port.
+    if socket := re.fullmatch(r"(/.*)/\.s\.PGSQL\.(\d+)", given["host"]):
+        given["host"], given["port"] = socket.groups()
     given = {name: value for name, value in given.items() if value}
     known = [option.keyword.decode() for option in pq.Conninfo.get_defaults()]
     for name in given.keys() - known:
-        raise unknown_option(name, known)
+        raise address.unknown_option(name, known)
     if mode := given.get("sslmode", "").lower():
         given["sslmode"] = _SSL_WORDS.get(mode, mode.replace("_", "-"))
         if given["sslmode"] not in _SSL_MODES:
@@ -63,7 +71,8 @@ def _connect(conninfo: dict[str, str], why: str = "") -> psycopg.Connection[Row]
         return psycopg.connect(psycopg.conninfo.make_conninfo(**conninfo), autocommit=True)
     except (psycopg.Error, UnicodeError) as error:
         if conninfo.get("require_auth") != _NOT_IN_CLEAR or _NOT_IN_CLEAR not in str(error):
-            raise ServerError(why + _first_line(error)) from None
+            reason = redact(_first_line(error), conninfo.get("password"), conninfo.get("sslpassword"))
+            raise ServerError(why + reason) from None
     return _connect(conninfo | {"require_auth": "", "sslmode": "require"}, f"{CLEAR_PASSWORD}: ")
 
 
@@ -76,7 +85,7 @@ def _settings(seconds: int, path: str | None) -> dict[str, object]:
         "tcp_user_timeout": seconds * 1000,
     }
     if path:
-        settings["search_path"] = ", ".join('"{}"'.format(one.strip().replace('"', '""')) for one in path.split(","))
+        settings["search_path"] = path
     return settings
 
 
@@ -95,9 +104,9 @@ class PostgresConnection:
         self._replan_at = 0.0
         try:
             self._set_up(_settings(seconds, path))
-        except ServerError:
+        except (ServerError, psycopg.Error) as error:  # such as a libpq that is too old for pipelines
             self.close()
-            raise
+            raise error if isinstance(error, ServerError) else ServerError(_first_line(error)) from None
 
     def begin(self, durable: bool | None) -> list[Statement]:
         steps = [] if durable is None else ["BEGIN ISOLATION LEVEL READ COMMITTED"]
@@ -113,12 +122,16 @@ class PostgresConnection:
     def send(self, statements: Sequence[Statement]) -> list[Answer]:
         # libpq's pipeline, directly. A cursor gives up the GIL many times for each statement, and beside a busy event
         # loop waits for it each time.
+        results: list[pq.abc.PGresult] = []
         try:
             wanted = [wanted for sql, values in statements for wanted in self._queue(sql, values)]
             self.libpq.pipeline_sync()
-            results = self._results()
+            self._receive(results)
         except psycopg.Error as error:
-            raise self._sort(_first_line(error), b"") from None
+            # A server that hangs up says why first, and libpq's own error only says that it did.
+            said = (result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) for result in results)
+            reason = next((words.decode(errors="replace") for words in said if words), error)
+            raise self._sort(_first_line(reason), b"") from None
         answers = [self._answer(result) for result in results]
         return [answer for answer, keep in zip(answers, wanted, strict=True) if keep]
 
@@ -136,21 +149,19 @@ class PostgresConnection:
             self.libpq.send_query_params(with_placeholders(sql, numbered=True).encode(), data, None, formats)
         return [False, True] if new else [True]
 
-    def _results(self) -> list[pq.abc.PGresult]:
-        libpq, results = self.libpq, list[pq.abc.PGresult]()
+    def _receive(self, results: list[pq.abc.PGresult]) -> None:
+        libpq = self.libpq
         while True:
             while (unsent := libpq.flush()) or libpq.is_busy():
-                poll = select.poll()
-                poll.register(libpq.socket, select.POLLIN | (select.POLLOUT if unsent else 0))
-                if not poll.poll(self._seconds * 1000):
+                if not _is_ready(libpq.socket, self._seconds, or_to_write=bool(unsent)):
                     raise silence(self._seconds)
                 libpq.consume_input()
             if (result := libpq.get_result()) and result.status == pq.ExecStatus.PIPELINE_SYNC:
-                return results
+                return
             if result:
                 results.append(result)
             if libpq.status != pq.ConnStatus.OK:
-                raise ServerError(_first_line(libpq.error_message.decode(errors="replace")), "lost")
+                raise psycopg.OperationalError(libpq.error_message.decode(errors="replace"))
 
     def _answer(self, result: pq.abc.PGresult) -> Answer:
         if result.status == pq.ExecStatus.TUPLES_OK:
@@ -187,6 +198,14 @@ class PostgresConnection:
         if code == b"3F000":
             return ServerError("the schema does not exist, or this user may not use it. CREATE SCHEMA comes first")
         return ServerError(message, "deadlock" if code[:2] == b"40" else _KINDS.get(code, "other"))
+
+
+def _is_ready(socket: int, timeout_s: float, or_to_write: bool = False) -> bool:
+    if not hasattr(select, "poll"):  # eventlet removes it
+        return any(select.select([socket], [socket] if or_to_write else [], [], timeout_s))
+    poll = select.poll()  # select() fails on a descriptor above 1023
+    poll.register(socket, select.POLLIN | (select.POLLOUT if or_to_write else 0))
+    return bool(poll.poll(timeout_s * 1000))
 
 
 def _text(value: object) -> bytes:
@@ -232,9 +251,8 @@ class PostgresListener:
                 return bool(self._connection)  # jobs may have come while nobody listened
             if not self._connection:
                 return self._woken.wait(seconds)
-            libpq, poll = self._connection.libpq, select.poll()
-            poll.register(libpq.socket, select.POLLIN)
-            if not poll.poll(seconds * 1000):
+            libpq = self._connection.libpq
+            if not _is_ready(libpq.socket, seconds):
                 return False
             libpq.consume_input()
             return bool(list(iter(libpq.notifies, None)))
