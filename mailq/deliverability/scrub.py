@@ -45,7 +45,7 @@ class Scrubber:
         return self._suspect(text) and self.json(text) != text
 
     def record(self, record: Record) -> Record:
-        """Without mentions of the address. If the mail was theirs, also without their fate and its subject."""
+        """Without mentions of the address. If the mail was theirs, also without their result and its subject."""
         tags = [tag for tag in record.tags if not self._found(tag)]
         if self.is_recipient(record):
             tags = [tag for tag in tags if not tag.startswith("subject:") and tag != recipient_tag(self.email)]

@@ -14,7 +14,7 @@ _FLAGS = os.O_RDWR | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
 
 
 class Notifier:
-    """Only a hint: where there is no pipe, or a ring is missed, workers find the job at their next poll."""
+    """Only a hint: where there is no pipe, or a notification is missed, workers find the job at their next poll."""
 
     def __init__(self, path: Path, mode: int) -> None:
         self._path, self._mode = str(path), mode
@@ -46,7 +46,7 @@ class Notifier:
             poll.register(pipe, select.POLLIN)
             if poll.poll(0 if self._woken.is_set() else seconds * 1000):
                 os.read(pipe, 65536)
-        except BlockingIOError:  # another worker took the ring
+        except BlockingIOError:  # another worker read it first
             pass
         except (OSError, AttributeError):  # no named pipes here
             self._woken.wait(seconds)

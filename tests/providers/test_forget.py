@@ -9,6 +9,7 @@ from mailq.jobs.store import Query
 from mailq.runtime.app import current
 from tests.providers.mails import fates, mail, refusing
 from tests.support.sending import pause_relay
+from tests.support.waiting import wait_until
 
 ANN, BOB = "ann@example.org", "bob@example.org"
 
@@ -129,3 +130,22 @@ def test_a_running_job_is_left_to_its_worker(monkeypatch):
     claimed = store.claim("default", "mail", 1, 60_000)
     assert forget(store, ANN).running == [job_id]
     assert store.update(claimed, "next", durable=False) == set()
+
+
+@pytest.mark.parametrize("scheme", ["sqlite:///", "file://"])
+def test_no_file_of_the_store_has_the_person_although_a_worker_is_running(site, smtp, scheme):
+    def left():
+        data = b"".join(path.read_bytes() for path in (site.home / "store").rglob("*") if path.is_file()).lower()
+        return [word for word in (ANN, "diagnosis", "private") if word.encode() in data]
+
+    site.set(QUEUE_URL=f"{scheme}{site.home}/store/queue")
+    worker, private = site.worker(), Mail.to(ANN).subject("Diagnosis").text("Private " * 1000)
+    sent = private.queue(key=f"results:{ANN}")
+    private.attach(b"private scan", "scan.pdf").queue(delay=3600)
+    wait_until(lambda: Queue.job(sent).state == "done")
+    assert len(left()) == 3
+    site.run("forget", ANN)
+    assert left() == []
+    mail(BOB).queue()
+    wait_until(lambda: smtp.recipients == [ANN, BOB], explain=lambda: worker.log)
+    assert left() == []

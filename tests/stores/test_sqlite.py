@@ -6,12 +6,11 @@ import os
 import shutil
 import sqlite3
 import stat
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 
 from mailq import ConfigError, Mail, Queue, StoreError
-from tests.support.waiting import wait_until
 
 MAIL = Mail.to("ann@example.org").subject("Hello").text("Hello")
 
@@ -79,17 +78,6 @@ def test_threads_write_while_the_process_forks(site, path):
     site.python(site.write("script.py", script))
     assert Queue.pending_count() == 450
     assert sql(path, "PRAGMA integrity_check") == [("ok",)]
-
-
-def test_a_bulk_call_is_copied_from_the_log_after_it_returns(site, path):
-    Mail.queue_many([MAIL] * 100)
-
-    def copied():
-        shutil.copy(path, "alone")
-        with suppress(sqlite3.DatabaseError):
-            return sql("alone", "SELECT COUNT(*) FROM mailq_jobs") == [(100,)]
-
-    wait_until(copied)
 
 
 def test_the_last_process_to_exit_leaves_all_in_one_file(site, path):
@@ -204,7 +192,7 @@ def test_the_printed_statements_make_a_working_store(site, path):
 
 
 def test_failed_jobs_can_be_read_with_sql(smtp, path):
-    smtp.script = lambda visit, verb, argument: "550 5.1.1 no such user" if argument == "ann@example.org" else None
+    smtp.script = lambda session, verb, argument: "550 5.1.1 no such user" if argument == "ann@example.org" else None
     failed = MAIL.queue()
     Mail.to("bo@example.org").text("Hello").queue()
     Queue.work_all()

@@ -65,7 +65,7 @@ class ConnectionPool(Generic[C]):
                     connection.close()
 
     def _await_permit(self, seconds: float | None = None) -> None:
-        # Without the door, a thread that asks again at once would take back its permit before a waiting one woke.
+        # Without this lock, a thread that asks again at once would take back its permit before a waiting one woke.
         started = time.monotonic()
         if not self._turn.acquire(timeout=-1 if seconds is None else seconds):
             raise Empty

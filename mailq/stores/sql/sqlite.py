@@ -9,18 +9,20 @@ import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote
 
 from mailq.errors import ConfigError, StoreError
-from mailq.jobs.store import FORMAT
 from mailq.stores.notifier import Notifier
 from mailq.stores.sql.database import Session
 from mailq.stores.sql.dialects import SQLITE
 from mailq.stores.sql.pool import ConnectionPool
-from mailq.stores.sql.sqlite_checkpoint import Checkpointer
-from mailq.stores.sql.sqlite_session import AppSession, Connection
+from mailq.stores.sql.sqlite_connection import LOG_LIMIT, Connection
+from mailq.stores.sql.sqlite_session import AppSession
+from mailq.stores.sql.sqlite_space import TABLES_WITH_CONTENT, next_step, rewrite
+from mailq.stores.sql.sqlite_wal import Wal, flush
 from mailq.stores.sql.store import SqlStore
 
 if TYPE_CHECKING:
@@ -30,6 +32,9 @@ T = TypeVar("T")
 
 LOCK_WAIT_S = 30  # to wait for another process's lock
 BULK = 200  # rows changed by one transaction
+# Pages in the log that call for a checkpoint. Rarer ones save a worker or a bulk call much, but one small flushed
+# commit is quicker in a short log, which is overwritten rather than extended.
+SHORT_LOG, LONG_LOG = 1000, 4000
 
 log = logging.getLogger("mailq")
 
@@ -38,7 +43,7 @@ def open_sqlite(url: str, home: Path, file_mode: int) -> SqlStore:
     rest = url.partition("://")[2].partition("?")[0]
     if not rest.startswith("/") or rest in ("/", "/:memory:"):
         raise ConfigError("QUEUE_URL must name a file: sqlite:///relative.sqlite3 or sqlite:////absolute.sqlite3")
-    return SqlStore(Sqlite(home / Path(unquote(rest[1:])).expanduser(), file_mode), SQLITE)
+    return SqliteStore(Sqlite(home / Path(unquote(rest[1:])).expanduser(), file_mode))
 
 
 def _same_file(one: str, other: str) -> bool:
@@ -48,13 +53,21 @@ def _same_file(one: str, other: str) -> bool:
         return False
 
 
+class SqliteStore(SqlStore):
+    def __init__(self, database: Sqlite) -> None:
+        super().__init__(database, SQLITE)
+        self._shrink = database.shrink
+
+    def purge(self) -> bool:
+        return super().purge() or self._shrink()
+
+
 class Sqlite:
     def __init__(self, path: Path, file_mode: int) -> None:
         self._path, self._mode = str(path), file_mode
         self._writer = ConnectionPool(self._connect, 1)
         self._readers = ConnectionPool(self._connect, 4)
         self._unsynced = False
-        self._checkpointer = Checkpointer(self._readers)
         self._notifier = Notifier(Path(f"{path}-wake"), file_mode)
         self.notify, self.wait, self.wake = self._notifier.notify, self._notifier.wait, self._notifier.wake
 
@@ -69,28 +82,19 @@ class Sqlite:
         return self._run(self._readers, work)
 
     def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
-        def transaction(connection: Connection) -> T:
-            if connection.durable != durable and connection.wal:  # without WAL, only FULL is safe
-                connection.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
-                connection.durable = durable
+        def commit(connection: Connection, file: int | None) -> T:
             before = connection.total_changes
-            connection.execute("BEGIN IMMEDIATE")
-            result = work(connection)
-            changes = connection.total_changes - before
-            bulk = changes >= BULK
-            # Rarer checkpoints save a worker or a bulk call much. One small synced commit is quicker in a short log,
-            # which is overwritten rather than extended.
-            if connection.log_pages != (pages := 1000 if durable and not bulk else 4000):
-                connection.execute(f"PRAGMA wal_autocheckpoint = {pages}")
-                connection.log_pages = pages
-            connection.execute("COMMIT")
-            if changes:
-                self._unsynced = not connection.durable
-            if durable and bulk and connection.wal:
-                self._checkpointer.start()
+            result = connection.transaction(work)
+            if connection.wal and file is not None:
+                changes = connection.total_changes - before
+                if changes and not durable:
+                    self._unsynced = True
+                if connection.wal.exceeds(file, SHORT_LOG if durable and changes < BULK else LONG_LOG):
+                    with suppress(sqlite3.Error):  # the commit stands, and the next one tries again
+                        connection.wal.checkpoint()
             return result
 
-        return self._run(self._writer, transaction)
+        return self._change(commit, durable=durable)
 
     def join(self, caller: AppConnection) -> Session | None:
         # All on the caller's connection: it may hold the write lock, for which one of mailq's would wait in vain.
@@ -122,17 +126,82 @@ class Sqlite:
             raise self._explain(error, error.sqlite_errorcode & 0xFF) from error
 
     def scrub(self) -> None:
-        self._run(self._writer, lambda connection: connection.rows("PRAGMA wal_checkpoint(TRUNCATE)"))
+        for table in TABLES_WITH_CONTENT:
+            started = time.monotonic()
+            self.write(partial(rewrite, table), durable=False)
+            time.sleep(min(time.monotonic() - started, 0.1))  # long enough for those who waited to get their turn
+
+        def work(connection: Connection, file: int | None) -> None:
+            if connection.wal and file is not None and not _empty_log(connection, connection.wal, file):
+                raise BlockingIOError("a reader keeps deleted data in its -wal file")
+
+        self._change(work, durable=True)
+
+    def shrink(self) -> bool:
+        """Give some free pages back to the file system. True if there may be more."""
+
+        def work(connection: Connection, file: int | None) -> None:
+            if not (step := next_step(connection)):
+                return
+            if not connection.wal or file is None:
+                connection.executescript(step)
+                return
+            connection.wal.bar_checkpoints()
+            try:
+                connection.executescript(step)
+            finally:
+                connection.wal.allow_checkpoints()
+            _empty_log(connection, connection.wal, file)  # the file shrinks at the checkpoint
+
+        if more := self._run(self._readers, next_step) is not None:
+            self._change(work, durable=False)
+        return more
 
     def sync(self) -> None:
-        if self._unsynced:  # a synced commit carries all earlier ones to the disk
-            self.write(lambda db: db.rows("UPDATE mailq_schema SET synced_at = ?", (self.now(),)), durable=True)
+        if self._unsynced:
+            self._unsynced = False
+            try:
+                self._change(lambda connection, file: None, durable=True)
+            except StoreError:
+                self._unsynced = True
+                raise
 
     def close(self) -> None:
-        self._checkpointer.finish()
         self._readers.close()
         self._writer.close()
         self._notifier.close()
+
+    def _change(self, work: Callable[[Connection, int | None], T], *, durable: bool) -> T:
+        """Run `work` as mailq's only writer, with a descriptor of the log if there is one."""
+
+        def locked(connection: Connection) -> tuple[T, int | None]:
+            if not (wal := connection.wal):
+                return work(connection, None), None
+            file = wal.lock()
+            try:
+                try:
+                    result = work(connection, file)
+                finally:
+                    wal.unlock(file)
+                if not os.fstat(file).st_nlink:
+                    raise OSError("its -wal file was deleted during the write")
+            except BaseException:
+                os.close(file)
+                raise
+            return result, file
+
+        result, file = self._run(self._writer, locked)
+        if file is not None:
+            try:
+                # With no lock held, so that writers wait for the disk together. Also if nothing changed: the job that
+                # holds a repeated key may be one whose own flush is still to come.
+                if durable:
+                    flush(file)
+            except OSError as error:
+                raise self._explain(error, sqlite3.SQLITE_IOERR) from error
+            finally:
+                os.close(file)
+        return result
 
     def _run(self, pool: ConnectionPool[Connection], work: Callable[[Connection], T]) -> T:
         # SQLite's own waiting sleeps up to 100 ms at a time, which starves a worker beside busy producers.
@@ -143,6 +212,8 @@ class Sqlite:
             except (sqlite3.Error, OSError) as error:
                 waited = time.monotonic() - started
                 code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                if isinstance(error, BlockingIOError):
+                    code = sqlite3.SQLITE_BUSY
                 if code not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL) or waited > LOCK_WAIT_S:
                     pool.close()
                     raise self._explain(error, code) from error
@@ -150,8 +221,8 @@ class Sqlite:
 
     def _once(self, pool: ConnectionPool[Connection], work: Callable[[Connection], T]) -> T:
         connection = pool.take()
-        while not self._is_current(connection):
-            log.warning("%s was deleted or replaced; opening it anew", self._path)
+        while not connection.is_current():
+            log.warning("%s or its log was deleted or replaced; opening it anew", self._path)
             pool.drop(connection)
             self._readers.close()
             self._writer.close()
@@ -159,64 +230,24 @@ class Sqlite:
         try:
             return work(connection)
         finally:
-            try:
-                connection.rollback()  # does nothing after a commit
-            finally:
-                pool.give(connection)
-
-    def _is_current(self, connection: Connection) -> bool:
-        try:
-            return os.path.samestat(connection.file, os.stat(self._path))
-        except OSError:
-            return False
+            pool.give(connection)
 
     def _connect(self) -> Connection:
         self._create_file()
-        connection = sqlite3.connect(
-            self._path,
-            timeout=0,
-            isolation_level=None,
-            check_same_thread=False,
-            factory=Connection,
-            cached_statements=512,
-        )
-        try:
-            connection.file = os.stat(self._path)
-            for pragma in (
-                "synchronous = FULL",
-                "fullfsync = ON",
-                "secure_delete = ON",
-                "journal_size_limit = 33554432",
-            ):
-                connection.execute(f"PRAGMA {pragma}")
-            self._prepare(connection)
-            connection.wal = connection.rows("PRAGMA journal_mode")[0][0] == "wal"
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+        return Connection.open(self._path)
 
     def _create_file(self) -> None:
         # Looked for first: once the file exists, they may be another process's.
         leftovers = [name for name in (f"{self._path}-wal", f"{self._path}-shm") if os.path.exists(name)]
         if os.path.exists(self._path):
             return
-        os.makedirs(os.path.dirname(self._path), exist_ok=True)
+        _make_folder(Path(self._path).parent)
         with suppress(FileExistsError):
             os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, self._mode))
             for name in leftovers:
                 Path(name).unlink(missing_ok=True)
             os.chmod(self._path, self._mode)  # whatever the umask
             log.info("created the store %s", self._path)
-
-    def _prepare(self, connection: Connection) -> None:
-        if connection.stored_format() != FORMAT:
-            # The journal mode is stored in the file, so an app's own database keeps the one it has.
-            if not connection.rows("SELECT 1 FROM sqlite_master LIMIT 1"):
-                connection.execute("PRAGMA journal_mode = WAL")
-            connection.execute("BEGIN IMMEDIATE")
-            connection.migrate(self._path)
-            connection.execute("COMMIT")
 
     def _explain(self, error: Exception, code: int) -> StoreError:
         advice = ""
@@ -231,7 +262,30 @@ class Sqlite:
             advice = ". Check QUEUE_URL"
         elif code == sqlite3.SQLITE_BUSY:
             advice = (
-                f". Its write lock was held for over {LOCK_WAIT_S} s. If this call is inside a transaction on that"
+                f". It was locked for over {LOCK_WAIT_S} s. If this call is inside a transaction on that"
                 " database, such as Django's atomic(), make it after the commit"
             )
         return StoreError(f"can't use the store {self._path}: {error}{advice}")
+
+
+def _make_folder(folder: Path) -> None:
+    missing = [one for one in (folder, *folder.parents) if not one.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for made in missing if os.name == "posix" else ():  # or a power cut could take the folder, and the store with it
+        parent = os.open(made.parent, os.O_RDONLY)
+        try:
+            os.fsync(parent)
+        finally:
+            os.close(parent)
+
+
+def _empty_log(connection: Connection, wal: Wal, file: int) -> bool:
+    """False if a reader still needs it."""
+    wal.checkpoint()
+    # The first commit after a full checkpoint starts the log again, and cuts its file to the limit.
+    connection.pragma("journal_size_limit = 0")
+    try:
+        connection.transaction(lambda db: db.rows("UPDATE mailq_schema SET synced_at = synced_at + 1"))
+    finally:
+        connection.pragma(f"journal_size_limit = {LOG_LIMIT}")
+    return wal.is_one_page(file)

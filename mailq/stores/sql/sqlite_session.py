@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import os
-import sqlite3
 from collections.abc import Sequence
 from functools import cache
-from math import nan
 from typing import TYPE_CHECKING, Any
 
 from mailq.stores.sql import schema
@@ -29,7 +26,7 @@ def _update(table: str, columns: Names, keys: Names) -> str:
     return f"UPDATE {table} SET {equal(columns, ', ')} WHERE {equal(keys)}"
 
 
-class _Session(Session):
+class SqliteSession(Session):
     """Writes many rows by running one prepared statement for each."""
 
     dialect = SQLITE
@@ -65,7 +62,7 @@ class _Session(Session):
             self.rows(statement)
 
 
-class AppSession(_Session):
+class AppSession(SqliteSession):
     def __init__(self, caller: AppConnection) -> None:
         self._caller = caller
 
@@ -74,18 +71,3 @@ class AppSession(_Session):
 
     def many(self, sql: str, rows: Sequence[Row]) -> int:
         return self._caller.execute(sql, rows, True)[1]
-
-
-class Connection(_Session, sqlite3.Connection):
-    file: os.stat_result
-    wal = False
-    durable = True
-    log_pages = 1000
-
-    def rows(self, sql: str, values: Sequence[Any] = (), last: bool = False) -> list[Row]:
-        return self.execute(sql, values).fetchall()
-
-    def many(self, sql: str, rows: Sequence[Row]) -> int:
-        # SQLite stores NaN as NULL. For each None, sqlite3 first looks for an adapter, which takes five times as long.
-        nulls = ([nan if value is None else value for value in row] if None in row else row for row in rows)
-        return self.executemany(sql, nulls).rowcount
