@@ -81,6 +81,17 @@ def test_sqlite_loses_nothing_to_a_power_cut_after_any_call(site, run, journal):
 
 
 @linux
+def test_sqlite_loses_nothing_to_a_power_cut_after_the_log_is_removed(run, disk):
+    ids = run("""
+        print(mail.queue())
+        current().store.close()
+        os.fsync(os.open(".", os.O_RDONLY))  # the system may write the removal at any time
+    """)
+    assert not (disk / "mailq.sqlite3-wal").exists()
+    assert list(states(disk)) == ids
+
+
+@linux
 def test_a_repeated_key_flushes_the_job_of_a_process_that_died_before_its_own_flush(run, disk):
     run("""
         mail.queue()
