@@ -21,6 +21,7 @@ TOPICS = [
     "commands",
     "dashboard",
     "scale",
+    "backlog",
 ]
 
 

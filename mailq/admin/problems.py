@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+from mailq.admin.job_details import progress_of
 from mailq.admin.status import Hold, QueueStatus, Snapshot
 from mailq.delivery.new_job import is_mail
-from mailq.delivery.progress import BARRED, OPEN, load_progress
+from mailq.delivery.progress import BARRED, OPEN
 from mailq.jobs.heartbeat import served_queues
 from mailq.jobs.hooks import ALERTS_QUEUE
 from mailq.jobs.pauses import ALL
@@ -119,5 +120,6 @@ def _only_refused(record: Record) -> bool:
     """A mistyped address is no reason to wake anyone."""
     if not (is_mail(record.lane) and record.result):
         return False
-    progress = load_progress(record.result)
+    if not (progress := progress_of(record)):
+        return False
     return bool(progress.having(*BARRED)) and not (progress.rejected or progress.having(*OPEN))

@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import msgspec
 
@@ -14,7 +15,12 @@ from mailq.cli.output import plain
 
 
 class _Handler(logging.Handler):
-    as_json = False
+    """A worker's routine lines wait a few milliseconds for one another, since a write costs more than a small job."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.as_json = False
+        self._lines: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
         text = self.format(record) if record.exc_info else record.getMessage()
@@ -25,9 +31,25 @@ class _Handler(logging.Handler):
             fields = {"time": moment, "level": record.levelname.lower(), "message": text}
             line = msgspec.json.encode(fields | getattr(record, "job", {})).decode()
         else:
-            line = f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(record.created))} {record.levelname:<7} {text}"
-        with suppress(OSError, ValueError):  # a full disk or a closed pipe must not stop the mail
-            sys.stderr.write(line + "\n")
+            line = f"{_timestamp(int(record.created))} {record.levelname:<7} {text}"
+        self._lines.append(line + "\n")
+        if record.levelno > logging.INFO or not hasattr(record, "job"):
+            self.flush()
+        elif len(self._lines) == 1:  # a job's line comes from the worker's loop
+            import asyncio
+
+            asyncio.get_running_loop().call_later(0.005, self.flush)
+
+    def flush(self) -> None:
+        assert self.lock
+        with self.lock, suppress(OSError, ValueError):  # a full disk or a closed pipe must not stop the mail
+            text, self._lines = "".join(self._lines), []
+            sys.stderr.write(text)
+
+
+@lru_cache(maxsize=1)
+def _timestamp(second: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(second))
 
 
 _handler = _Handler()

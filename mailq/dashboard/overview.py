@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from msgspec import DecodeError
-
 from mailq.admin.counts import CountCache, Hour
 from mailq.admin.problems import Problem, find_problems
 from mailq.admin.status import Snapshot, take_snapshot
@@ -90,11 +88,4 @@ def _sentence(text: str) -> str:
 
 def take_overview(cache: CountCache) -> Overview:
     snapshot = take_snapshot(cache.store, cache.counts())
-    try:
-        problems = find_problems(snapshot, cache.store)
-    except (DecodeError, RecursionError):
-        problems = [
-            Problem("failed", "a failed mail's record is damaged", "see `mailq failed`"),
-            *find_problems(snapshot),
-        ]
-    return Overview(snapshot, problems, cache.hours())
+    return Overview(snapshot, find_problems(snapshot, cache.store), cache.hours())

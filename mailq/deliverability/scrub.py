@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from mailq.delivery.new_job import JOB_NAME, new_mail_job, recipient_tag
 from mailq.delivery.progress import BARRED, OPEN, load_progress
 from mailq.errors import InvalidMail
+from mailq.jobs.batch_members import membership
 from mailq.jobs.record import FINISHED, Record
 from mailq.message.address import Address
 from mailq.message.model import Message, dump_message, load_message
@@ -72,7 +73,7 @@ class Scrubber:
         if not needy or record.state in FINISHED:
             return None
         job = new_mail_job(record.id, message, b"", {})
-        tags = (*job.tags, *{LOST_A_RECIPIENT}.intersection(scrubbed.tags))
+        tags = (*job.tags, *membership(record), *{LOST_A_RECIPIENT}.intersection(scrubbed.tags))
         return replace(scrubbed, label=job.label, tags=tags), dump_message(message)
 
     def _message(self, message: Message) -> Message:

@@ -149,7 +149,7 @@ class Sender:
         try:
             if time.monotonic() >= self._store_paused_until and (store := self._storage.store_if_any()):
                 listed = await to_thread(look_up, store, attempt.waiting)
-                return reasons_to_skip(attempt.waiting, listed, attempt.progress.unsubscribable)
+                return reasons_to_skip(attempt.waiting, listed, attempt.message.unsubscribable())
         except MailqError as error:
             self._store_paused_until = time.monotonic() + STORE_PAUSE_S
             log.warning("send() goes on without the suppression list: %s", error)

@@ -76,7 +76,9 @@ class SendMailJob(Executor):
             attempt = DeliveryAttempt(job, load_message(payload), self._mailer.redirect_to)
             via = attempt.message.via
             route = await self._relays.route(via) if via else self._relays.chain
-            if skipped := await self._suppressions.check(job_id, attempt.waiting, attempt.progress.unsubscribable):
+            if skipped := await self._suppressions.check(
+                job_id, attempt.waiting, bool(attempt.progress.unsubscribable)
+            ):
                 attempt.skip(skipped)
             self._capacity.started(job_id)
             await self._mailer.deliver(attempt, route)

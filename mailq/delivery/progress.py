@@ -28,7 +28,7 @@ class Progress(Struct, omit_defaults=True, gc=False):
     in_run: bool = False  # it was refused while a circuit was open, and has not been put back
     requeued: bool = False  # it failed, and was put back because the fault proved to be the relay's
     unknown_tries: dict[str, int] = {}  # by recipient, since the first try that may have delivered it
-    unsubscribable: bool = False  # the mail has an unsubscribe link
+    unsubscribable: bool | None = None  # whether the mail has an unsubscribe link; format 1 did not say
 
     def dump(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -50,6 +50,11 @@ def member_tags(name: str, member: Member) -> tuple[str, ...]:
     return batch_tag(name), *[f"{_MEMBER}{member.content}:{target}" for target in member.targets or [""]]
 
 
+def membership(record: Record) -> list[str]:
+    """The tags that must go with a job that is rewritten."""
+    return [tag for tag in record.tags if tag.startswith((_BATCH, _MEMBER))]
+
+
 def batch_of(record: Record) -> str | None:
     return next((tag.removeprefix(_BATCH) for tag in record.tags if tag.startswith(_BATCH)), None)
 

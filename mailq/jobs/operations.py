@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
+from mailq.jobs import batch_members
 from mailq.jobs.record import FINISHED, Record, id_at, new_token
 from mailq.jobs.store import Query, Store
 
@@ -37,7 +38,13 @@ def edit(store: Store, query: Query, change: Callable[[Record, int], Record | No
 
 def delete(store: Store, query: Query) -> int:
     """Delete every match that is not running. Returns how many."""
-    return sum(store.delete([one for one in page if one.state != "running"]) for page in pages(store, query))
+    return sum(remove(store, [one for one in page if one.state != "running"]) for page in pages(store, query))
+
+
+def remove(store: Store, records: list[Record]) -> int:
+    """Delete these records. Their batches keep who they were for, as hashes."""
+    batch_members.remember(store, records)
+    return store.delete(records)
 
 
 def prunable(store: Store, keep_s: float) -> Query:

@@ -102,7 +102,7 @@ async def _work(app: App, options: WorkerOptions) -> None:
     from mailq.worker.executors.processes import ProcessPool
 
     loop, graces = asyncio.get_running_loop(), [options.grace_s]
-    pool = ThreadPool() if options.threads else ProcessPool(child_command(options.modules, app.settings.home))
+    pool = ThreadPool() if options.threads else ProcessPool(child_command(options.modules, app.settings.app_folder))
     heartbeat = Heartbeat(app.store, options.queues or (), brief=options.mode != "forever" or bool(options.max_time_s))
     worker, mail = build_worker(
         app, pool, {"the heartbeat": heartbeat.beat}, grace_s=options.grace_s, queues=options.queues

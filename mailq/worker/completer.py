@@ -19,6 +19,8 @@ from mailq.threads import to_thread
 T = TypeVar("T")
 
 LARGE_RESULT = 64 << 10  # characters. No store refuses a smaller one for its size
+FAR_S = 0.001  # a store whose quickest write takes this long is worth several at once
+MAX_WRITERS = int(__import__("os").environ.get("W", 4))
 
 log = logging.getLogger("mailq")
 
@@ -76,6 +78,7 @@ class Claim:
 
     def save(self, result: str) -> asyncio.Future[None]:
         self.write(replace(self.record, result=result))
+        self._completer.hurry()
         return self.written()
 
     async def blob(self, hash: str) -> bytes | None:
@@ -93,7 +96,9 @@ class Completer:
         self._client, self._on_failing = client, on_failing
         self._pending: dict[Claim, None] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._batching = False
+        self._writers = 0
+        self._gathering = False  # a writer is about to take what is pending
+        self._write_s = 0.0  # about the least that a write has lately taken
         self._retrying = asyncio.Lock()
 
     @property
@@ -116,9 +121,13 @@ class Completer:
     def schedule(self, claim: Claim) -> None:
         """Write the claim's record with the next batch."""
         self._pending[claim] = None
-        if not self._batching:
-            self._batching = True
-            self._spawn(self._write_batches())
+        if not self._writers:
+            self._start_writer()
+
+    def hurry(self) -> None:
+        """Someone waits for a pending write. With a store that is far away, it need not wait for the one under way."""
+        if not self._gathering and self._writers < MAX_WRITERS and self._write_s > FAR_S:
+            self._start_writer()
 
     async def flush(self) -> None:
         while self._tasks:
@@ -128,22 +137,30 @@ class Completer:
         for task in self._tasks:
             task.cancel()
 
+    def _start_writer(self) -> None:
+        self._writers, self._gathering = self._writers + 1, True
+        self._spawn(self._write_batches())
+
     async def _write_batches(self) -> None:
         try:
             while True:
+                self._gathering = True
                 await asyncio.sleep(0)  # lets the jobs that ended together be written together
+                self._gathering = False
                 if not (claims := [claim for claim in self._pending if not claim.writing]):
                     return
+                started = time.monotonic()
                 await self._write_batch(claims)
+                self._write_s = min(time.monotonic() - started, self._write_s * 1.02 or 1)
         finally:
-            self._batching = False
+            self._writers -= 1
 
     async def _write_batch(self, claims: list[Claim]) -> None:
         token, lease = new_token(), self.store.now() + self.lease_ms
         records, waiters = [], []
         for claim in claims:
             del self._pending[claim]
-            record = claim.record
+            record, claim.writing = claim.record, True
             records.append(replace(record, token=claim.token, lease=lease if record.state == "running" else 0))
             waiters.append(claim.waiters)
             claim.waiters = []
@@ -152,10 +169,9 @@ class Completer:
             refused = await self._client.call(self._update, records, token, untold)
         except StoreError:
             for claim, record, its_waiters in zip(claims, records, waiters, strict=True):
-                claim.writing = True
                 self._spawn(self._write_alone(claim, record, token, its_waiters, untold))
             return
-        if len(self._tasks) == 1:
+        if len(self._tasks) <= self._writers:  # no write is being retried
             self._client.recovered()
         for claim, record, its_waiters in zip(claims, records, waiters, strict=True):
             self._acknowledge(claim, record, token, its_waiters, record.id in refused)
@@ -178,7 +194,6 @@ class Completer:
             await asyncio.sleep(pause_s := min(pause_s * 2, 1))
         if len(self._tasks) == 1:
             self._client.recovered()
-        claim.writing = False
         self._acknowledge(claim, record, token, waiters, bool(refused))
         if claim in self._pending:
             self.schedule(claim)
@@ -204,6 +219,7 @@ class Completer:
     def _acknowledge(
         self, claim: Claim, record: Record, token: str, waiters: list[asyncio.Future[None]], refused: bool
     ) -> None:
+        claim.writing = False
         if not refused:
             claim.token, claim.lease = token, record.lease
         elif claim.token != record.token:  # won back meanwhile

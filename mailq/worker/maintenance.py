@@ -66,7 +66,7 @@ class Maintenance:
 
 def prune(store: Store, keep_s: float) -> float:
     if page := store.find(operations.prunable(store, keep_s)):
-        store.delete(page)
+        operations.remove(store, page)
     if len(page) == operations.PAGE:
         return 0
     return 0 if store.purge() else PRUNE_INTERVAL_S

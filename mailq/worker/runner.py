@@ -93,6 +93,6 @@ def _log(record: Record, outcome: Outcome, ms: int, now: int) -> None:
     if log.isEnabledFor(level):
         id, name, queue = record.id, record.name, record.queue
         job = {"event": event, "id": id, "name": name, "queue": queue, "attempts": record.attempts, "ms": ms}
-        log.log(
-            level, f"{name} {id} [{queue}] {what} ({ms} ms){outcome.note and ': '}{outcome.note}", extra={"job": job}
-        )
+        line = f"{name} {id} [{queue}] {what} ({ms} ms){outcome.note and ': '}{outcome.note}"
+        # As `log.log` does, less its search of the stack for the caller.
+        log.handle(log.makeRecord(log.name, level, __file__, 0, line, (), None, extra={"job": job}))

@@ -6,6 +6,8 @@ import pytest
 
 from mailq import Job, Mail, Queue
 from mailq.cli import cli
+from mailq.jobs.record import Record, new_id
+from mailq.runtime.app import current
 from tests.worker import sample
 
 
@@ -115,10 +117,6 @@ def test_the_manual_lists_every_command():
 
 
 def test_a_job_that_shares_its_name_with_mail_is_not_shown_as_mail(mailq):
-    class SendMailJob(Job):
-        async def handle(self, data):
-            return "sent"
-
-    job_id = Queue.push(SendMailJob)
-    Queue.work_all()
+    record = Record(new_id(), "SendMailJob", state="done", ended=1, result='"sent"')  # as 0.1.0 allowed
+    (job_id,) = current().store.add([record], {})
     assert '"sent"' in mailq("show", job_id)

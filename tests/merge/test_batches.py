@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from mailq import Mail, Queue, StoreError
 from mailq.cli import cli
-from mailq.jobs import batch_members, lock
+from mailq.jobs import lock
 from mailq.jobs.batches import Batch, StagedJobs
 from mailq.jobs.enqueue import NewJob
 from mailq.jobs.operations import edit
@@ -18,6 +18,7 @@ from mailq.jobs.options import check_options
 from mailq.jobs.record import new_id
 from mailq.jobs.store import Query
 from mailq.runtime.app import current
+from mailq.worker import maintenance
 
 MERGE = ["merge", "people.csv", "--template", "bill"]
 
@@ -69,10 +70,7 @@ def arrived(smtp):
 
 
 def prune():
-    store = current().store
-    records = store.find(Query(states=["done", "cancelled"]))
-    batch_members.remember(store, records)
-    store.delete(records)
+    assert CliRunner().invoke(cli, ["prune", "--older-than", "0s"]).exit_code == 0
 
 
 def test_other_mail_overtakes_a_merge_unless_told(site, smtp):
@@ -199,6 +197,20 @@ def test_who_was_mailed_outlives_the_records_as_hashes(site, smtp, store_url):
     subject(site, "Mended")
     assert "1 new, 2 done" in merge("--batch", "jan")
     assert arrived(smtp) == ["ann Typo", "bo Typo", "cy Mended"]
+
+
+def test_a_worker_s_pruning_keeps_who_was_mailed(site, smtp):
+    merge("--batch", "jan")
+    Queue.work_all()
+    maintenance.prune(current().store, 0)
+    assert Queue.jobs() == [] and "3 done" in merge("--batch", "jan")
+
+
+def test_forgetting_someone_in_copy_leaves_the_mail_in_its_batch(site, smtp):
+    merge("--batch", "jan", "--cc", "boss@example.org")
+    site.run("forget", "boss@example.org")
+    assert "3 updated" in merge("--batch", "jan")
+    assert arrived(smtp) == ["ann Typo", "bo Typo", "cy Typo"]
 
 
 def test_an_unnamed_merge_can_be_repeated_once_it_is_pruned(site, smtp):

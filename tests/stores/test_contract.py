@@ -3,7 +3,7 @@
 import pytest
 
 from mailq import ConfigError, Mail, Queue, stores
-from mailq.testing.store_contract import MINUTE, StoreContract, add, blob, claim, ids, job, read, write  # noqa: F401
+from mailq.testing.store_contract import StoreContract
 
 
 class TestBuiltIn(StoreContract):

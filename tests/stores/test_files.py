@@ -14,7 +14,7 @@ from mailq.jobs.store import Query, Swap
 from mailq.stores import open_store
 from mailq.stores.files import folder as folder_module
 from mailq.stores.files.folder import Folder
-from tests.stores.test_contract import add, blob, claim, ids, job, read, write
+from mailq.testing.store_contract import add, blob, claim, ids, job, read, write
 
 
 @pytest.fixture
@@ -156,6 +156,17 @@ def test_a_deleted_job_leaves_its_address_nowhere(store, root):
     store.delete(people["bo"])
     assert not [path for path in root.rglob("*") if path.is_file() and b"bo@" in path.read_bytes()]
     assert [len(store.find(Query(tag=f"to:{name}@example.org"))) for name in people] == [13, 0, 13]
+
+
+def test_scrubbing_clears_what_the_index_left_in_its_pages(store, root, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda file: None)
+    names = [f"{'gone' if n % 2 else 'kept'}{n * 7919 % 5000}" for n in range(5000)]
+    records = [
+        one for at in range(0, 5000, 20) for one in add(store, *(job(tags=(name,)) for name in names[at : at + 20]))
+    ]
+    store.delete(records[1::2])
+    store.scrub()
+    assert (root / "index/entries.sqlite3").read_bytes().count(b"gone") == 0
 
 
 def test_adding_and_claiming_read_little_of_a_full_folder(store, files_url, site, monkeypatch):

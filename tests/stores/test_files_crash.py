@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from mailq.jobs.store import Query, Swap
 from mailq.stores import open_store
 from mailq.stores.files import index
-from tests.stores.test_contract import blob, claim, ids, job, read, write
+from mailq.testing.store_contract import blob, claim, ids, job, read, write
 
 HASH, DATA = blob(b"attached")
 SENT, RETRIED = (job(key=key, tags=("t",), blobs=(HASH,), payload=b"[1]") for key in "ab")

@@ -17,7 +17,7 @@ from mailq import ConfigError, Job, Mail, Queue, StoreError
 from mailq.jobs.store import Query, Swap
 from mailq.stores import open_store
 from mailq.stores.redis import server as server_module
-from tests.stores.test_contract import add, blob, claim, ids, job, read, write
+from mailq.testing.store_contract import add, blob, claim, ids, job, read, write
 from tests.support.authority import plain_authority
 from tests.support.programs import free_port
 from tests.support.waiting import wait_until

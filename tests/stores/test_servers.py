@@ -22,7 +22,7 @@ from mailq.runtime.app import current
 from mailq.stores import open_store
 from mailq.stores.sql.address import DatabaseUrl, parse_url
 from mailq.stores.sql.server import ServerError, ServerSession
-from tests.stores.test_contract import add, claim, job, read, write
+from mailq.testing.store_contract import add, claim, job, read, write
 from tests.support.producer import PRODUCER
 from tests.support.programs import free_port
 from tests.support.servers import PASSWORD, PgBouncer

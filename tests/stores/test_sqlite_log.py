@@ -15,7 +15,7 @@ import mailq
 from mailq import Mail, Queue, StoreError
 from mailq.runtime.app import current
 from mailq.stores.sql import sqlite, sqlite_locks, sqlite_wal
-from tests.stores.test_contract import add, job
+from mailq.testing.store_contract import add, job
 from tests.stores.test_sqlite import sql
 
 MAIL = Mail.to("ann@example.org").text("Hello")

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from mailq import StoreError
 from mailq.runtime.app import current
 from mailq.stores.sql import sqlite, sqlite_space
-from tests.stores.test_contract import add, claim, job, read
+from mailq.testing.store_contract import add, claim, job, read
 from tests.stores.test_sqlite import sql
 from tests.support.waiting import wait_until
 

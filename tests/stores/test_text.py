@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from mailq.jobs.store import Query, Swap
 from mailq.stores import open_store
-from tests.stores.test_contract import MINUTE, job, read
+from mailq.testing.store_contract import MINUTE, job, read
 from tests.support.servers import PgBouncer
 
 TEXTS = [

@@ -18,7 +18,7 @@ from sqlalchemy.ext import asyncio as sqlalchemy_async
 from mailq import ConfigError, InvalidJob, InvalidMail, Mail, Queue, StoreError
 from mailq.jobs.store import Query
 from mailq.runtime.app import current
-from tests.stores.test_contract import add, blob, claim, job, write
+from mailq.testing.store_contract import add, blob, claim, job, write
 from tests.support.waiting import wait_until
 
 AWKWARD = "100% ? %s :name $1 {} \\' \"; -- ¥ 🎉"

@@ -17,6 +17,5 @@ def template_named(name: str) -> TemplateName:
     path = Path(name)
     if not (path.suffix and path.is_file()):
         return name
-    settings = current().settings
-    folder = (settings.home / settings.mail_templates).resolve()
+    folder = current().settings.templates_folder.resolve()
     return path.resolve().relative_to(folder).as_posix() if path.resolve().is_relative_to(folder) else path

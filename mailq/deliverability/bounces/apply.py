@@ -75,7 +75,8 @@ def _act(store: Store, report: Report, reported: ReportedRecipient, records: lis
         )
     status = Recipient("complained" if complaint else "bounced", words)
     # Release 0.1.0 did not record whether a mail had an unsubscribe link, so the quoted headers count too.
-    narrow = complaint and (_progress_of(record).unsubscribable or report.unsubscribable)
+    known = _progress_of(record).unsubscribable
+    narrow = complaint and (report.unsubscribable if known is None else known)
     reason = words if complaint else f"no such mailbox: {words}" if reported.proves_no_mailbox() else ""
     if obstacle := _mark(store, record.id, address, status, reason, narrow):
         return nothing(f"job {record.id} {obstacle}")

@@ -13,7 +13,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from urllib.parse import quote
 
 from mailq.stores.files.folder import Folder
 
@@ -54,6 +53,10 @@ class Index:
         with self._database() as db:
             db.executemany("DELETE FROM entries WHERE entry = ?", zip(entries, strict=True))
 
+    def vacuum(self) -> None:
+        with self._database() as db:
+            db.execute("VACUUM")
+
     def close(self) -> None:
         if self._connection and self._opened[0] == os.getpid():
             self._connection.close()
@@ -77,7 +80,7 @@ class Index:
     def _connect(self, check: bool) -> sqlite3.Connection:
         if (opened := (os.getpid(), os.stat(self._path).st_ino)) != self._opened or not self._connection:
             self.close()
-            url = f"file:{quote(self._path)}?mode=rw&nolock=1"
+            url = f"{Path(self._path).absolute().as_uri()}?mode=rw&nolock=1"
             self._connection, self._opened = sqlite3.connect(url, uri=True, check_same_thread=False), opened
             self._connection.executescript(
                 "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE; PRAGMA secure_delete = ON"

@@ -173,7 +173,7 @@ class FileStore:
         return self._locked(work)
 
     def scrub(self) -> None:
-        """Nothing to do: files are replaced whole, and the index overwrites what it deletes."""
+        self._locked(self._index.vacuum)  # a page that was split may still hold entries that have since been deleted
 
     def migrate(self) -> None:
         self.lanes()

@@ -101,10 +101,11 @@ class Database(Protocol):
 
     def read(self, work: Callable[[Session], T]) -> T: ...
 
-    def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
+    def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True, notify: bool = False) -> T:
         """Run `work` in one transaction, again from the start if the database says to.
 
-        If it is `repeatable`, also again when the answer to its commit was lost.
+        If it is `repeatable`, also again when the answer to its commit was lost. With `notify`, it then tells
+        waiting workers that there is work.
         """
 
     def join(self, caller: AppConnection) -> Session | None:
@@ -114,9 +115,6 @@ class Database(Protocol):
         """Read without making or migrating anything. None if there are no tables."""
 
     def scrub(self) -> None: ...
-
-    def notify(self) -> None:
-        """Tell waiting workers that there is work."""
 
     def wait(self, seconds: float) -> None: ...
 

@@ -36,15 +36,15 @@ class Dialect(NamedTuple):
 
 # Hops along the index from each claim group to the next, so it costs the same however many jobs wait.
 HOPS = """
-    RECURSIVE hops (name) AS (
+    {name} (name) AS (
         SELECT (SELECT claim_group FROM {waiting} AND claim_group >= ? ORDER BY claim_group LIMIT 1)
         UNION ALL
-        SELECT (SELECT claim_group FROM {waiting} AND claim_group > hops.name ORDER BY claim_group LIMIT 1)
-        FROM hops WHERE name < ?
+        SELECT (SELECT claim_group FROM {waiting} AND claim_group > {name}.name ORDER BY claim_group LIMIT 1)
+        FROM {name} WHERE name < ?
     )
 """
 _HEADS = (
-    f"WITH {HOPS}"
+    f"WITH RECURSIVE {HOPS}"
     + """
     SELECT name, (SELECT due_at FROM {waiting} AND claim_group = hops.name ORDER BY due_at LIMIT 1)
     FROM hops WHERE name <= ?
@@ -70,7 +70,7 @@ _BY_STATE = "CREATE INDEX mailq_jobs_state ON mailq_jobs (state, id)"
 
 
 def _hop_in_one_query(using: str) -> Callable[[Session, str, str], Iterable[Row]]:
-    sql = _HEADS.format(waiting=f"mailq_jobs {using} WHERE state = 'waiting'")
+    sql = _HEADS.format(name="hops", waiting=f"mailq_jobs {using} WHERE state = 'waiting'")
     return lambda db, first, last: sorted(db.rows(sql, (first, last, last)))
 
 

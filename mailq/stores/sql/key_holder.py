@@ -41,8 +41,7 @@ def replace_holder(
     if connection is not None and (session := store._db.join(caller := wrap_connection(connection))):
         with caller.savepoint():
             return work(session)
-    job_id = store._db.write(work, durable=True)
-    store._db.notify()
+    job_id = store._db.write(work, durable=True, notify=True)
     store._free(cancelled.blobs)
     return job_id
 
@@ -76,6 +75,3 @@ class _OpenSession:
         return work(cast(Session, self))
 
     write = read
-
-    def notify(self) -> None:
-        pass

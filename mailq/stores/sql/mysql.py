@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from mailq.errors import StoreError
 from mailq.stores.sql import schema
@@ -12,12 +12,14 @@ from mailq.stores.sql.address import DatabaseUrl, parse_url
 from mailq.stores.sql.database import Session
 from mailq.stores.sql.dialects import MYSQL
 from mailq.stores.sql.mysql_connection import MysqlConnection, arguments
-from mailq.stores.sql.mysql_session import MysqlSession, inline
+from mailq.stores.sql.mysql_session import CLOCK, MysqlSession, inline
 from mailq.stores.sql.server import MIGRATION_TRIES, Answer, ServerConnection, ServerError, SqlServer, Statement, run
 from mailq.stores.sql.store import SqlStore
 
 if TYPE_CHECKING:
     from mailq.stores.sql.app_connection import AppConnection
+
+T = TypeVar("T")
 
 _TABLE_IS_NEWER = 1412
 # Otherwise newer MariaDBs fail a transaction that tries to lock a row which has changed since its snapshot.
@@ -31,7 +33,7 @@ def open_mysql(url: str) -> SqlStore:
 class Mysql(SqlServer):
     vendor = "mysql"
     session = MysqlSession
-    clock = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000"
+    clock = f"SELECT {CLOCK}"
     identity = "SELECT DATABASE(), @@hostname, @@port, @@server_id, @@datadir"
 
     def __init__(self, address: DatabaseUrl) -> None:
@@ -39,7 +41,7 @@ class Mysql(SqlServer):
         self._arguments = arguments(address)
         self._before_locking = ""
         self._notifier = threading.Event()  # the server has no notifications, so workers elsewhere poll
-        self.notify = self.wake = self._notifier.set
+        self.wake = self._notifier.set
 
     def connect(self) -> ServerConnection:
         connection = MysqlConnection(self._arguments, self.address.read_timeout)
@@ -101,6 +103,12 @@ class Mysql(SqlServer):
                 raise
             return None
         return self.session(send)
+
+    def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True, notify: bool = False) -> T:
+        result = super().write(work, durable=durable, repeatable=repeatable)
+        if notify:
+            self.wake()
+        return result
 
     def wait(self, seconds: float) -> None:
         self._notifier.wait(seconds)

@@ -135,7 +135,7 @@ class MysqlConnection:
     def begin(self, durable: bool | None) -> list[Statement]:
         return [] if durable is None else [(sql, ()) for sql in self._begin]
 
-    def commit(self) -> list[Statement]:
+    def commit(self, notify: bool) -> list[Statement]:
         return [(sql, ()) for sql in self._commit]
 
     def send(self, statements: Sequence[Statement]) -> list[Answer]:

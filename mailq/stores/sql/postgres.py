@@ -5,10 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from mailq.errors import StoreError
 from mailq.stores.sql import schema
 from mailq.stores.sql.address import DatabaseUrl, parse_url
 from mailq.stores.sql.database import Session
@@ -83,15 +81,6 @@ class Postgres(SqlServer):
             return [caller.execute(*_for_app(qualified(sql), values)) for sql, values in statements]
 
         return None if caller.mode() == "autocommit" else self.session(send)
-
-    def notify(self) -> None:
-        # Apart from the job's transaction: a NOTIFY holds a server-wide lock while its commit waits for the disk.
-        with suppress(StoreError):
-            self._run(
-                lambda connection: run(
-                    connection, "SELECT set_config('synchronous_commit', 'off', true), pg_notify('mailq', '')"
-                )
-            )
 
     def wait(self, seconds: float) -> None:
         self._own_listener().wait(seconds)

@@ -27,6 +27,8 @@ except ImportError:
 # planner no other way.
 _WAYS = ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin", "material")
 _PLANNER = ["jit", *(f"enable_{way}" for way in _WAYS)]
+# After the commit: inside the transaction it would hold a server-wide lock while the commit waits for the disk.
+_NOTIFY: Statement = ("SELECT set_config('synchronous_commit', 'off', true), pg_notify('mailq', '')", ())
 MAX_PREPARED = 100
 PLANS_LAST_S = 1  # a plan that was made for an empty table may not suit a full one
 _NOT_IN_CLEAR = "!password"
@@ -116,8 +118,8 @@ class PostgresConnection:
             steps.append("DISCARD PLANS")
         return [*((sql, ()) for sql in steps), *self._local]
 
-    def commit(self) -> list[Statement]:
-        return [("COMMIT", ())]
+    def commit(self, notify: bool) -> list[Statement]:
+        return [("COMMIT", ()), *[_NOTIFY] * notify]
 
     def send(self, statements: Sequence[Statement]) -> list[Answer]:
         # libpq's pipeline, directly. A cursor gives up the GIL many times for each statement, and beside a busy event
@@ -132,6 +134,8 @@ class PostgresConnection:
             said = (result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) for result in results)
             reason = next((words.decode(errors="replace") for words in said if words), error)
             raise self._sort(_first_line(reason), b"") from None
+        if statements[-1] is _NOTIFY:  # only a hint, so its failure must not look like the commit's
+            del results[-1], wanted[-1]
         answers = [self._answer(result) for result in results]
         return [answer for answer, keep in zip(answers, wanted, strict=True) if keep]
 

@@ -11,17 +11,29 @@ import msgspec
 from mailq.jobs.record import Record
 from mailq.stores.sql.database import HAS_TOKEN, Names, Row
 from mailq.stores.sql.dialects import HOPS, POSTGRES
-from mailq.stores.sql.rows import COLUMNS, record_of, row_of, selection
+from mailq.stores.sql.rows import COLUMNS, claim_group, record_of, row_of, selection
 from mailq.stores.sql.schema import NUMBER_COLUMNS
 from mailq.stores.sql.server import ServerSession, Statement
 
+POSITION_MS = 1000  # for which claims go on from where the last one ended
+POSITION_JOBS = 10  # smaller claims always start from the front
+
 _JSON = "convert_from(?, 'UTF8')::json"  # sent as bytes, which no client encoding changes
+_WAITING = "mailq_jobs WHERE state = 'waiting'"
+# An open transaction keeps dead index entries from being cleared, and a claim would pass them all each time. So in
+# the group of the last claim it starts where that one ended. Each range is read only if those before yield too few.
 _CLAIM = f"""
-    WITH {HOPS.format(waiting="mailq_jobs WHERE state = 'waiting'")}, due AS MATERIALIZED (
-        SELECT job.id FROM hops, LATERAL (
-            SELECT id FROM mailq_jobs WHERE state = 'waiting' AND claim_group = hops.name AND due_at <= ?
+    WITH RECURSIVE {HOPS.format(name="earlier", waiting=f"{_WAITING} AND claim_group < ?")},
+    {HOPS.format(name="later", waiting=_WAITING)},
+    ranges (name, first_due, last_due) AS MATERIALIZED (
+        SELECT name, {-(1 << 62)}, CAST(? AS bigint) FROM earlier WHERE name IS NOT NULL
+        UNION ALL VALUES (?, CAST(? AS bigint), CAST(? AS bigint)), (?, {-(1 << 62)}, CAST(? AS bigint))
+        UNION ALL SELECT name, {-(1 << 62)}, CAST(? AS bigint) FROM later WHERE name <= ?
+    ), due AS MATERIALIZED (
+        SELECT job.id FROM ranges, LATERAL (
+            SELECT id FROM {_WAITING} AND claim_group = ranges.name AND due_at BETWEEN first_due AND last_due
             ORDER BY due_at, id LIMIT ? FOR UPDATE SKIP LOCKED
-        ) AS job WHERE hops.name <= ? LIMIT ?
+        ) AS job LIMIT ?
     )
     UPDATE mailq_jobs SET state = 'running', lease_until = ?, token = ? WHERE id = ANY (ARRAY(SELECT id FROM due))
     RETURNING {selection(POSTGRES, payload=True)}
@@ -64,8 +76,32 @@ class PostgresSession(ServerSession):
         return {id for (id,) in self.rows(f"WITH {', '.join(steps)} SELECT id FROM added", values, last)}
 
     def claim(self, first: str, last: str, limit: int, now: int, lease: int, token: str) -> list[Record]:
-        rows = self.rows(_CLAIM, (first, last, now, limit, last, limit, lease, token), last=True)
-        return sorted(map(record_of, rows), key=lambda record: (-record.priority, record.due, record.id))
+        group, due, until = self.positions.get((first, last), (first, 0, 0))
+        if not now < until <= now + POSITION_MS:
+            group, due, until = first, 0, now + POSITION_MS
+        values = (
+            group,
+            first,
+            group,
+            last,
+            f"{group} ",
+            last,
+            now,
+            group,
+            due,
+            now,
+            group,
+            min(due - 1, now),
+            now,
+            last,
+        )
+        rows = self.rows(_CLAIM, (*values, limit, limit, lease, token), last=True)
+        records = sorted(map(record_of, rows), key=lambda record: (-record.priority, record.due, record.id))
+        self.positions.pop((first, last), None)
+        if len(records) == limit >= POSITION_JOBS and len(self.positions) < 1000:
+            end = records[-1]
+            self.positions[first, last] = claim_group(end.queue, end.lane, end.priority), end.due, until
+        return records
 
 
 def _insert(table: str, rows: Sequence[Row], condition: str = "") -> Statement:

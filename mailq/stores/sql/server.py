@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Statement = tuple[str, Sequence[Any]]  # with a `?` for each value
 Answer = tuple[list[Row], int]  # a statement's rows, and how many it changed
+# By range of claim groups: the group and due time at which the last claim ended, and until when that counts.
+Positions = dict[tuple[str, str], tuple[str, int, int]]
 ErrorKind = Literal["deadlock", "locked", "lost", "no table", "exists", "other"]
 
 CONNECTIONS = 8  # most for one process
@@ -58,7 +60,8 @@ class ServerConnection(Protocol):
     def begin(self, durable: bool | None) -> list[Statement]:
         """What starts a transaction; with None, what leads a read."""
 
-    def commit(self) -> list[Statement]: ...
+    def commit(self, notify: bool) -> list[Statement]:
+        """What ends a transaction and, if the server can, tells waiting workers."""
 
     def send(self, statements: Sequence[Statement]) -> list[Answer]:
         """Run them in one round trip. Raises `ServerError`."""
@@ -82,6 +85,7 @@ class ServerSession(Session):
         """Without `commit`, mailq has no transaction and nothing is held. `preamble` leads each round trip."""
         self.held: list[Statement] = []
         self.committing = False
+        self.positions: Positions = {}
         self.deadline = 1 << 50  # on the server's clock: when the caller stops waiting for an answer
         self._send, self._commit, self._preamble = send, commit, preamble
 
@@ -115,6 +119,7 @@ class SqlServer:
         self.address = address
         self._pool = ConnectionPool(self._open, CONNECTIONS)
         self._offset = 0
+        self._positions: Positions = {}
         self._measured: float | None = None
         self._failed: tuple[float, StoreError] | None = None
         self._identity: Row = ()
@@ -149,9 +154,10 @@ class SqlServer:
     def read(self, work: Callable[[Session], T]) -> T:
         return self._run(lambda connection: work(self.session(connection.send, preamble=connection.begin(None))))
 
-    def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
+    def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True, notify: bool = False) -> T:
         def transaction(connection: ServerConnection) -> T:
-            db = self.session(connection.send, connection.commit())
+            db = self.session(connection.send, connection.commit(notify))
+            db.positions = self._positions
             db.deadline = self.now() + self.address.read_timeout * 1000
             db.held += connection.begin(durable)
             try:

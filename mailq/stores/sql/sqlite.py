@@ -69,7 +69,7 @@ class Sqlite:
         self._readers = ConnectionPool(self._connect, 4)
         self._unsynced = False
         self._notifier = Notifier(Path(f"{path}-wake"), file_mode)
-        self.notify, self.wait, self.wake = self._notifier.notify, self._notifier.wait, self._notifier.wake
+        self.wait, self.wake = self._notifier.wait, self._notifier.wake
 
     @property
     def where(self) -> str:
@@ -81,7 +81,7 @@ class Sqlite:
     def read(self, work: Callable[[Session], T]) -> T:
         return self._run(self._readers, work)
 
-    def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True) -> T:
+    def write(self, work: Callable[[Session], T], *, durable: bool, repeatable: bool = True, notify: bool = False) -> T:
         def commit(connection: Connection, file: int | None) -> T:
             before = connection.total_changes
             result = connection.transaction(work)
@@ -94,7 +94,10 @@ class Sqlite:
                         connection.wal.checkpoint()
             return result
 
-        return self._change(commit, durable=durable)
+        result = self._change(commit, durable=durable)
+        if notify:
+            self._notifier.notify()
+        return result
 
     def join(self, caller: AppConnection) -> Session | None:
         # All on the caller's connection: it may hold the write lock, for which one of mailq's would wait in vain.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from operator import attrgetter
 
 from mailq.errors import StoreError
@@ -33,9 +34,8 @@ class SqlStore:
     def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
         if connection is not None and (ids := self._add_for_caller(records, blobs, connection)) is not None:
             return ids
-        ids = self._add(records, lambda some: self._db.write(lambda db: self._insert(db, some, blobs), durable=True))
-        self._db.notify()
-        return ids
+        write = partial(self._db.write, durable=True, notify=True)
+        return self._add(records, lambda some: write(lambda db: self._insert(db, some, blobs)))
 
     def claim(
         self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY
@@ -66,10 +66,8 @@ class SqlStore:
                 db.update("mailq_job_extras", ("keep_until",), ("job_id",), times)
             return refused
 
-        refused = self._db.write(work, durable=durable)
+        refused = self._db.write(work, durable=durable, notify=any(one.state == "waiting" for one in records))
         self._free([hash for one in spent for hash in one.blobs])
-        if any(one.state == "waiting" for one in records):
-            self._db.notify()
         return refused
 
     def delete(self, records: Sequence[Record]) -> int:
