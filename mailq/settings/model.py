@@ -14,7 +14,7 @@ from mailq.settings.types import Addresses, Count, FileMode, Names, RelayNames, 
 
 DEFAULT_URL = "sqlite:///mailq.sqlite3"
 
-_QUEUE_DRIVERS = {"redis": "redis", "rediss": "redis", "file": "file"}
+_QUEUE_DRIVERS = {**dict.fromkeys(("redis", "rediss", "valkey", "valkeys", "unix"), "redis"), "file": "file"}
 
 
 class Settings(BaseSettings, RelaySettings):
@@ -74,7 +74,7 @@ class Settings(BaseSettings, RelaySettings):
     def _check_together(self) -> Self:
         if self.queue_driver == "redis" and not self.queue_url:
             raise ValueError("QUEUE_DRIVER=redis needs QUEUE_URL, such as redis://localhost:6379/0")
-        implied = _QUEUE_DRIVERS.get(self.store_url.partition(":")[0].lower(), "database")
+        implied = _QUEUE_DRIVERS.get(self.store_url.partition(":")[0].partition("+")[0].lower(), "database")
         if self.queue_driver not in (None, implied):
             raise ValueError(f"QUEUE_DRIVER is {self.queue_driver}, but QUEUE_URL is for {implied}; remove one")
         return self

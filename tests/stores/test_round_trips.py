@@ -14,7 +14,7 @@ from mailq.testing.store_contract import claim, job
 
 COUNTS = {
     "postgres": {"add": 1, "add with a key": 1, "add 100": 1, "claim": 1, "results": 1, "poll": 1, "swap": 2},
-    "mysql": {"add": 1, "add with a key": 1, "add 100": 2, "claim": 4, "results": 1, "poll": 2, "swap": 2},
+    "mysql": {"add": 1, "add with a key": 1, "add 100": 2, "claim": 3, "results": 1, "poll": 2, "swap": 2},
     "redis": {"add": 1, "add with a key": 1, "add 100": 1, "claim": 1, "results": 1, "poll": 1, "swap": 1},
 }
 

@@ -77,8 +77,13 @@ def definitions(store: Store, url: str | None) -> Iterator[Definition]:
 
 async def _call_hooks(store: Store, call: Call) -> None:
     notice: HookCalls = load_data(call.payload, msgspec.json.Decoder(HookCalls))
-    records = await to_thread(store.find, Query(ids=list(notice.failed), limit=len(notice.failed) + 1))
-    if any(record.state == "running" for record in records):  # the notice is written before the failure is
+    query = Query(ids=list(notice.failed), limit=len(notice.failed) + 1)
+    for pause_s in (0, 0.01, 0.1, 0.5):  # the notice is written just before the failure is
+        await asyncio.sleep(pause_s)
+        records = await to_thread(store.find, query)
+        if not any(record.state == "running" for record in records):
+            break
+    else:
         raise Retry(after=0.5)
     failures = [Failure(summary, relay=relay) for relay, summary in notice.relays.items()]
     failures += [

@@ -57,6 +57,7 @@ def check_store(app: Setup) -> Iterator[Finding]:
             yield Finding("store", "warn", f"{app.store.where} does not exist yet; a worker or the first job makes it")
             yield Finding("worker", "warn", "none has run here; start `mailq worker`")
             return
+        store.add([], {})  # raises where producers refuse the store
         probe = f"doctor:{new_token()}"  # shows that it can be written
         store.swap([Swap(probe, None, "written")])
         store.swap([Swap(probe, "written", None)])

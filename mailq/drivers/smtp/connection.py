@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-import re
 import time
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from mailq.drivers.smtp.replies import LOST, Reply
 from mailq.message.mime import Chunks
+from mailq.redact import printable
 
 MAX_UNREAD = 1 << 20  # bytes of replies
 MAX_LINE = 16 << 10
 MAX_TEXT = 1000
 BLOCK = 512 << 10
-
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
 def command_bytes(commands: Iterable[str]) -> bytes:
@@ -32,7 +30,7 @@ def command_bytes(commands: Iterable[str]) -> bytes:
 def _parse(line: bytes) -> Reply | None:
     if not (len(line) > 2 and line[:3].isdigit() and b"200" <= line[:3] < b"600" and line[3:4] in b" -\r"):
         return None
-    return Reply(int(line[:3]), _CONTROL.sub(" ", line[4:].strip()[:MAX_TEXT].decode(errors="replace")))
+    return Reply(int(line[:3]), printable(line[4:].strip()[:MAX_TEXT].decode(errors="replace")))
 
 
 class SmtpConnection(asyncio.Protocol):
