@@ -8,7 +8,6 @@ from typing import BinaryIO
 
 import click
 
-from mailq.cli.address_file import read_addresses
 from mailq.cli.base import Command, existing_store, json_option
 from mailq.cli.output import local, plain, print_json_list, print_table
 from mailq.delivery.suppression import Suppression, lift, suppressed
@@ -17,6 +16,7 @@ from mailq.errors import StoreError
 from mailq.jobs.info import moment
 from mailq.jobs.operations import PAGE
 from mailq.jobs.store import Store
+from mailq.merge.address_file import read_addresses
 from mailq.message.address import parse_address, split_addresses
 
 _addresses = click.argument("addresses", nargs=-1, metavar="[ADDRESS]...")
