@@ -1,50 +1,76 @@
-"""What a person can do to jobs and queues."""
+"""Actions on jobs and queues, for the commands and the dashboard."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import time
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from mailq.errors import InvalidJob
 from mailq.jobs import operations, pauses, transitions
-from mailq.jobs.record import PENDING, STATES, id_at
+from mailq.jobs.heartbeat import has_worker
+from mailq.jobs.record import PENDING, STATES, State, id_at, storable
 from mailq.jobs.store import Query, Store
 
+if TYPE_CHECKING:
+    from mailq.deliverability.forget import Forgotten
 
-class Selection(NamedTuple):
-    """One job, or all that are in one state."""
 
-    id: str = ""
-    state: str = ""
-    queue: str = ""
-    seen_at: int | None = None  # when the person looked at them; jobs that came later are left alone
+CANCELLABLE: tuple[State, ...] = ("waiting", "failed")
+DELETABLE: tuple[State, ...] = tuple(state for state in STATES if state != "running")
+PURGE_PAUSE_S = 0.02  # between steps, so that other writers get their turn
 
-    def query(self) -> Query:
-        if self.id:
-            return Query(ids=[self.id])
-        if not (states := [state for state in STATES if state == self.state]):  # it must not mean everything
+
+class Selection:
+    """The jobs that an action applies to: those that match any of the queries."""
+
+    def __init__(self, store: Store, *queries: Query) -> None:
+        self.store, self.queries = store, queries
+        self.ids = [id for query in queries for id in query.ids or ()]  # empty when only filters select them
+
+    @classmethod
+    def by_ids(cls, store: Store, ids: Sequence[str]) -> Selection:
+        return cls(store, Query(ids=[storable(id.strip(), 64) for id in ids]))
+
+    @classmethod
+    def by_state(cls, store: Store, state: str, queue: str | None, seen_at: int | None) -> Selection:
+        """`seen_at` is when the person looked at them; jobs that came later are left alone."""
+        if not (states := [one for one in STATES if one == state]):  # it must not mean everything
             raise InvalidJob("Name a job, or a state.")
-        query = Query(states=states, queue=self.queue or None)
-        if self.seen_at is None:
-            return query
-        end = self.seen_at + 1
-        return replace(query, before=id_at(end)) if self.state in PENDING else replace(query, ended_before=end)
+        query = Query(states=states, queue=queue)
+        if seen_at is None:
+            return cls(store, query)
+        end = seen_at + 1
+        return cls(store, replace(query, before=id_at(end)) if state in PENDING else replace(query, ended_before=end))
 
+    def narrowed(self, states: Collection[str]) -> Selection:
+        """Only those that are in one of `states` now, so that jobs that come later are left alone."""
+        queries = [
+            replace(query, ids=ids)
+            for query in self.queries
+            for page in operations.pages(self.store, query)
+            if (ids := [record.id for record in page if record.state in states])
+        ]
+        return Selection(self.store, *queries)
 
-def retry(store: Store, jobs: Selection) -> int:
-    """Returns how many were retried."""
-    return len(operations.edit(store, jobs.query(), transitions.revived))
+    def states_by_id(self) -> dict[str, State]:
+        """The state of each job that was named by its id and exists."""
+        pages = operations.pages(self.store, Query(ids=self.ids)) if self.ids else ()
+        return {record.id: record.state for page in pages for record in page}
 
+    def retry(self) -> list[str]:
+        """Returns the ids of those retried."""
+        return [id for query in self.queries for id in operations.edit(self.store, query, transitions.revived)]
 
-def cancel(store: Store, jobs: Selection) -> int:
-    """Returns how many were cancelled."""
-    return len(operations.edit(store, jobs.query(), transitions.cancelled))
+    def cancel(self) -> list[str]:
+        """Returns the ids of those cancelled."""
+        return [id for query in self.queries for id in operations.edit(self.store, query, transitions.cancelled)]
 
-
-def delete(store: Store, jobs: Selection) -> int:
-    """Returns how many were deleted."""
-    return operations.delete(store, jobs.query())
+    def delete(self) -> int:
+        """Returns how many were deleted."""
+        return sum(operations.delete(self.store, query) for query in self.queries)
 
 
 def set_paused(store: Store, queue: str, paused: bool) -> bool:
@@ -52,3 +78,35 @@ def set_paused(store: Store, queue: str, paused: bool) -> bool:
     before = pauses.paused_queues(store)
     (pauses.pause if paused else pauses.resume)(store, queue)
     return pauses.paused_queues(store) != before
+
+
+def all_paused(store: Store) -> bool:
+    """Whether every queue is paused together, which resuming one of them does not lift."""
+    return pauses.ALL in pauses.paused_queues(store)
+
+
+def prune(store: Store, keep_s: float) -> int:
+    """Delete the done and cancelled jobs that ended longer ago than that, and free their space. Returns how many."""
+    pruned = operations.delete(store, operations.prunable(store, keep_s))
+    while store.purge():
+        time.sleep(PURGE_PAUSE_S)
+    return pruned
+
+
+def forget(store: Store, address: str) -> Forgotten:
+    """Cancel a person's waiting mail, and remove their address from every record."""
+    from mailq.deliverability import forget as forgetting  # not at the top, since every command imports this module
+
+    return forgetting.forget(store, address)
+
+
+def warnings_after_retry(store: Store, ids: Sequence[str]) -> list[str]:
+    """A line for each recipient of these jobs who will be skipped again."""
+    from mailq.delivery.suppression_filter import still_suppressed
+
+    return still_suppressed(store, ids)
+
+
+def warnings_after_queueing(store: Store) -> list[str]:
+    """A line if nothing is there to run what was queued."""
+    return [] if has_worker(store) else ["no worker has been seen lately; queued jobs wait until `mailq worker` runs"]

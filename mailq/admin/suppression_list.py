@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import sqlite3
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from itertools import chain
 from typing import NamedTuple
 
 from mailq.admin.search import PAGE, as_stored
 from mailq.delivery.suppression import Suppression, lift, suppress, suppressed
+from mailq.errors import StoreError
+from mailq.jobs import operations
 from mailq.jobs.store import Store
-from mailq.message.address import split_addresses
+from mailq.message.address import Address, parse_address, split_addresses
 
 
 class SuppressionPage(NamedTuple):
     entries: list[Suppression]
     more: bool
+
+
+class Changes(NamedTuple):
+    given: int  # different addresses
+    changed: int
 
 
 def find(store: Store, start: str = "", after: str = "") -> SuppressionPage:
@@ -21,11 +32,27 @@ def find(store: Store, start: str = "", after: str = "") -> SuppressionPage:
     return SuppressionPage(entries[:PAGE], len(entries) > PAGE)
 
 
-def add(store: Store, addresses: str, reason: str) -> int:
-    """`addresses` may be several, with commas between them. Returns how many were new."""
-    return suppress(store, split_addresses(addresses), reason)
+def add(store: Store, typed: Iterable[str], reason: str, more: Iterable[Address] = ()) -> Changes:
+    """Each of `typed` may be several addresses, with commas between them. Those that are new count as changed."""
+    return _apply(lambda page: suppress(store, page, reason), typed, more)
 
 
-def remove(store: Store, addresses: str) -> int:
-    """Returns how many were listed."""
-    return lift(store, split_addresses(addresses))
+def remove(store: Store, typed: Iterable[str], more: Iterable[Address] = ()) -> Changes:
+    """Those that were listed count as changed."""
+    return _apply(lambda page: lift(store, page), typed, more)
+
+
+def _apply(change: Callable[[list[str]], int], typed: Iterable[str], more: Iterable[Address]) -> Changes:
+    """Check every address, then change them a page at a time."""
+    addresses = chain([parse_address(item) for text in typed for item in split_addresses(text)], more)
+    given = changed = 0
+    try:
+        with closing(sqlite3.connect("")) as db:  # a temporary file, in which repeats are dropped
+            db.execute("CREATE TABLE addresses (email TEXT)")
+            db.executemany("INSERT INTO addresses VALUES (?)", ([address.email.lower()] for address in addresses))
+            rows = db.execute("SELECT email FROM addresses GROUP BY email")
+            while page := [email for (email,) in rows.fetchmany(operations.PAGE)]:
+                given, changed = given + len(page), changed + change(page)
+    except sqlite3.Error as error:
+        raise StoreError(f"can't hold the addresses in a temporary file: {error}. Set TMPDIR") from error
+    return Changes(given, changed)

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from mailq.api.offload import off_loop
-from mailq.api.search import search_query
+from mailq.api.search import find_jobs
 from mailq.errors import InvalidJob
 from mailq.jobs import operations, pauses, transitions
 from mailq.jobs.data import dump_data
@@ -130,10 +130,9 @@ class JobQueue:
     ) -> list[JobInfo]:
         """The newest jobs that match every filter. `since` is when they were made: a moment, or how long ago."""
         store, queue = current().store, queue or self.name
-        query = search_query(
+        return find_jobs(
             store, state=state, queue=queue, name=name, recipient=recipient, key=key, since=since, limit=limit
         )
-        return [describe(record) for record in store.find(query)]
 
     def retry(self, job_id: str) -> bool:
         """Make a failed job due again, with its count of attempts at zero. False if there is no such job."""

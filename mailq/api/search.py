@@ -3,12 +3,29 @@
 from __future__ import annotations
 
 from datetime import datetime, timedelta
+from typing import Any
 
+from mailq.delivery.new_job import is_mail, recipient_tag
 from mailq.errors import InvalidJob, InvalidMail
+from mailq.jobs.info import JobInfo, describe
 from mailq.jobs.options import Duration, check_queue_name, seconds
 from mailq.jobs.record import STATES, State, id_at, storable
 from mailq.jobs.store import Query, Store
+from mailq.message.address import parse_address
 from mailq.strings import plain
+
+STATE_CHOICES = STATES  # of the `state` filter
+
+
+def find_jobs(store: Store, **filters: Any) -> list[JobInfo]:
+    """The newest jobs that match the filters of `search_query`."""
+    return [describe(record) for record in store.find(search_query(store, **filters))]
+
+
+def find_job(store: Store, job_id: str) -> tuple[JobInfo, bool] | None:
+    """The job, and whether it is a mail. Its name does not tell, since a user's job may share it."""
+    found = store.find(Query(ids=[storable(job_id.strip(), 64)]))
+    return (describe(found[0]), is_mail(found[0].lane)) if found else None
 
 
 def search_query(
@@ -39,9 +56,6 @@ def search_query(
 
 
 def _recipient_tag(recipient: str) -> str:
-    from mailq.delivery.new_job import recipient_tag
-    from mailq.message.address import parse_address
-
     try:
         return recipient_tag(parse_address(recipient).email)
     except InvalidMail as error:

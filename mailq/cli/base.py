@@ -8,10 +8,9 @@ from typing import Any
 
 import click
 
+from mailq.admin.actions import warnings_after_queueing
 from mailq.cli import logs
-from mailq.jobs.heartbeat import has_worker
-from mailq.jobs.store import Store
-from mailq.runtime.app import current, import_modules
+from mailq.runtime.app import current
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -44,26 +43,15 @@ class Command(click.Command):
         self.params += common_options()
 
     def invoke(self, ctx: click.Context) -> Any:
-        from mailq.settings.envfile import find_app
+        from mailq.api.startup import import_app
 
         remember(ctx, ctx.params.pop("app"), ctx.params.pop("env_file"))
         logs.start(ctx.params.get("quiet", False), as_json=ctx.params.get("log_format") == "json")
-        # Before the settings are checked, since the app may complete them with configure().
-        folder, configured = find_app()
-        ctx.meta["mailq.app"] = ctx.meta["mailq.app"] or configured
-        import_modules(app_modules(), folder)
-        if not app_modules():
-            ctx.meta["mailq.app"] = current().settings.queue_app
-            import_modules(app_modules(), current().settings.app_folder)
+        ctx.meta["mailq.app"] = import_app(app_modules())
         return super().invoke(ctx)
 
 
-def existing_store() -> Store:
-    """The store. In the wrong folder, where cron starts, this raises: an empty queue would hide the mistake."""
-    return current().store
-
-
-def warn_if_no_worker(store: Store) -> None:
+def warn_if_no_worker() -> None:
     """For a command that has just queued something."""
-    if not has_worker(store):
-        click.echo("mailq: no worker has been seen lately; queued jobs wait until `mailq worker` runs", err=True)
+    for warning in warnings_after_queueing(current().store):
+        click.echo(f"mailq: {warning}", err=True)

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 import click
-from msgspec.structs import replace
 
-from mailq.api.search import search_query
+from mailq.admin.actions import Selection
+from mailq.api.search import STATE_CHOICES, search_query
 from mailq.cli.output import plain
 from mailq.cli.values import when
-from mailq.jobs.operations import pages
-from mailq.jobs.record import STATES, Record, State, storable
-from mailq.jobs.store import Query, Store
+from mailq.runtime.app import current
 from mailq.words import counted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-state_option = click.option("--state", type=click.Choice(STATES, case_sensitive=False))
+state_option = click.option("--state", type=click.Choice(STATE_CHOICES, case_sensitive=False))
 limit_option = click.option("--limit", type=click.IntRange(1, 1_000_000), default=100, show_default=True)
 yes_option = click.option("--yes", "-y", is_flag=True, help="With --all on a terminal, do not ask first.")
 ids_argument = click.argument("ids", nargs=-1, metavar="[ID]...")
@@ -38,38 +36,35 @@ def filter_options(command: F) -> F:
     return command
 
 
-def select(store: Store, ids: Sequence[str], everything: bool, filters: dict[str, Any], state: State | None) -> Query:
+def select(ids: Sequence[str], everything: bool, filters: dict[str, Any], state: str | None) -> Selection:
     """The jobs with these ids, or with `--all` those that match the filters; `state` is that filter's default."""
+    store = current().store
     given = {name: value for name, value in filters.items() if value is not None}
     if ids and not everything and not given:
-        return Query(ids=_clean(ids))
+        return Selection.by_ids(store, ids)
     if ids or not everything:
         raise click.UsageError("give job ids, or --all with any filters")
     given.setdefault("state", state)
-    return search_query(store, **given)
+    return Selection(store, search_query(store, **given))
 
 
-def confirmed(store: Store, query: Query, verb: str, states: Collection[State]) -> list[Query]:
-    """On a terminal, ask first, and narrow the query to the jobs that were counted: those in one of `states`."""
+def confirmed(jobs: Selection, verb: str, states: Collection[str]) -> Selection:
+    """On a terminal, ask first, and narrow the selection to the jobs that were counted: those in one of `states`."""
     if not (sys.stdin and sys.stdin.isatty()):
-        return [query]
-    found = [ids for page in pages(store, query) if (ids := [one.id for one in page if one.state in states])]
-    if found:
-        jobs = counted(sum(map(len, found)), f"{' or '.join(query.states)} job")
-        click.confirm(f"{verb} {jobs}?", abort=True, err=True)
-    return [replace(query, ids=ids) for ids in found]
+        return jobs
+    found = jobs.narrowed(states)
+    if found.ids:
+        kind = f"{' or '.join(jobs.queries[0].states)} job"
+        click.confirm(f"{verb} {counted(len(found.ids), kind)}?", abort=True, err=True)
+    return found
 
 
-def explain_missed(store: Store, ids: Sequence[str], done: Collection[str], why: Callable[[Record], str]) -> None:
-    """Say why each of the other `ids` was left alone, and then exit 1."""
-    missed = sorted(set(_clean(ids)) - set(done))
+def explain_missed(jobs: Selection, done: Collection[str], reasons: Mapping[str, str] = {}) -> None:
+    """Say why each other job that was named by its id was left alone, and then exit 1. `reasons` go by state."""
+    missed = sorted(set(jobs.ids) - set(done))
     if not missed:
         return
-    found = {record.id: record for record in store.find(Query(ids=missed, limit=len(missed)))}
+    why = {id: reasons.get(state, f"is {state}") for id, state in jobs.states_by_id().items()}
     for id in missed:
-        click.echo(f"mailq: job {plain(id)} {why(found[id]) if id in found else 'does not exist'}", err=True)
+        click.echo(f"mailq: job {plain(id)} {why.get(id, 'does not exist')}", err=True)
     raise SystemExit(1)
-
-
-def _clean(ids: Sequence[str]) -> list[str]:
-    return [storable(id.strip(), 64) for id in ids]

@@ -15,20 +15,24 @@ from mailq.words import counted
 
 
 def _selection(ctx: RequestContext) -> actions.Selection:
+    if ctx["id"]:
+        return actions.Selection.by_ids(current().store, [ctx["id"]])
     seen_at = int(ctx["seen"]) if ctx["seen"].isdecimal() and len(ctx["seen"]) < 15 else None
-    return actions.Selection(ctx["id"], ctx["state"], ctx["queue"], seen_at)
+    return actions.Selection.by_state(current().store, ctx["state"], ctx["queue"] or None, seen_at)
+
+
+def _suppress(ctx: RequestContext) -> int:
+    return suppression_list.add(current().store, [ctx["address"]], ctx["reason"] or "added in the dashboard").changed
 
 
 _ACTIONS: dict[str, Callable[[RequestContext], int]] = {
-    "retry": lambda ctx: actions.retry(current().store, _selection(ctx)),
-    "cancel": lambda ctx: actions.cancel(current().store, _selection(ctx)),
-    "delete": lambda ctx: actions.delete(current().store, _selection(ctx)),
+    "retry": lambda ctx: len(_selection(ctx).retry()),
+    "cancel": lambda ctx: len(_selection(ctx).cancel()),
+    "delete": lambda ctx: _selection(ctx).delete(),
     "pause": lambda ctx: int(actions.set_paused(current().store, ctx["queue"], True)),
     "resume": lambda ctx: int(actions.set_paused(current().store, ctx["queue"], False)),
-    "suppress": lambda ctx: suppression_list.add(
-        current().store, ctx["address"], ctx["reason"] or "added in the dashboard"
-    ),
-    "lift": lambda ctx: suppression_list.remove(current().store, ctx["address"]),
+    "suppress": _suppress,
+    "lift": lambda ctx: suppression_list.remove(current().store, [ctx["address"]]).changed,
 }
 
 # What to say when it changed something, and when it did not. The address carries only the name and the number,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from mailq.api.content import Located, TemplateName, locate
 from mailq.api.finalize import FinalMail
@@ -15,6 +15,7 @@ from mailq.merge.attachments import FilePattern, varies
 from mailq.merge.grid import Row
 from mailq.message.address import split_addresses
 from mailq.rendering.loader import KINDS
+from mailq.rendering.templates import read_values
 
 Step = Callable[[Mail, str], Mail]
 
@@ -38,9 +39,10 @@ class RowMail:
         template: TemplateName,
         options: Sequence[tuple[str, str]],
         attachments: Sequence[str],
-        shared: Mapping[str, Any],
+        data: Path | None,
     ) -> None:
-        """Whatever is the same for every row is checked here, once."""
+        """Whatever is the same for every row is checked here, once. `data` is a JSON file of shared variables."""
+        shared = read_values(data) if data else {}
         templates, name = locate(template)
         templates = templates.snapshot()
         if not templates.loader.translations(name):

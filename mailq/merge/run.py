@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -34,6 +35,19 @@ _REMARKS: dict[Verdict, str] = {
     "tried": "tried by an earlier run, and no longer on record, so it may have reached someone",
     **dict.fromkeys(("repeat", "waiting", "running", "done"), _QUEUED_BEFORE),
 }
+_VERDICTS: dict[Verdict, str] = {
+    "new": "new",
+    "requeued": "cancelled and queued again",
+    "updated": "updated",
+    "waiting": "waiting unchanged",
+    "running": "running",
+    "partial": "partly sent",
+    "tried": "perhaps sent",
+    "done": "done",
+    "failed": "failed",
+    "repeat": "queued outside this batch",
+    "duplicate": "repeated in the file",
+}
 _DOUBTFUL = "the address has other mail in this batch, and the content no longer tells which is which"
 
 
@@ -54,10 +68,12 @@ class Merge:
     _rows: list[int] = field(default_factory=list)  # each mail's row
     _dropped: list[Record] = field(default_factory=list)
 
-    def queue(self, rows: Iterable[Row], options: Options, again: bool, dry_run: bool) -> None:
+    def queue(self, rows: Iterable[Row], queue: str | None, priority: int | None, again: bool, dry_run: bool) -> None:
         named = self.batch is not None and bool(check_batch_name(self.batch))
         store = current().store_if_any() if dry_run else current().store
-        where = check_options({**options, "key": KEY}, store.now() if store else 0, priority=PRIORITY)
+        where = check_options(
+            Options(queue=queue, priority=priority, key=KEY), store.now() if store else 0, priority=PRIORITY
+        )
         with closing(StagedJobs()) as jobs:
             jobs.read(self._jobs(rows), where)
             if store and jobs.members:
@@ -85,6 +101,11 @@ class Merge:
             yield f"no row gives the waiting mail to {to}; it will go unless you run: mailq cancel {record.id}"
         if self._dropped and (more := len(self.plan.dropped) - len(self._dropped)):
             yield f"and likewise {more:,} more"
+
+    def batch_summary(self) -> str:
+        """How many of the batch's mails have each verdict."""
+        counts = Counter(self.plan.verdicts)
+        return ", ".join(f"{counts[verdict]:,} {words}" for verdict, words in _VERDICTS.items() if counts[verdict])
 
     def _apply(self, store: Store, jobs: StagedJobs, named: bool, again: bool, dry_run: bool) -> None:
         def is_repeat(holder: Record) -> bool:
@@ -116,6 +137,14 @@ class Merge:
                 yield new_mail_job(*mail), [address.email.lower() for address in mail.message.to]
         if self.bad and not (self.skip_invalid and self.good):
             raise BadRows
+
+
+def preview_lines(message: Message) -> list[str]:
+    """The headers and text that a dry run shows."""
+    fields = {"From": [message.from_], "To": message.to, "Cc": message.cc, "Bcc": message.bcc}
+    lines = [f"{name}: {', '.join(map(str, addresses))}" for name, addresses in fields.items() if addresses]
+    lines += [f"Subject: {message.subject}", *(f"Attachment: {file.name}" for file in message.attachments)]
+    return [*lines, "", *(message.body("text/plain") or "").splitlines(), ""]
 
 
 def _ranges(numbers: list[int]) -> str:

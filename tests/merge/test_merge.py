@@ -156,14 +156,14 @@ def test_what_another_run_queued_meanwhile_counts_as_a_repeat(outbox):
         yield Row(2, "ann@example.org", {"first_name": "Ann <A>", "invoice_no": "1"})
         merge()
 
-    run = Merge(RowMail("bill", [], [], {}), skip_invalid=False)
-    run.queue(rows(), {}, again=False, dry_run=False)
+    run = Merge(RowMail("bill", [], [], None), skip_invalid=False)
+    run.queue(rows(), None, None, again=False, dry_run=False)
     assert run.plan.verdicts == ["waiting"]
     outbox.assert_queued("ann@example.org")
 
 
 def test_an_edit_during_a_run_does_not_reach_its_later_rows(site):
-    row_mail, row = RowMail("bill", [], [], {}), Row(2, "ann@example.org", {"first_name": "Ann", "invoice_no": "1"})
+    row_mail, row = RowMail("bill", [], [], None), Row(2, "ann@example.org", {"first_name": "Ann", "invoice_no": "1"})
     before = row_mail.write(row).message.bodies
     site.write("templates/bill.md", "half-written {{")
     assert row_mail.write(row).message.bodies == before

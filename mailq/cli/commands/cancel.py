@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from mailq.cli.base import Command, existing_store
+from mailq.admin.actions import CANCELLABLE
+from mailq.cli.base import Command
 from mailq.cli.selection import (
     confirmed,
     explain_missed,
@@ -14,8 +15,6 @@ from mailq.cli.selection import (
     state_option,
     yes_option,
 )
-from mailq.jobs import transitions
-from mailq.jobs.operations import edit
 
 
 @click.command(cls=Command)
@@ -26,9 +25,7 @@ from mailq.jobs.operations import edit
 @filter_options
 def cancel(ids: tuple[str, ...], everything: bool, yes: bool, **filters: Any) -> None:
     """Cancel waiting or failed jobs. Their records stay; their data goes."""
-    store = existing_store()
-    query = select(store, ids, everything, filters, "waiting")
-    queries = [query] if ids or yes else confirmed(store, query, "Cancel", ["waiting", "failed"])
-    cancelled = [id for one in queries for id in edit(store, one, transitions.cancelled)]
+    jobs = select(ids, everything, filters, "waiting")
+    cancelled = (jobs if ids or yes else confirmed(jobs, "Cancel", CANCELLABLE)).cancel()
     click.echo(f"Cancelled {len(cancelled):,}.")
-    explain_missed(store, ids, cancelled, lambda job: f"is {job.state}")
+    explain_missed(jobs, cancelled)

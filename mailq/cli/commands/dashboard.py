@@ -4,7 +4,8 @@ import click
 
 from mailq.admin.extras import require
 from mailq.admin.network import bind
-from mailq.cli.base import Command, existing_store
+from mailq.cli.base import Command
+from mailq.runtime.app import current
 
 
 @click.command(cls=Command)
@@ -22,7 +23,7 @@ def dashboard(host: str, port: int, allow_host: tuple[str, ...]) -> None:
     from mailq.dashboard import pages
     from mailq.dashboard.serve import secret_auth, serve
 
-    store = existing_store()
+    store = current().store
     with bind(host, port, "--host or --port") as listener:
         auth, url = secret_auth(listener, [*allow_host, host])
         click.echo(f"The dashboard for {store.where} is at\n\n    {url}\n")

@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from mailq.cli.base import Command, existing_store
+from mailq.admin.actions import DELETABLE
+from mailq.cli.base import Command
 from mailq.cli.selection import (
     confirmed,
     explain_missed,
@@ -14,8 +15,6 @@ from mailq.cli.selection import (
     state_option,
     yes_option,
 )
-from mailq.jobs import operations
-from mailq.jobs.record import STATES
 
 
 @click.command(cls=Command)
@@ -28,13 +27,8 @@ def delete(ids: tuple[str, ...], everything: bool, yes: bool, **filters: Any) ->
     """Remove jobs for good, with their records. A running job is left alone."""
     if everything and not filters["state"]:  # or it would take the mail that has yet to go
         raise click.UsageError("--all needs --state, as in --all --state failed")
-    store = existing_store()
-    query = select(store, ids, everything, filters, None)
-
-    def present() -> set[str]:
-        return {record.id for page in operations.pages(store, query) for record in page} if ids else set()
-
-    queries = [query] if ids or yes else confirmed(store, query, "Delete", set(STATES) - {"running"})
-    before = present()
-    click.echo(f"Deleted {sum(operations.delete(store, one) for one in queries):,}.")
-    explain_missed(store, ids, before - present(), lambda job: f"is {job.state}")
+    jobs = select(ids, everything, filters, None)
+    before = jobs.states_by_id()
+    deleted = (jobs if ids or yes else confirmed(jobs, "Delete", DELETABLE)).delete()
+    click.echo(f"Deleted {deleted:,}.")
+    explain_missed(jobs, before.keys() - jobs.states_by_id().keys())

@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from mailq.api.search import search_query
-from mailq.cli.base import Command, existing_store, json_option
+from mailq.api.search import find_jobs
+from mailq.cli.base import Command, json_option
 from mailq.cli.output import local, print_json, print_table
 from mailq.cli.selection import filter_options, limit_option
-from mailq.jobs.info import describe
+from mailq.runtime.app import current
 
 
 @click.command(cls=Command)
@@ -17,8 +17,7 @@ from mailq.jobs.info import describe
 @json_option
 def failed(as_json: bool, **filters: Any) -> None:
     """List the failed jobs, newest first."""
-    store = existing_store()
-    jobs = [describe(record) for record in store.find(search_query(store, state="failed", **filters))]
+    jobs = find_jobs(current().store, state="failed", **filters)
     if as_json:
         print_json(jobs)
     elif jobs:

@@ -2,9 +2,10 @@ from __future__ import annotations
 
 import click
 
-from mailq.cli.base import Command, existing_store, json_option
+from mailq.admin import actions
+from mailq.cli.base import Command, json_option
 from mailq.cli.output import print_json
-from mailq.deliverability import forget as forgetting
+from mailq.runtime.app import current
 
 
 @click.command(cls=Command)
@@ -12,7 +13,7 @@ from mailq.deliverability import forget as forgetting
 @json_option
 def forget(address: str, as_json: bool) -> None:
     """Cancel a person's waiting mail, and remove their address and their mail's content from every record."""
-    outcome = forgetting.forget(existing_store(), address)
+    outcome = actions.forget(current().store, address)
     if as_json:
         print_json(outcome)
     else:

@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from mailq.api.search import search_query
-from mailq.cli.base import Command, existing_store, json_option
+from mailq.api.search import find_jobs
+from mailq.cli.base import Command, json_option
 from mailq.cli.output import local, print_json, print_table
 from mailq.cli.selection import filter_options, limit_option, state_option
-from mailq.jobs.info import describe
+from mailq.runtime.app import current
 
 
 @click.command(cls=Command)
@@ -18,8 +18,7 @@ from mailq.jobs.info import describe
 @json_option
 def jobs(as_json: bool, **filters: Any) -> None:
     """List jobs, newest first."""
-    store = existing_store()
-    found = [describe(record) for record in store.find(search_query(store, **filters))]
+    found = find_jobs(current().store, **filters)
     if as_json:
         print_json(found)
     elif found:

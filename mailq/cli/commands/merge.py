@@ -11,30 +11,11 @@ from mailq.cli.base import Command, warn_if_no_worker
 from mailq.cli.commands._templates import FILE, template_named
 from mailq.cli.output import plain, unescaped
 from mailq.errors import InvalidMail
-from mailq.jobs.batch_plan import Verdict
-from mailq.jobs.options import Options
 from mailq.merge.grid import Row
 from mailq.merge.row_mail import RowMail
-from mailq.merge.run import BadRows, Merge
+from mailq.merge.run import BadRows, Merge, preview_lines
 from mailq.merge.table import Table
-from mailq.message.model import Message
-from mailq.rendering.templates import read_values
-from mailq.runtime.app import current
 from mailq.words import counted
-
-_VERDICTS: dict[Verdict, str] = {
-    "new": "new",
-    "requeued": "cancelled and queued again",
-    "updated": "updated",
-    "waiting": "waiting unchanged",
-    "running": "running",
-    "partial": "partly sent",
-    "tried": "perhaps sent",
-    "done": "done",
-    "failed": "failed",
-    "repeat": "queued outside this batch",
-    "duplicate": "repeated in the file",
-}
 
 
 @click.command(cls=Command)
@@ -80,11 +61,11 @@ def merge(
     to --attach. Nothing is queued if a row is bad, and a second run queues only what is new.
     """
     steps = [("--" + name.strip("_").replace("_", "-"), text) for name, given in texts.items() for text in given]
-    row_mail = RowMail(template_named(template), steps, attach, read_values(data) if data else {})
+    row_mail = RowMail(template_named(template), steps, attach, data)
     run = Merge(row_mail, skip_invalid, batch=batch)
     rows = _with_progress(Table(file, to_column, sheet, encoding))
     try:
-        run.queue(rows, Options(queue=queue, priority=priority), again, dry_run)
+        run.queue(rows, queue, priority, again, dry_run)
     except BadRows:
         advice = " Correct them, or pass --skip-invalid" if run.good else ""
         raise InvalidMail(
@@ -101,15 +82,14 @@ def merge(
     rest += f" Left out {counted(repeats, 'repeat')}." if (repeats := run.good - new - updated) else ""
     rest += f" Skipped {counted(run.bad, 'bad row')}." if run.bad else ""
     if dry_run:
-        _show(run.first)
+        click.echo("\n".join(map(plain, preview_lines(run.first))))
         click.echo(f"Dry run: {counted(new, 'mail')} ready, nothing queued.{rest}")
     else:
         click.echo(f"Queued {counted(new, 'mail')}.{rest}")
     if run.batch:
-        details = ", ".join(f"{counts[verdict]:,} {words}" for verdict, words in _VERDICTS.items() if counts[verdict])
-        click.echo(f"Batch {run.batch}: {details}.", err=not batch)
+        click.echo(f"Batch {run.batch}: {run.batch_summary()}.", err=not batch)
     if (new or updated) and not dry_run:
-        warn_if_no_worker(current().store)
+        warn_if_no_worker()
 
 
 def _with_progress(table: Table) -> Iterator[Row]:
@@ -122,11 +102,3 @@ def _with_progress(table: Table) -> Iterator[Row]:
         table, total, "Writing", show_pos=True, file=unescaped(sys.stderr), update_min_steps=total // 1000 + 1
     ) as bar:
         yield from bar
-
-
-def _show(message: Message) -> None:
-    fields = {"From": [message.from_], "To": message.to, "Cc": message.cc, "Bcc": message.bcc}
-    lines = [f"{name}: {', '.join(map(str, addresses))}" for name, addresses in fields.items() if addresses]
-    lines += [f"Subject: {message.subject}", *(f"Attachment: {file.name}" for file in message.attachments)]
-    lines += ["", *(message.body("text/plain") or "").splitlines(), ""]
-    click.echo("\n".join(map(plain, lines)))

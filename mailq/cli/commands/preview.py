@@ -5,13 +5,11 @@ from pathlib import Path
 
 import click
 
-from mailq import Mail
-from mailq.api.content import check_locale, locate, templates_of
+from mailq.api.content import templates_of
+from mailq.api.preview import render_preview
 from mailq.cli.base import Command, json_option
 from mailq.cli.commands._templates import FILE, template_named
 from mailq.cli.output import plain, print_json
-from mailq.rendering.loader import KINDS
-from mailq.rendering.templates import read_values
 from mailq.runtime.app import current
 
 GMAIL_CLIPS_AT = 102_000  # bytes of HTML
@@ -32,21 +30,11 @@ def preview(
         names = templates_of(current()).names()
         return print_json(names) if as_json else click.echo("\n".join(map(plain, names)))
     template = template_named(name)
-    templates, name = locate(template)
-    locale = locale and check_locale(locale)
-    values = read_values(data) if data else templates.sample(name, locale)
-    rendered = templates.render(name, values, locale)
-    mail = Mail.to("recipient@example.com").from_(current().from_address or "sender@example.com")
-    message = (mail.locale(locale) if locale else mail).template(template, values).as_bytes()
-
-    own = templates.loader.folder.resolve()
+    rendered, folder, stem, contents = render_preview(template, data, locale)
+    own = folder.resolve()
     if out and (out.resolve() == own if isinstance(template, Path) else out.resolve().is_relative_to(own)):
         raise click.UsageError("--out is among the templates, which the files would replace; choose another folder")
-    stem = Path(name).stem if name.endswith(KINDS) else Path(name).name
-    html = rendered.standalone_html()
-    # The mark tells a browser the encoding, which in a mail the part's header does.
-    contents = {"html": html and html.encode("utf-8-sig"), "txt": rendered.text.encode(), "eml": message}
-    files = _write(out, stem, {kind: content for kind, content in contents.items() if content})
+    files = _write(out, stem, contents)
     if as_json:
         print_json({"subject": rendered.subject, **{kind: str(path) for kind, path in files.items()}})
     else:

@@ -4,12 +4,8 @@ import sys
 
 import click
 
-from mailq import Mail
+from mailq.api.shell import addressed_mail, read_body
 from mailq.cli.base import Command, warn_if_no_worker
-from mailq.errors import InvalidMail
-from mailq.message.address import split_addresses
-from mailq.message.attachment import too_large
-from mailq.runtime.app import current
 
 
 @click.command(cls=Command)
@@ -38,8 +34,7 @@ def send(
     """Queue a mail and print its job's id."""
     if not (to or cc or bcc):
         raise click.UsageError("give a recipient with --to")
-    mail = Mail.to(*map(split_addresses, to)).cc(*map(split_addresses, cc)).bcc(*map(split_addresses, bcc))
-    mail = mail.reply_to(*map(split_addresses, reply_to)).subject(subject)
+    mail = addressed_mail(to, cc, bcc, reply_to).subject(subject)
     if sender:
         mail = mail.from_(sender)
     for path in attach:
@@ -55,7 +50,7 @@ def send(
         click.echo(f"Sent {receipt.message_id}: {receipt.reply}")
     else:
         click.echo(mail.queue())
-        warn_if_no_worker(current().store)
+        warn_if_no_worker()
 
 
 def _read_text() -> str:
@@ -63,11 +58,4 @@ def _read_text() -> str:
         raise click.UsageError("there is no standard input to read the text from; give --text or --html")
     if sys.stdin.isatty():
         click.echo("Type the text, and end it with Ctrl-D.", err=True)
-    limit = current().settings.mail_max_size
-    data = sys.stdin.buffer.read(limit + 1)
-    if len(data) > limit:
-        raise too_large()
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InvalidMail("standard input is not UTF-8 text; convert it, or send it with --attach") from None
+    return read_body(sys.stdin.buffer)

@@ -3,11 +3,10 @@ from __future__ import annotations
 import click
 import msgspec
 
-from mailq.cli.base import Command, existing_store, json_option
+from mailq.api.search import find_job
+from mailq.cli.base import Command, json_option
 from mailq.cli.output import local, plain, print_json, print_table
-from mailq.jobs.info import describe
-from mailq.jobs.record import storable
-from mailq.jobs.store import Query
+from mailq.runtime.app import current
 
 
 @click.command(cls=Command)
@@ -15,14 +14,12 @@ from mailq.jobs.store import Query
 @json_option
 def show(job_id: str, as_json: bool) -> None:
     """Show one job: its state, each recipient's status and each failed attempt."""
-    records = existing_store().find(Query(ids=[storable(job_id.strip(), 64)]))
-    if not records:
+    if not (found := find_job(current().store, job_id)):
         raise click.ClickException(f"there is no job {plain(job_id)}")
-    job = describe(records[0])
+    job, is_mail = found
     if as_json:
         print_json(job)
         return
-    is_mail = bool(records[0].lane)  # not by its name, which a user's job may share
     mail = job.result if is_mail else None
     facts = {
         "id": job.id,

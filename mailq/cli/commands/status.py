@@ -1,16 +1,16 @@
 from __future__ import annotations
 
+from datetime import UTC, datetime
 from typing import Any
 
 import click
 
 from mailq.admin.problems import Problem, find_problems
 from mailq.admin.status import Snapshot, take_snapshot
-from mailq.cli.base import Command, existing_store, json_option
+from mailq.cli.base import Command, json_option
 from mailq.cli.output import local, plain, print_json, print_table
 from mailq.cli.values import duration
-from mailq.jobs.info import moment
-from mailq.jobs.record import STATES
+from mailq.runtime.app import current
 from mailq.words import span
 
 
@@ -20,7 +20,7 @@ from mailq.words import span
 @json_option
 def status(check: bool, max_age: float | None, as_json: bool) -> None:
     """Show each queue, the live workers, and why any mail is held up."""
-    store = existing_store()
+    store = current().store
     snapshot = take_snapshot(store)
     problems = [one for one in find_problems(snapshot, store if check else None, max_age) if one.alarm]
     if as_json:
@@ -31,6 +31,10 @@ def status(check: bool, max_age: float | None, as_json: bool) -> None:
         _print(snapshot, problems)
     if check and problems:
         raise SystemExit(1)
+
+
+def _moment(at_ms: int) -> datetime:
+    return datetime.fromtimestamp(at_ms / 1000, UTC)
 
 
 def _report(snapshot: Snapshot) -> dict[str, Any]:
@@ -48,11 +52,11 @@ def _report(snapshot: Snapshot) -> dict[str, Any]:
         },
         "paused_queues": ["*"] * snapshot.all_paused + [queue.name for queue in snapshot.queues if queue.paused],
         "workers": [
-            {"host": w.host, "pid": w.pid, "queues": w.queues, "started": moment(w.started), "seen": moment(w.seen)}
+            {"host": w.host, "pid": w.pid, "queues": w.queues, "started": _moment(w.started), "seen": _moment(w.seen)}
             for w in snapshot.workers
         ],
         "paused_relays": {
-            hold.relay: {"reason": hold.reason, "since": moment(hold.since), "partly": bool(hold.mail)}
+            hold.relay: {"reason": hold.reason, "since": _moment(hold.since), "partly": bool(hold.mail)}
             for hold in reversed(snapshot.holds)
         },
     }
@@ -71,14 +75,14 @@ def _print(snapshot: Snapshot, problems: list[Problem]) -> None:
         for queue in snapshot.queues
     ]
     if rows:
-        print_table(["queue", *STATES, "oldest due"], rows)
+        print_table(["queue", *snapshot.queues[0].counts, "oldest due"], rows)
     if snapshot.all_paused:
         click.echo("Every queue is paused, until `mailq resume`.")
     for one in snapshot.workers:
         queues = ", ".join(one.queues) or "every queue"
-        click.echo(plain(f"Worker {one.pid} on {one.host}, since {local(moment(one.started))}: {queues}"))
+        click.echo(plain(f"Worker {one.pid} on {one.host}, since {local(_moment(one.started))}: {queues}"))
     if not snapshot.workers:
         click.echo("No worker is running.")
     for problem in (one for one in problems if one.kind != "behind"):  # the table shows that
-        since = f", since {local(moment(problem.since))}" if problem.kind == "held" else ""
+        since = f", since {local(_moment(problem.since))}" if problem.kind == "held" else ""
         click.echo(plain(f"{problem.title[0].upper()}{problem.title[1:]}{since}: {problem.detail}"))

@@ -5,9 +5,9 @@ import math
 import click
 from click.core import ParameterSource
 
-from mailq.cli.base import Command, app_modules, existing_store
+from mailq import Queue
+from mailq.cli.base import Command, app_modules
 from mailq.cli.values import duration
-from mailq.jobs.options import check_queue_name
 from mailq.runtime.app import current
 from mailq.runtime.worker import WorkerOptions, run_worker
 
@@ -55,7 +55,7 @@ def worker(
         last_grace_s=last_grace,
     )
     if once or drain or max_time:
-        existing_store()
+        _ = current().store  # raises in the wrong folder, where cron starts: an empty queue would hide the mistake
     if reason := run_worker(current(), options):
         raise click.ClickException(f"mail is waiting: {reason}")
 
@@ -66,5 +66,6 @@ def _parse_queues(options: tuple[str, ...]) -> dict[str, int | None]:
         name, colon, slots = item.partition(":")
         if colon and not (slots.isdecimal() and len(slots) < 9 and 0 < int(slots) <= MAX_SLOTS):
             raise click.UsageError(f"--queue {item!r}: write NAME or NAME:N, with N from 1 to {MAX_SLOTS:,}")
-        queues[check_queue_name(name)] = int(slots) if colon else None
+        Queue.get(name)  # raises if that is no queue name
+        queues[name] = int(slots) if colon else None
     return queues
