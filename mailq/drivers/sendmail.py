@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import shutil
 import signal
+import subprocess
 import tempfile
 from contextlib import suppress
 from typing import IO
 
 from mailq.drivers.base import DeliveryStatus, RecipientResult, Scope, Submission, Unreachable
+from mailq.threads import to_thread
 
 # Programs disagree on what a status means. msmtp gives 69 for a 451, 65 for a missing login as well as for a bad
 # address, and 68 when the relay's own name does not resolve. Any status that is not listed is retried.
@@ -68,14 +69,12 @@ class SendmailDriver:
 
 
 async def _run(command: list[str], message: IO[bytes], output: IO[bytes]) -> int:
-    # In a session of its own, it is out of reach of the worker's Ctrl-C.
-    process = await asyncio.create_subprocess_exec(
-        *command, stdin=message, stdout=output, stderr=output, start_new_session=True
-    )
+    # In a session of its own, it is out of reach of the worker's Ctrl-C. It is not started by asyncio, which can't
+    # do that on a plain loop once the app has set another event loop policy.
+    process = subprocess.Popen(command, stdin=message, stdout=output, stderr=output, start_new_session=True)
     try:
-        return await process.wait()
+        return await to_thread(process.wait)
     finally:
         if process.returncode is None:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 LARGE_RESULT = 64 << 10  # characters. No store refuses a smaller one for its size
 FAR_S = 0.001  # a store whose quickest write takes this long is worth several at once
-MAX_WRITERS = int(__import__("os").environ.get("W", 4))
+MAX_WRITERS = 4
 
 log = logging.getLogger("mailq")
 

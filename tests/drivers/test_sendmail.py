@@ -109,3 +109,10 @@ def test_mail_waits_while_msmtp_is_not_logged_in(site, smtp, program):
     smtp.script = None
     work_until(lambda: not Queue.pending_count())
     assert sorted(smtp.recipients) == numbered(40)
+
+
+def test_send_works_under_another_event_loop_policy(site, program):
+    program("cat > sent")
+    script = "import asyncio, uvloop, mailq; asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())\n"
+    site.python("-c", script + "mailq.Mail.to('ann@example.org').text('Hello').send()")
+    assert "Hello" in (site.home / "sent").read_text()

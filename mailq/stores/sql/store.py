@@ -13,6 +13,7 @@ from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Quer
 from mailq.stores.sql import blobs as blob_table
 from mailq.stores.sql.database import Database, Row, Session, select_in
 from mailq.stores.sql.dialects import Dialect
+from mailq.stores.sql.group_commit import GroupCommit, can_share
 from mailq.stores.sql.rows import CHANGED_COLUMNS, changes_of, claim_group, head_of, record_of
 from mailq.stores.sql.search import in_states, selects
 
@@ -25,6 +26,7 @@ class SqlStore:
         self._db, self._dialect = database, dialect
         self.now, self.wait, self.wake, self.close = database.now, database.wait, database.wake, database.close
         self.scrub, self.stored_format = database.scrub, database.stored_format
+        self._group = GroupCommit(partial(self._add_own, blobs={}))
         self._sweep_at, self._swept_to = 0.0, ""
 
     @property
@@ -34,8 +36,10 @@ class SqlStore:
     def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
         if connection is not None and (ids := self._add_for_caller(records, blobs, connection)) is not None:
             return ids
-        write = partial(self._db.write, durable=True, notify=True)
-        return self._add(records, lambda some: write(lambda db: self._insert(db, some, blobs)))
+        if len(records) == 1 and can_share(records[0]):
+            self._group.add(records[0])
+            return [records[0].id]
+        return self._add_own(records, blobs)
 
     def claim(
         self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY
@@ -159,6 +163,11 @@ class SqlStore:
         # After the commit: of two workers that end a blob's last jobs at once, each would see the other's use.
         if hashes and (unused := self._db.read(lambda db: blob_table.unused(db, sorted(set(hashes))))):
             self._db.write(lambda db: blob_table.free(db, self._dialect, unused), durable=False)
+
+    def _add_own(self, records: Sequence[Record], blobs: Mapping[str, bytes]) -> list[str]:
+        """In a transaction of mailq's own."""
+        write = partial(self._db.write, durable=True, notify=True)
+        return self._add(records, lambda some: write(lambda db: self._insert(db, some, blobs)))
 
     def _add(self, records: Sequence[Record], insert: Callable[[Sequence[Record]], dict[str, str]]) -> list[str]:
         ids: dict[str, str] = {}
