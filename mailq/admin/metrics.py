@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("mailq")
 
-PATHS = ("/metrics", "/healthz")
 _ALWAYS_LISTED: Counts = {("default", "waiting"): 0}
 
 

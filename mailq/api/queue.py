@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
+from mailq.admin.actions import Selection
 from mailq.api.offload import off_loop
 from mailq.api.search import find_jobs
 from mailq.errors import InvalidJob
-from mailq.jobs import operations, pauses, transitions
+from mailq.jobs import pauses
 from mailq.jobs.data import dump_data
 from mailq.jobs.definition import Job, JobOptions, check_name, find_by_class, register_handler
 from mailq.jobs.enqueue import NewJob, enqueue
@@ -136,15 +137,15 @@ class JobQueue:
 
     def retry(self, job_id: str) -> bool:
         """Make a failed job due again, with its count of attempts at zero. False if there is no such job."""
-        return bool(operations.edit(current().store, self._by_id(job_id), transitions.revived))
+        return bool(Selection(current().store, self._by_id(job_id)).retry())
 
     def cancel(self, job_id: str) -> bool:
         """Cancel a job that is waiting or has failed. False if there is no such job."""
-        return bool(operations.edit(current().store, self._by_id(job_id), transitions.cancelled))
+        return bool(Selection(current().store, self._by_id(job_id)).cancel())
 
     def delete(self, job_id: str) -> bool:
         """Remove every trace of a job that is not running. False if there is no such job."""
-        return bool(operations.delete(current().store, self._by_id(job_id)))
+        return bool(Selection(current().store, self._by_id(job_id)).delete())
 
     def pause(self) -> None:
         """Have every worker start no more of these jobs until `resume`."""

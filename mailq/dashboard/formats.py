@@ -9,16 +9,10 @@ from typing import Any
 
 from markupsafe import Markup
 
-from mailq.words import counted
+from mailq.words import counted, span
 
-_SPANS = ((2 * 86_400_000, 86_400_000, "days"), (2 * 3_600_000, 3_600_000, "h"), (60_000, 60_000, "min"))
 _URL = re.compile(r"""(https?://[^\s<>"]*[^\s<>"'.,;:!?)\]])""")
 _LAST_DATE = 253_402_300_799_000  # the end of the year 9999
-
-
-def span(milliseconds: int) -> str:
-    size, unit = next(((size, unit) for least, size, unit in _SPANS if milliseconds >= least), (1000, "s"))
-    return f"{milliseconds // size:,} {unit}"
 
 
 def iso(at: int) -> str:
@@ -26,7 +20,8 @@ def iso(at: int) -> str:
 
 
 def ago(at: int, now: int) -> str:
-    return "just now" if abs(now - at) < 2000 else f"{span(now - at)} ago" if at < now else f"in {span(at - now)}"
+    distance_s = abs(now - at) // 1000
+    return "just now" if distance_s < 2 else f"{span(distance_s)} ago" if at < now else f"in {span(distance_s)}"
 
 
 def size(count: int) -> str:

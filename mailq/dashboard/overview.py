@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from mailq.admin.counts import CountCache, Hour
 from mailq.admin.problems import Problem, find_problems
 from mailq.admin.status import Snapshot, take_snapshot
-from mailq.dashboard.formats import ago, span
-from mailq.words import counted
+from mailq.dashboard.formats import ago
+from mailq.words import counted, span
 
 LATELY_MS = 3_600_000
 WAITING_MS = 60_000
@@ -58,7 +58,7 @@ class Overview:
         idle_ms = status.now - max(status.accepted_at, min((head.due for head in status.due_mail), default=status.now))
         if idle_ms > WAITING_MS:  # too soon for an alarm, but not to be shown as going out
             why = "MAIL_RATE is spent. " if status.spent_rates else ""
-            return Banner("warn", "Mail is waiting", f"{why}None has been accepted for {span(idle_ms)}.")
+            return Banner("warn", "Mail is waiting", f"{why}None has been accepted for {span(idle_ms // 1000)}.")
         who = f"{counted(len(status.workers), 'worker')} running" if status.workers else "A worker ran lately"
         if status.now - status.accepted_at >= LATELY_MS:
             return Banner("good", "Ready to send", f"{who}, and no relay or queue is paused.")
