@@ -22,11 +22,11 @@ Counts = dict[tuple[str, State], int]
 HOUR_MS = 3_600_000
 HOURS = 24
 LARGE = 5_000  # records
-SLOW_S = 0.25  # seconds
-COUNT_WAIT_S = 0.02  # seconds that a scrape, or the page after a button, spends on large counts
-REST = 10  # a large count is not taken again for this many times as long as it took
-TOO_OLD_S = 90  # seconds
-SETTLED_S = 60  # seconds of rest for an hour that is over, which only a person can change
+SLOW_S = 0.25
+COUNT_WAIT_S = 0.02  # what a scrape, or the page after a button, spends on large counts
+TTL_FACTOR = 10  # a large count is not taken again for this many times as long as it took
+TOO_OLD_S = 90
+PAST_HOUR_TTL_S = 60  # for the count of an hour that is over, which only a person can change
 
 # Apart, so that a long history does not delay the counts that people watch.
 _GROUPS: tuple[tuple[State, ...], ...] = (("waiting", "running"), ("failed",), ("done", "cancelled"))
@@ -39,13 +39,13 @@ class Hour(NamedTuple):
 
 
 class _Count:
-    def __init__(self, count: Callable[[], Counts], least_rest: float = 0) -> None:
-        self._count, self._least_rest = count, least_rest
+    def __init__(self, count: Callable[[], Counts], min_ttl_s: float = 0) -> None:
+        self._count, self._min_ttl_s = count, min_ttl_s
         self._lock = threading.Lock()
         self.counts: Counts = {}
-        self.at = self.rest = -math.inf
-        self.cost = 0.0
-        self.costly = self.ordered = False
+        self.at = self.ttl_s = -math.inf
+        self.cost_s = 0.0
+        self.costly = self.refreshing = False
 
     def take(self) -> None:
         asked = monotonic()
@@ -54,15 +54,15 @@ class _Count:
                 return
             at = monotonic()
             self.counts = self._count()
-            self.cost = cost = monotonic() - at
-            self.costly = cost > SLOW_S or sum(self.counts.values()) > LARGE
-            self.at, self.rest = at, max(self._least_rest, max(REST * cost, 1) if self.costly else 0)
+            self.cost_s = cost_s = monotonic() - at
+            self.costly = cost_s > SLOW_S or sum(self.counts.values()) > LARGE
+            self.at, self.ttl_s = at, max(self._min_ttl_s, max(TTL_FACTOR * cost_s, 1) if self.costly else 0)
 
-    def fulfil(self) -> None:
+    def refresh(self) -> None:
         try:
             self.take()
         finally:
-            self.ordered = False
+            self.refreshing = False
 
 
 class CountCache:
@@ -71,15 +71,15 @@ class CountCache:
         self._states = [_Count(partial(store.counts, states)) for states in _GROUPS]
         self._hours: dict[tuple[int, bool], _Count] = {}
         self._background = ThreadPoolExecutor(1, "mailq-count")  # its errors are left for the page's own queries
-        self._acted = -math.inf
+        self._invalidated_at = -math.inf
 
-    def forget(self) -> None:
+    def invalidate(self) -> None:
         """After a person's action, whose effect must show: each count is taken again, or is `outdated` until it is."""
-        self._acted = monotonic()
+        self._invalidated_at = monotonic()
 
-    def counts(self, patient: bool = False) -> Counts:
-        """A large count that is due to be taken again is given as it was, unless `patient` and it is quick."""
-        until = (monotonic() if patient else self._acted) + COUNT_WAIT_S
+    def counts(self, wait: bool = False) -> Counts:
+        """A large count that is due to be taken again is given as it was, unless `wait` is set and it is quick."""
+        until = (monotonic() if wait else self._invalidated_at) + COUNT_WAIT_S
         return {key: n for one in self._states for key, n in self._read(one, not one.costly, until).items()}
 
     def hours(self) -> list[Hour]:
@@ -88,26 +88,30 @@ class CountCache:
         keys = [(current - back * HOUR_MS, back > 0) for back in reversed(range(HOURS))]
         self._hours = hours = {key: self._hours.get(key) or self._hour(*key) for key in keys}
         small = not any(one.costly for one in self._states)
-        counted = {start: self._read(one, small, self._acted + COUNT_WAIT_S) for (start, _), one in hours.items()}
+        counted = {
+            start: self._read(one, small, self._invalidated_at + COUNT_WAIT_S) for (start, _), one in hours.items()
+        }
         return [Hour(start, total(one, ["done"]), total(one, ["failed"])) for start, one in counted.items()]
 
     def outdated(self) -> bool:
         """Whether a count that is being taken again is so old that a page should say so."""
-        since = max(monotonic() - TOO_OLD_S, self._acted)
-        return any(one.ordered and one.at < since for one in [*self._states, *self._hours.values()])
+        since = max(monotonic() - TOO_OLD_S, self._invalidated_at)
+        return any(one.refreshing and one.at < since for one in [*self._states, *self._hours.values()])
 
     def _hour(self, start: int, over: bool) -> _Count:
-        return _Count(lambda: self.store.counts(("done", "failed"), (start, start + HOUR_MS)), SETTLED_S if over else 0)
+        return _Count(
+            lambda: self.store.counts(("done", "failed"), (start, start + HOUR_MS)), PAST_HOUR_TTL_S if over else 0
+        )
 
     def _read(self, count: _Count, small: bool, until: float) -> Counts:
         """A count that is not small is waited for only if it should be in by `until`, or has no old value to show."""
-        if count.at >= self._acted and monotonic() < count.at + count.rest:
+        if count.at >= self._invalidated_at and monotonic() < count.at + count.ttl_s:
             return count.counts
-        if small or count.at == -math.inf or monotonic() + count.cost < until:
+        if small or count.at == -math.inf or monotonic() + count.cost_s < until:
             count.take()
-        elif not count.ordered:
-            count.ordered = True
-            self._background.submit(count.fulfil)
+        elif not count.refreshing:
+            count.refreshing = True
+            self._background.submit(count.refresh)
         return count.counts
 
 

@@ -58,7 +58,7 @@ class _Collector:
     def collect(self) -> Iterator[Metric]:
         from prometheus_client.core import GaugeMetricFamily as Gauge
 
-        snapshot = take_snapshot(self._cache.store, _ALWAYS_LISTED | self._cache.counts(patient=True))
+        snapshot = take_snapshot(self._cache.store, _ALWAYS_LISTED | self._cache.counts(wait=True))
         jobs = Gauge("mailq_jobs", "Jobs on record.", labels=["queue", "state"])
         wait = Gauge("mailq_oldest_wait_seconds", "How long the longest due job has waited.", labels=["queue"])
         pause = Gauge("mailq_queue_paused", "1 while a person has paused the queue.", labels=["queue"])
@@ -97,11 +97,11 @@ class _Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
 
     def __init__(self, listener: socket.socket, answer: Callable[[str], Answer]) -> None:
-        socketserver.BaseServer.__init__(self, listener.getsockname(), _Handler)
+        socketserver.BaseServer.__init__(self, listener.getsockname(), _MetricsHandler)
         self.socket, self.answer = listener, answer
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _MetricsHandler(BaseHTTPRequestHandler):
     server: _Server
     timeout = 10
 

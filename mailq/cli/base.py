@@ -35,8 +35,8 @@ def app_modules() -> tuple[str, ...]:
     return modules
 
 
-class Command(click.Command):
-    """Use as `@click.command(cls=Command)`."""
+class AppCommand(click.Command):
+    """Use as `@click.command(cls=AppCommand)`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

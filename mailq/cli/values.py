@@ -6,14 +6,14 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_UNITS_S = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _DURATION = re.compile(r"(\d{1,10}(?:\.\d*)?|\.\d+) ?([smhdw]?)")
-_CENTURY = 100 * 365 * 86400
+_CENTURY_S = 100 * 365 * 86400
 
 
 def _seconds(text: object) -> float | None:
     match = _DURATION.fullmatch(str(text).strip().lower())
-    return min(float(match[1]) * _UNITS[match[2]], _CENTURY) if match else None
+    return min(float(match[1]) * _UNITS_S[match[2]], _CENTURY_S) if match else None
 
 
 def duration(text: str) -> float:

@@ -45,7 +45,7 @@ def dashboard(auth: Auth, public_metrics: bool = False) -> Router:
 def _cache(ctx: RequestContext) -> CountCache:
     cache = _cache_of(current().store)
     if notice(ctx):  # another of the web server's processes may have done it
-        cache.forget()
+        cache.invalidate()
     return cache
 
 
@@ -115,7 +115,7 @@ def _act(ctx: RequestContext) -> Response:
     try:
         return act(ctx)
     finally:
-        cache.forget()
+        cache.invalidate()
 
 
 def _monitor(path: str, ctx: RequestContext) -> Response:

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from mailq.jobs.record import Record, new_id, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LOWEST_PRIORITY, Head, Query, Store, Swap
 
-MINUTE = 60_000
+MINUTE_MS = 60_000
 
 
 def job(**fields: Any) -> Record:
@@ -48,7 +48,7 @@ def ids(records: Iterable[Record]) -> list[str]:
 
 
 def claim(store: Store, limit: int = 100, **options: Any) -> list[Record]:
-    return store.claim("default", "", limit, MINUTE, **options)
+    return store.claim("default", "", limit, MINUTE_MS, **options)
 
 
 class StoreContract:
@@ -128,7 +128,7 @@ class StoreContract:
         assert store.counts() == {("default", "waiting"): 10}
 
     def test_claims_go_by_priority_then_due_time_then_id(self, store: Store) -> None:
-        later = store.now() + MINUTE
+        later = store.now() + MINUTE_MS
         a, b, c, low, top, _, _, _ = add(
             store,
             job(due=20),
@@ -153,7 +153,7 @@ class StoreContract:
             claimed == read(store, record) == replace(record, state="running", lease=claimed.lease, token=claimed.token)
         )
         assert claimed.token != record.token
-        assert before + MINUTE - 50 <= claimed.lease <= store.now() + MINUTE + 50
+        assert before + MINUTE_MS - 50 <= claimed.lease <= store.now() + MINUTE_MS + 50
         assert abs(store.now() / 1000 - time.time()) < 5
 
     def test_racing_claims_share_no_job(self, store: Store, open_store: Callable[[], Store]) -> None:
@@ -308,7 +308,7 @@ class StoreContract:
         assert store.counts(ended=(10, 20)) == {("b", "failed"): 1}
 
     def test_lanes_show_where_jobs_wait(self, store: Store) -> None:
-        later = store.now() + MINUTE
+        later = store.now() + MINUTE_MS
         assert store.lanes() == []
         add(store, job(), job(due=later), job(priority=2, due=later), job(queue="b", lane="mail", due=9))
         claim(store)
@@ -372,8 +372,8 @@ class StoreContract:
         (record,) = add(store, job(lane="mail"))
         write(store, record, lane="mail#held")
         assert store.lanes() == [Head("default", "mail#held", 0, 1)]
-        assert store.claim("default", "mail", 1, MINUTE) == []
-        assert [one.lane for one in store.claim("default", "mail#held", 1, MINUTE)] == ["mail#held"]
+        assert store.claim("default", "mail", 1, MINUTE_MS) == []
+        assert [one.lane for one in store.claim("default", "mail#held", 1, MINUTE_MS)] == ["mail#held"]
 
     def test_headers_come_with_a_claim_and_outlast_the_payload(self, store: Store) -> None:
         (record,) = add(store, job(headers='{"trace":"é"}'))
@@ -386,7 +386,7 @@ class StoreContract:
         over, failed, later, waiting = add(store, job(blobs=(hash,)), job(), job(), job(), blobs={hash: data})
         write(store, over, state="done", ended=5, keep_until=6)
         write(store, failed, state="failed", ended=5, keep_until=6)
-        write(store, later, state="done", ended=5, keep_until=store.now() + MINUTE)
+        write(store, later, state="done", ended=5, keep_until=store.now() + MINUTE_MS)
         write(store, waiting, keep_until=6)
         assert (read(store, over).payload, read(store, over).keep_until, store.blob(hash)) == (b"{}", 6, data)
         assert not store.purge()
@@ -394,7 +394,7 @@ class StoreContract:
         assert (read(store, over).keep_until, store.blob(hash)) == (None, None)
 
     def test_values_go_when_they_expire(self, store: Store) -> None:
-        later = store.now() + MINUTE
+        later = store.now() + MINUTE_MS
         store.swap([Swap(f"old{n}", None, "1", 5) for n in range(600)])
         store.swap([Swap("new", None, "1", later), Swap("lasting", None, "1"), Swap("old0", "1", "renewed", later)])
         while store.purge():

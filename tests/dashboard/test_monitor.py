@@ -100,7 +100,7 @@ def test_an_hour_that_was_never_counted_is_not_shown_as_empty(client, monkeypatc
 
 def test_an_action_shows_at_once_however_large_the_count(client, monkeypatch):
     monkeypatch.setattr(counts_module, "LARGE", 3)
-    monkeypatch.setattr(counts_module, "REST", 10**9)
+    monkeypatch.setattr(counts_module, "TTL_FACTOR", 10**9)
     store = current().store
     add(store, 5, "failed", ended=store.now() - 2 * HOUR_MS)
     wait_until(lambda: texts(client.get("/"), ".legend") == ["0 done 5 failed"])

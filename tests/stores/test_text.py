@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from mailq.jobs.store import Query, Swap
 from mailq.stores import open_store
-from mailq.testing.store_contract import MINUTE, job, read
+from mailq.testing.store_contract import MINUTE_MS, job, read
 from tests.support.servers import PgBouncer
 
 TEXTS = [
@@ -52,7 +52,7 @@ def test_any_text_comes_back_from_any_field(request, kind, route, repeats):
         claimed = []
         for text, record in zip(TEXTS, records, strict=True):
             assert [one.id for one in store.find(Query(tag=f"t{text}", name=text, key=record.key))] == [record.id]
-            (one,) = store.claim("default", text, 10, MINUTE)
+            (one,) = store.claim("default", text, 10, MINUTE_MS)
             claimed.append(replace(one, error=text, result=text, history=text))
         for size in (1, len(claimed)):  # alike in a batch, and differing
             for start in range(0, len(claimed), size):

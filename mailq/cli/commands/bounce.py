@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from mailq.admin.bounces import mail_files, process_reports, unread_file
-from mailq.cli.base import Command, json_option
+from mailq.cli.base import AppCommand, json_option
 from mailq.cli.output import plain, print_json
 from mailq.errors import MailqError
 from mailq.runtime.app import current
@@ -15,7 +15,7 @@ from mailq.runtime.app import current
 EX_TEMPFAIL = 75  # tells a mail server to keep the report and pipe it again later
 
 
-class _Piped(Command):
+class _BounceCommand(AppCommand):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -26,7 +26,7 @@ class _Piped(Command):
             ctx.exit(EX_TEMPFAIL)
 
 
-@click.command(cls=_Piped)
+@click.command(cls=_BounceCommand)
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, allow_dash=True, path_type=Path))
 @json_option
 def bounce(paths: tuple[Path, ...], as_json: bool) -> None:

@@ -4,11 +4,11 @@ import click
 
 from mailq.admin.extras import require
 from mailq.admin.network import bind
-from mailq.cli.base import Command
+from mailq.cli.base import AppCommand
 from mailq.runtime.app import current
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8026, show_default=True, help="0 picks a free one.")
 @click.option(

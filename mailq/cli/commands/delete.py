@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from mailq.admin.actions import DELETABLE
-from mailq.cli.base import Command
+from mailq.cli.base import AppCommand
 from mailq.cli.selection import (
     confirmed,
     explain_missed,
@@ -17,7 +17,7 @@ from mailq.cli.selection import (
 )
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @ids_argument
 @click.option("--all", "everything", is_flag=True, help="Every job in --state that matches the filters.")
 @yes_option

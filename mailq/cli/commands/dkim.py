@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from mailq.admin.dkim import dns_records, key_name, write_key
-from mailq.cli.base import Command
+from mailq.cli.base import AppCommand
 from mailq.runtime.app import current
 
 
@@ -14,7 +14,7 @@ def dkim() -> None:
     """Make DKIM keys, and show their DNS records."""
 
 
-@dkim.command(cls=Command)
+@dkim.command(cls=AppCommand)
 @click.option("--domain", help="The signing domain (default: that of MAIL_FROM_ADDRESS).")
 @click.option("--selector", help="The key's name in DNS (default: from today's date).")
 @click.option("--type", "kind", type=click.Choice(["rsa", "ed25519"], False), default="rsa", show_default=True)
@@ -37,7 +37,7 @@ def keygen(domain: str | None, selector: str | None, kind: str, bits: str, out: 
     click.echo(f"MAIL_DKIM_DOMAIN={domain}\nMAIL_DKIM_SELECTOR={selector}\nMAIL_DKIM_KEY_FILE={shown}")
 
 
-@dkim.command(cls=Command)
+@dkim.command(cls=AppCommand)
 @click.option("--via", metavar="RELAY", help="For this relay's keys.")
 def record(via: str | None) -> None:
     """Print the DNS records of the keys in use."""

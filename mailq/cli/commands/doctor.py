@@ -7,7 +7,7 @@ import click
 
 from mailq.admin.doctor.finding import Finding
 from mailq.api.doctor import examine
-from mailq.cli.base import Command, json_option
+from mailq.cli.base import AppCommand, json_option
 from mailq.cli.output import plain, print_json
 from mailq.errors import ConfigError
 from mailq.runtime.app import current
@@ -15,7 +15,7 @@ from mailq.runtime.app import current
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red", "skip": None}
 
 
-class _Doctor(Command):
+class _DoctorCommand(AppCommand):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -24,7 +24,7 @@ class _Doctor(Command):
             ctx.exit(2)
 
 
-@click.command(cls=_Doctor)
+@click.command(cls=_DoctorCommand)
 @click.option("--send-to", metavar="ADDRESS", help="Also send a test mail by each relay.")
 @click.option("--via", metavar="RELAY", help="Check this relay, in place of the usual ones.")
 @json_option

@@ -3,12 +3,12 @@ from __future__ import annotations
 import click
 
 from mailq.admin import actions
-from mailq.cli.base import Command, json_option
+from mailq.cli.base import AppCommand, json_option
 from mailq.cli.output import print_json
 from mailq.runtime.app import current
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @click.argument("address")
 @json_option
 def forget(address: str, as_json: bool) -> None:

@@ -4,13 +4,13 @@ import click
 
 from mailq.admin.extras import require
 from mailq.admin.network import bind, url_of
-from mailq.cli.base import Command
+from mailq.cli.base import AppCommand
 from mailq.runtime.app import current
 
 _PORT = click.IntRange(0, 65535)
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, the pages ask for a secret.")
 @click.option("--port", type=_PORT, default=8025, show_default=True, help="For the pages; 0 picks a free one.")
 @click.option("--smtp-port", type=_PORT, default=1025, show_default=True, help="For the mail.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from mailq.cli.base import Command, warn_if_no_worker
+from mailq.cli.base import AppCommand, warn_if_no_worker
 from mailq.cli.commands._templates import FILE, template_named
 from mailq.cli.output import plain, unescaped
 from mailq.errors import InvalidMail
@@ -18,7 +18,7 @@ from mailq.merge.table import Table
 from mailq.words import counted
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @click.argument("file", type=FILE)
 @click.option("--template", required=True, metavar="NAME", help="A template's name, or its file.")
 @click.option("--subject", multiple=True, help="Default: the template's subject block.")

@@ -3,11 +3,11 @@ from __future__ import annotations
 import click
 
 from mailq.admin import migrate as migration
-from mailq.cli.base import Command
+from mailq.cli.base import AppCommand
 from mailq.runtime.app import current
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @click.option("--sql", "print_only", is_flag=True, help="Print the statements that the database needs; run nothing.")
 def migrate(print_only: bool) -> None:
     """Make or upgrade the store's tables, for an app whose database user may not."""

@@ -3,11 +3,11 @@ from __future__ import annotations
 import click
 
 from mailq.admin.actions import set_paused
-from mailq.cli.base import Command
+from mailq.cli.base import AppCommand
 from mailq.runtime.app import current
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @click.argument("queues", nargs=-1, metavar="[QUEUE]...")
 def pause(queues: tuple[str, ...]) -> None:
     """Have every worker start no more jobs of these queues, or of any. Running jobs finish."""

@@ -7,7 +7,7 @@ import click
 
 from mailq.api.content import templates_of
 from mailq.api.preview import render_preview
-from mailq.cli.base import Command, json_option
+from mailq.cli.base import AppCommand, json_option
 from mailq.cli.commands._templates import FILE, template_named
 from mailq.cli.output import plain, print_json
 from mailq.runtime.app import current
@@ -15,7 +15,7 @@ from mailq.runtime.app import current
 GMAIL_CLIPS_AT = 102_000  # bytes of HTML
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @click.argument("name", required=False)
 @click.option("--data", type=FILE, help="A JSON file of variables. Default: NAME.json beside the template.")
 @click.option("--locale", metavar="LOCALE")

@@ -3,12 +3,12 @@ from __future__ import annotations
 import click
 
 from mailq.admin.actions import all_paused, set_paused
-from mailq.cli.base import Command
+from mailq.cli.base import AppCommand
 from mailq.cli.output import plain
 from mailq.runtime.app import current
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @click.argument("queues", nargs=-1, metavar="[QUEUE]...")
 def resume(queues: tuple[str, ...]) -> None:
     """Lift the pause of these queues, or every pause."""

@@ -5,12 +5,12 @@ from typing import Any
 import click
 
 from mailq.admin.actions import warnings_after_retry
-from mailq.cli.base import Command
+from mailq.cli.base import AppCommand
 from mailq.cli.output import plain
 from mailq.cli.selection import explain_missed, filter_options, ids_argument, select
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @ids_argument
 @click.option("--all", "everything", is_flag=True, help="Every failed job that matches the filters.")
 @filter_options

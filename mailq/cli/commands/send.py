@@ -5,10 +5,10 @@ import sys
 import click
 
 from mailq.api.shell import addressed_mail, read_body
-from mailq.cli.base import Command, warn_if_no_worker
+from mailq.cli.base import AppCommand, warn_if_no_worker
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @click.option("--to", multiple=True, metavar="ADDRESSES", help="One, or several with commas between. Repeatable.")
 @click.option("--cc", multiple=True, metavar="ADDRESSES")
 @click.option("--bcc", multiple=True, metavar="ADDRESSES")

@@ -4,12 +4,12 @@ import click
 import msgspec
 
 from mailq.api.search import find_job
-from mailq.cli.base import Command, json_option
+from mailq.cli.base import AppCommand, json_option
 from mailq.cli.output import local, plain, print_json, print_table
 from mailq.runtime.app import current
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @click.argument("job_id", metavar="ID")
 @json_option
 def show(job_id: str, as_json: bool) -> None:

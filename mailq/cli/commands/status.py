@@ -7,22 +7,27 @@ import click
 
 from mailq.admin.problems import Problem, find_problems
 from mailq.admin.status import Snapshot, take_snapshot
-from mailq.cli.base import Command, json_option
+from mailq.cli.base import AppCommand, json_option
 from mailq.cli.output import local, plain, print_json, print_table
 from mailq.cli.values import duration
 from mailq.runtime.app import current
 from mailq.words import span
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @click.option("--check", is_flag=True, help="For a monitor: say what is wrong, and exit 1 if anything is.")
-@click.option("--max-age", type=duration, help="How long jobs may be due. Default: 10m, and 5m if no mail is accepted.")
+@click.option(
+    "--max-age",
+    "max_age_s",
+    type=duration,
+    help="How long jobs may be due. Default: 10m, and 5m if no mail is accepted.",
+)
 @json_option
-def status(check: bool, max_age: float | None, as_json: bool) -> None:
+def status(check: bool, max_age_s: float | None, as_json: bool) -> None:
     """Show each queue, the live workers, and why any mail is held up."""
     store = current().store
     snapshot = take_snapshot(store)
-    problems = [one for one in find_problems(snapshot, store if check else None, max_age) if one.alarm]
+    problems = [one for one in find_problems(snapshot, store if check else None, max_age_s) if one.alarm]
     if as_json:
         print_json(_report(snapshot) | ({"problems": list(map(str, problems))} if check else {}))
     elif check:

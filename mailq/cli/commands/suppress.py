@@ -8,7 +8,7 @@ import click
 
 from mailq import Address, Suppressed, Suppressions
 from mailq.admin import suppression_list
-from mailq.cli.base import Command, json_option
+from mailq.cli.base import AppCommand, json_option
 from mailq.cli.output import local, plain, print_json_list, print_table
 from mailq.merge.address_file import read_addresses
 from mailq.runtime.app import current
@@ -23,7 +23,7 @@ def suppress() -> None:
     """Keep the list of addresses that get no mail."""
 
 
-@suppress.command(cls=Command)
+@suppress.command(cls=AppCommand)
 @_addresses
 @_file
 @_encoding
@@ -35,7 +35,7 @@ def add(addresses: tuple[str, ...], file: BinaryIO | None, encoding: str, reason
     click.echo(f"Suppressed {added:,}." + (f" {wanted - added:,} already listed." if added < wanted else ""))
 
 
-@suppress.command(cls=Command)
+@suppress.command(cls=AppCommand)
 @_addresses
 @_file
 @_encoding
@@ -48,7 +48,7 @@ def remove(addresses: tuple[str, ...], file: BinaryIO | None, encoding: str) -> 
         raise click.ClickException(f"not on the list: {wanted - removed:,} of {wanted:,}")
 
 
-@suppress.command("list", cls=Command)
+@suppress.command("list", cls=AppCommand)
 @click.argument("prefix", default="")
 @json_option
 def list_(prefix: str, as_json: bool) -> None:

@@ -6,7 +6,7 @@ import click
 from click.core import ParameterSource
 
 from mailq import Queue
-from mailq.cli.base import Command, app_modules
+from mailq.cli.base import AppCommand, app_modules
 from mailq.cli.values import duration
 from mailq.runtime.app import current
 from mailq.runtime.worker import WorkerOptions, run_worker
@@ -14,12 +14,14 @@ from mailq.runtime.worker import WorkerOptions, run_worker
 MAX_SLOTS = 10_000
 
 
-@click.command(cls=Command)
+@click.command(cls=AppCommand)
 @click.option("--once", is_flag=True, help="Run one job.")
 @click.option("--drain", is_flag=True, help="Run until nothing can be claimed. Exits 1 if the relay or store is down.")
 @click.option("--queue", "queues", multiple=True, metavar="NAME[:N]", help="Only this queue, with N slots. Repeatable.")
-@click.option("--max-time", type=duration, help="Start no job after this long, and exit when the rest have ended.")
-@click.option("--grace", type=duration, default="25", show_default=True, help="Seconds to finish on a stop.")
+@click.option(
+    "--max-time", "max_time_s", type=duration, help="Start no job after this long, and exit when the rest have ended."
+)
+@click.option("--grace", "grace_s", type=duration, default="25", show_default=True, help="Seconds to finish on a stop.")
 @click.option("--pool", type=click.Choice(["process", "thread"]), default="process", help="Where handlers run.")
 @click.option("--listen", metavar="HOST:PORT", help="Serve /metrics and /healthz there.")
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
@@ -30,8 +32,8 @@ def worker(
     once: bool,
     drain: bool,
     queues: tuple[str, ...],
-    max_time: float | None,
-    grace: float,
+    max_time_s: float | None,
+    grace_s: float,
     pool: str,
     listen: str | None,
     log_format: str,
@@ -40,21 +42,21 @@ def worker(
     """Send queued mail and run jobs, until stopped."""
     if once and drain:
         raise click.UsageError("give --once or --drain, not both")
-    if max_time == 0:
+    if max_time_s == 0:
         raise click.UsageError("--max-time must be more than zero; leave it out for no limit")
     # Cut short at every run from cron, a long job would never finish.
-    last_grace = math.inf if ctx.get_parameter_source("grace") is ParameterSource.DEFAULT else grace
+    last_grace_s = math.inf if ctx.get_parameter_source("grace_s") is ParameterSource.DEFAULT else grace_s
     options = WorkerOptions(
         mode="once" if once else "drain" if drain else "forever",
         queues=_parse_queues(queues) or None,
         threads=pool == "thread",
         modules=app_modules(),
         listen=listen,
-        grace_s=grace,
-        max_time_s=max_time,
-        last_grace_s=last_grace,
+        grace_s=grace_s,
+        max_time_s=max_time_s,
+        last_grace_s=last_grace_s,
     )
-    if once or drain or max_time:
+    if once or drain or max_time_s:
         _ = current().store  # raises in the wrong folder, where cron starts: an empty queue would hide the mistake
     if reason := run_worker(current(), options):
         raise click.ClickException(f"mail is waiting: {reason}")
