@@ -1,1 +1,1 @@
-"""What operators see and do: status, actions, search, metrics, alerts and doctor."""
+"""The operator's side: status, actions, search, metrics, alerts and doctor."""

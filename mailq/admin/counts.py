@@ -1,4 +1,4 @@
-"""Counts, kept off the path of a page where they take long.
+"""A cache of job counts, which keeps slow counts off the path of a page.
 
 A store may have to walk a million index entries to count them. Small counts are taken at each request. Large
 ones are remembered, and taken again in the background for as long as somebody looks.

@@ -1,4 +1,4 @@
-"""Reads one job for a person: its recipients, attempts and content. What is damaged is named, and the rest is read."""
+"""One job in full: its recipients, attempts and content. What is damaged is named, and the rest is read."""
 
 from __future__ import annotations
 

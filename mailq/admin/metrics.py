@@ -92,7 +92,7 @@ def listen(store: Store, address: str, fault: Callable[[], str | None] = str) ->
 
 
 class _Server(socketserver.ThreadingTCPServer):
-    """The standard library's, since a web framework would stay in every worker's memory."""
+    """The standard library's server, since a web framework would stay in every worker's memory."""
 
     daemon_threads = True
 

@@ -1,4 +1,4 @@
-"""Makes a store, or brings it to the current format."""
+"""Migration: makes a store, or brings it to the current format."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Finds the records for a list. No query here costs more as the store grows."""
+"""Search and paging of jobs. No query here costs more as the store grows."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What templates, Markdown and invitations give a mail. It is merged in last, so steps go in any order."""
+"""Content from templates, Markdown and invitations. It is merged in last, so steps go in any order."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The last checks on a mail, and what it gets when it leaves the builder."""
+"""The last checks and defaults for a mail that leaves the builder."""
 
 from __future__ import annotations
 

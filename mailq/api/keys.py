@@ -1,4 +1,4 @@
-"""What `queue(key=)` does when another job holds the key."""
+"""The policy of `queue(key=)` for when another job holds the key."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The awaitable forms run the blocking ones off the event loop."""
+"""The bridge by which the awaitable methods run the blocking ones off the event loop."""
 
 from __future__ import annotations
 

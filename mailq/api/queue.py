@@ -31,7 +31,7 @@ H = TypeVar("H", bound=Hook)
 
 
 class JobQueue:
-    """`Queue` itself covers every queue; `Queue.get(name)` gives one of them."""
+    """The job queue. `Queue` itself covers every queue; `Queue.get(name)` gives one of them."""
 
     def __init__(self, name: str | None = None) -> None:
         self.name = name

@@ -1,4 +1,4 @@
-"""What makes a chain of steps pleasant: it can start at the class, and a dropped step warns."""
+"""Method chaining: a chain can start at the class, and a dropped step warns."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ class Suppressed:
 
 
 class Suppressions:
-    """Checked when a mail is delivered, so it also holds for mail that is already queued."""
+    """The suppression list. It is checked at delivery, so it also holds for mail that is already queued."""
 
     @staticmethod
     def add(*addresses: AddressLike | Iterable[AddressLike], reason: str = "added by hand") -> int:

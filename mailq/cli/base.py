@@ -1,4 +1,4 @@
-"""What every command does first: find the settings and import the user's app."""
+"""The base class and common options of the commands."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def app_modules() -> tuple[str, ...]:
 
 
 class AppCommand(click.Command):
-    """Use as `@click.command(cls=AppCommand)`."""
+    """A command that first finds the settings and imports the user's app. Use as `@click.command(cls=AppCommand)`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -1,4 +1,4 @@
-"""How a command is told which jobs to act on: by their ids, or by filters."""
+"""The arguments that select jobs for a command: ids, or filters."""
 
 from __future__ import annotations
 

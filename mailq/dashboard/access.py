@@ -1,4 +1,4 @@
-"""Who may see the pages: those who know a secret, whom the app's callback lets in, or who are on this machine."""
+"""Authentication for the pages: by a secret, by the app's callback, or by being on this machine."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Callback:
 
 
 class ThisMachine:
-    """For a loopback address. Another site can point its own name there, but its requests then carry that name."""
+    """Access on loopback. Another site can point its own name there, but its requests then carry that name."""
 
     def pages(self) -> list[Page]:
         return []

@@ -1,4 +1,4 @@
-"""Reads the form of a button. Each goes back to a page, which then says what was done."""
+"""The handlers of the buttons' forms. Each goes back to a page, which then says what was done."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Runs pages on a web server of their own, for the commands."""
+"""The web server on which the commands run the pages."""
 
 from __future__ import annotations
 

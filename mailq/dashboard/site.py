@@ -1,4 +1,4 @@
-"""What every request passes through, on the dashboard and in the inbox."""
+"""Routing, authentication and responses, shared by the dashboard and the inbox."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _HEADERS = {
 
 
 class Page(NamedTuple):
-    """`show` runs in a thread, so it may wait for the store."""
+    """One route. `show` runs in a thread, so it may wait for the store."""
 
     path: str
     show: Callable[[RequestContext], Response]
@@ -42,13 +42,13 @@ class Page(NamedTuple):
 
 
 class Auth(Protocol):
-    """Decides who may see the pages that are not public."""
+    """An authentication method, which decides who may see the pages that are not public."""
 
     def pages(self) -> Sequence[Page]:
         """Its own, such as one to sign in."""
 
     async def stop(self, ctx: RequestContext) -> Response | None:
-        """The answer for a visitor who may not pass."""
+        """The response to a request that is refused."""
 
 
 def site(name: str, pages: Sequence[Page], auth: Auth, menu: Sequence[tuple[str, str]]) -> Router:

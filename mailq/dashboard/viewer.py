@@ -1,4 +1,4 @@
-"""Serves a mail's parts, so that nothing in them runs or reaches another server.
+"""The mail viewer. It serves a mail's parts so that nothing in them runs or reaches another server.
 
 The browser does the guarding: the HTML goes in a sandbox, under a policy that allows no request. Only what that
 policy lets through, such as <link rel="preconnect">, is taken out here.
@@ -43,7 +43,7 @@ _IMAGE_TYPE = re.compile(r"image/[\w.+-]+", re.ASCII)
 
 
 class Viewer(NamedTuple):
-    """What the `viewer` macro shows. `path` is the one given to `viewer_pages`."""
+    """The context of the `viewer` macro. `path` is the one given to `viewer_pages`."""
 
     mail: MailView
     path: str

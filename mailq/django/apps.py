@@ -1,4 +1,4 @@
-"""What "mailq.django" in INSTALLED_APPS does."""
+"""The `AppConfig` of "mailq.django", and its system check."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ _logging = ContextVar("logging", default=False)
 
 
 class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
-    """Takes the options of `Mail.queue()`, and `via`, the name of a relay."""
+    """An email backend that queues. It takes the options of `Mail.queue()`, and `via`, the name of a relay."""
 
     def __init__(self, fail_silently: bool = False, *, via: str | None = None, **options: Any) -> None:
         self._options: Any = {name: options.pop(name) for name in QUEUE_OPTIONS if name in options}

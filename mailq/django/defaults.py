@@ -1,4 +1,4 @@
-"""What Django's settings say about the keys that the environment, `.env` and `configure()` leave unset."""
+"""Defaults from Django's settings, for the keys that the environment, `.env` and `configure()` leave unset."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class BackendOnly(integration.Integration):
-    """Tests and rollbacks must hold mail back, even in a project that names only the email backend."""
+    """The integration of a project that names only the email backend: tests and rollbacks still hold mail back."""
 
     def test_app(self) -> App | None:
         return sandbox.stand_in()

@@ -1,4 +1,4 @@
-"""Under test Django puts its locmem backend in mailq's place. This makes that refuse what mailq would."""
+"""Checks for Django's locmem backend, which takes mailq's place under test, so that it refuses what mailq would."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Gives each job the care for database connections that Django gives each request."""
+"""Clean-up of database connections around each job, as Django does around each request."""
 
 from __future__ import annotations
 

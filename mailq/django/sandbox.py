@@ -1,4 +1,4 @@
-"""Under Django's test runner, each test gets an empty queue of its own, which delivers to `mail.outbox`."""
+"""Isolation under Django's test runner: each test gets an empty queue, which delivers to `mail.outbox`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What follows from keeping the queue in one of Django's databases."""
+"""Support for keeping the queue in one of Django's databases."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Ties whatever is queued inside `atomic()` to that transaction's commit."""
+"""Transactional enqueue: what is queued inside `atomic()` is tied to that transaction's commit."""
 
 from __future__ import annotations
 

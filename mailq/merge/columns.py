@@ -1,4 +1,4 @@
-"""Finds a table's header, its address column, and the variables that its columns become."""
+"""A table's header, its address column, and the variables that its columns become."""
 
 from __future__ import annotations
 

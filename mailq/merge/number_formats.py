@@ -1,4 +1,4 @@
-"""Shows a number as its cell does: 12.5 as $12.50, 0.2 as 20%, 123 as 00123."""
+"""Spreadsheet number formats: 12.5 as $12.50, 0.2 as 20%, 123 as 00123."""
 
 from __future__ import annotations
 

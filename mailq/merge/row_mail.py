@@ -1,4 +1,4 @@
-"""Makes one row into one mail."""
+"""The builder of one mail from one row."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Checks every row, and then queues them all as one batch."""
+"""One run of a merge: it checks every row, and then queues them all as one batch."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ _DOUBTFUL = "the address has other mail in this batch, and the content no longer
 
 
 class BadRows(Exception):
-    """Stops the queueing before it writes."""
+    """The error for bad rows, raised before anything is written."""
 
 
 @dataclass

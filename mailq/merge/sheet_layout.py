@@ -1,4 +1,4 @@
-"""What the workbook library does not tell: how much memory it would take, number formats, and broken formulas."""
+"""A scan of a workbook for what its library does not tell: memory needed, number formats and broken formulas."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _REFERENCE = re.compile(r"([A-Za-z]{1,3})([0-9]{1,9})")
 
 
 class Formats:
-    """For each column, the rows at which its format changes."""
+    """A sheet's number formats: for each column, the rows at which its format changes."""
 
     def __init__(self) -> None:
         self._changes: dict[int, tuple[list[int], list[str]]] = {}
@@ -121,7 +121,7 @@ def _string_sizes(parts: _Parts, member: str) -> array[int]:
 
 
 class _Sheets:
-    """Walks the cells of each sheet, and adds up what all of them would take."""
+    """A parser that walks the cells of each sheet, and adds up what all of them would take."""
 
     def __init__(self, codes: dict[str, str], string_sizes: array[int]) -> None:
         self._codes, self._string_sizes = codes, string_sizes

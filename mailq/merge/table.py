@@ -1,4 +1,4 @@
-"""Picks the reader for a file."""
+"""A file of rows, with the reader that its format needs."""
 
 from __future__ import annotations
 

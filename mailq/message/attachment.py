@@ -1,4 +1,4 @@
-"""Reads what is attached, at the call, so that the worker needs none of the caller's files."""
+"""Attachments, read at the call so that the worker needs none of the caller's files."""
 
 from __future__ import annotations
 

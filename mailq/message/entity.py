@@ -1,4 +1,4 @@
-"""Writes a standard-library message's content as wire bytes: CRLF, 7-bit, no line over 998 bytes.
+"""The MIME writer for a standard-library message's content: CRLF, 7-bit, no line over 998 bytes.
 
 What already meets that is kept byte for byte, so that signatures hold. The library's own generator can't
 serve: it changes the message that it is given, and lets 8-bit content and long lines through.

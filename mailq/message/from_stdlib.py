@@ -1,4 +1,4 @@
-"""Converts a message that was built with the standard library, by either of its APIs."""
+"""The converter for a message that was built with the standard library, by either of its APIs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Checks header values and writes header lines. No value can start a line of its own."""
+"""Header checks and header lines. No value can start a line of its own."""
 
 from __future__ import annotations
 

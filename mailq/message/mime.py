@@ -1,4 +1,4 @@
-"""Composes a message into wire bytes: CRLF only, no line over 998 bytes, 7-bit bodies."""
+"""The MIME writer: CRLF only, no line over 998 bytes, 7-bit bodies."""
 
 from __future__ import annotations
 

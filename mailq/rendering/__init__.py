@@ -1,4 +1,4 @@
-"""Turns a template and its values into a subject, HTML and text. Light to import: Jinja comes with the first use."""
+"""Rendering of a template into a subject, HTML and text. Light to import: Jinja comes with the first use."""
 
 from __future__ import annotations
 

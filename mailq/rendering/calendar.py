@@ -1,4 +1,4 @@
-"""Makes an iCalendar file into an invitation (RFC 6047)."""
+"""Invitations from iCalendar files (RFC 6047)."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ _LINE_REST = re.compile(r"[ \t]*\n")
 
 
 class MailEnvironment(Environment):
-    """With `markup`, every value is escaped, whichever file prints it; without, none is."""
+    """The Jinja environment. With `markup`, every value is escaped, whichever file prints it; without, none is."""
 
     def __init__(
         self, loader: Loader, markup: bool, filters: Mapping[str, Callable[..., Any]], values: Mapping[str, Any]
@@ -68,7 +68,7 @@ def _nl2br(value: object) -> Markup:
 
 
 class _Literals(Extension):
-    """Works on the template's own text, before any value is in it."""
+    """An extension that works on the template's own text, before any value is in it."""
 
     environment: MailEnvironment
 
@@ -110,7 +110,7 @@ def _without_tag_lines(tokens: list[Token]) -> list[Token]:
 
 
 class _Declarations(NodeTransformer):
-    """Keeps blocks such as the subject out of the body, unless they stand in a title or a heading."""
+    """A transformer that keeps blocks such as the subject out of the body, except in a title or a heading."""
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self._names, self._before = names, ""
@@ -126,7 +126,7 @@ class _Declarations(NodeTransformer):
 
 
 class _KeysFirst(NodeTransformer):
-    """`order.items` is the order's items. Jinja would give the dict's method, and print it in the mail."""
+    """A transformer that makes `order.items` the order's items. Jinja would print the dict's method in the mail."""
 
     def visit_Getattr(self, node: nodes.Getattr) -> nodes.Node:
         self.generic_visit(node)
@@ -143,7 +143,7 @@ class _KeysFirst(NodeTransformer):
 
 
 class _Markdown(NodeTransformer):
-    """Marks what is written in Markdown, and shields every value in case it is printed there."""
+    """A transformer that marks what is written in Markdown, and shields every value in case it is printed there."""
 
     def __init__(self, inside: bool) -> None:
         self._inside = inside

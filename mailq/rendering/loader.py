@@ -1,4 +1,4 @@
-"""Where templates are found: in the user's folder, then among the built-in ones."""
+"""The template loader. It looks in the user's folder, then among the built-in templates."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What rendering gives."""
+"""A rendered mail: its subject, HTML, text and images."""
 
 from __future__ import annotations
 

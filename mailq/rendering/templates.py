@@ -1,4 +1,4 @@
-"""Renders one mail from its files."""
+"""The renderer for one folder of templates."""
 
 from __future__ import annotations
 

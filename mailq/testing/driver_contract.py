@@ -41,7 +41,7 @@ class FakeProvider(Protocol):
 
 @pytest.mark.mailq_live
 class DriverContract:
-    """Subclass it, with a fixture `provider` that gives a `FakeProvider`."""
+    """The tests of a driver. Subclass it, with a fixture `provider` that gives a `FakeProvider`."""
 
     @pytest.fixture(autouse=True)
     def app(self, provider: FakeProvider, tmp_path: Path) -> Iterator[App]:

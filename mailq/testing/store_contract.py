@@ -52,7 +52,10 @@ def claim(store: Store, limit: int = 100, **options: Any) -> list[Record]:
 
 
 class StoreContract:
-    """Subclass it, with a fixture `open_store`: a function that opens a new handle on one store, empty at first."""
+    """The tests of a store.
+
+    Subclass it, with a fixture `open_store`: a function that opens a new handle on one store, empty at first.
+    """
 
     @pytest.fixture
     def store(self, open_store: Callable[[], Store]) -> Iterator[Store]:

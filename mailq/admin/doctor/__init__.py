@@ -1,1 +1,1 @@
-"""Goes through a setup, and says for each fault what to change."""
+"""The checks of `mailq doctor`, which say for each fault what to change."""

@@ -1,4 +1,4 @@
-"""What `preview` and `merge` share."""
+"""Arguments that `preview` and `merge` share."""
 
 from __future__ import annotations
 

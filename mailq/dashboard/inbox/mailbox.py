@@ -1,4 +1,4 @@
-"""Takes any mail by SMTP, and keeps the latest in memory."""
+"""The inbox's SMTP server, which takes any mail and keeps the latest in memory."""
 
 from __future__ import annotations
 
