@@ -1,5 +1,11 @@
 """Numbers and lengths of time in words, for the commands, the pages and alerts."""
 
+from datetime import UTC, datetime
+
+
+def moment(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)
+
 
 def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from mailq.delivery import suppression
-from mailq.jobs.info import moment
 from mailq.jobs.operations import PAGE
 from mailq.message.address import AddressLike, parse_address, parse_addresses
 from mailq.runtime.app import current
+from mailq.words import moment
 
 
 @dataclass(frozen=True, slots=True)

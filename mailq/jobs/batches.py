@@ -125,7 +125,7 @@ class Batch:
                     plan.verdicts[position] = "repeat"
         return plan
 
-    def rehearse(self, jobs: StagedJobs, is_repeat: Callable[[Record], bool] = lambda _: False) -> Plan:
+    def dry_run(self, jobs: StagedJobs, is_repeat: Callable[[Record], bool] = lambda _: False) -> Plan:
         """What `write` would do."""
         plan = make_plan(jobs.members, self.members())
         for page in jobs.pages():

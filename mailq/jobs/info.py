@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import msgspec
 
 from mailq.jobs.record import Record, State
 from mailq.jobs.transitions import history
+from mailq.words import moment
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,10 +39,6 @@ class JobInfo:
     due_at: datetime
     expires_at: datetime | None
     finished_at: datetime | None
-
-
-def moment(milliseconds: int) -> datetime:
-    return datetime.fromtimestamp(milliseconds / 1000, UTC)
 
 
 def describe(record: Record) -> JobInfo:

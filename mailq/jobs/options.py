@@ -15,7 +15,7 @@ Duration = float | timedelta
 
 MAX_KEY = 200
 MAX_ATTEMPTS = 10_000
-_CENTURY = 100 * 366 * 86400
+_CENTURY_S = 100 * 366 * 86400
 _QUEUE_NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
@@ -68,7 +68,7 @@ def check_options(options: Options, now: int, queue: str = "default", priority: 
         if not isinstance(at, datetime) or at.utcoffset() is None:
             raise InvalidJob("at must be a datetime with a time zone, such as datetime.now(UTC)")
         where.due = round(at.timestamp() * 1000)
-        if not 0 <= where.due <= now + _CENTURY * 1000:
+        if not 0 <= where.due <= now + _CENTURY_S * 1000:
             raise InvalidJob(f"at must lie between 1970 and a century from now, not in the year {at.year}")
     if (expires := options.get("expires")) is not None:
         if not (lifetime := seconds("expires", expires)):
@@ -79,7 +79,7 @@ def check_options(options: Options, now: int, queue: str = "default", priority: 
 
 def seconds(what: str, value: Duration) -> float:
     number = value.total_seconds() if isinstance(value, timedelta) else value
-    if isinstance(number, bool) or not isinstance(number, (int, float)) or not 0 <= number <= _CENTURY:
+    if isinstance(number, bool) or not isinstance(number, (int, float)) or not 0 <= number <= _CENTURY_S:
         raise InvalidJob(f"{what} must be seconds or a timedelta, from zero to a century, not {value!r:.60}")
     return number
 

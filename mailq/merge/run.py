@@ -113,7 +113,7 @@ class Merge:
 
         history = History(store, self.row_mail.template_id, jobs.members)
         if dry_run:
-            self.plan = mail_batch(store, history.choose(self.batch, again)).rehearse(jobs, is_repeat)
+            self.plan = mail_batch(store, history.choose(self.batch, again)).dry_run(jobs, is_repeat)
             return
         with history.lock():
             self.batch = history.choose(self.batch, again)

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from mailq.jobs.cron import Schedule
 from mailq.jobs.definition import Definition
-from mailq.jobs.info import moment
 from mailq.jobs.record import Record, new_id
 from mailq.jobs.shared import SharedValue
 from mailq.jobs.store import Store
+from mailq.words import moment
 
 LONGEST_SLEEP_S = 20  # the clock may be set meanwhile, or the machine suspended
 

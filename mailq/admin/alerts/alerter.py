@@ -13,12 +13,12 @@ from mailq.admin.status import take_snapshot
 from mailq.errors import ConfigError, InvalidMail
 from mailq.jobs.enqueue import NewJob, enqueue
 from mailq.jobs.hooks import ALERTS_QUEUE, hooks
-from mailq.jobs.info import moment
 from mailq.jobs.options import EnqueueOptions
 from mailq.jobs.record import Record, new_id, storable
 from mailq.jobs.store import Store
 from mailq.message.address import Address, parse_addresses, split_addresses
 from mailq.settings import Settings
+from mailq.words import moment
 
 CHECK_S = 5
 

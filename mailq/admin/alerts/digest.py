@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from mailq.jobs.info import moment
 from mailq.jobs.record import Record, new_id
 from mailq.jobs.shared import SharedValue
 from mailq.jobs.store import Store
 from mailq.jobs.transitions import history
-from mailq.words import counted
+from mailq.words import counted, moment
 
 QUIET_MS = 5 * 60_000  # after one alert, further failures gather for this long
 MAX_KINDS = 20

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -11,7 +10,7 @@ from mailq.cli.base import AppCommand, json_option
 from mailq.cli.output import local, plain, print_json, print_table
 from mailq.cli.values import duration
 from mailq.runtime.app import current
-from mailq.words import span
+from mailq.words import moment, span
 
 
 @click.command(cls=AppCommand)
@@ -38,10 +37,6 @@ def status(check: bool, max_age_s: float | None, as_json: bool) -> None:
         raise SystemExit(1)
 
 
-def _moment(at_ms: int) -> datetime:
-    return datetime.fromtimestamp(at_ms / 1000, UTC)
-
-
 def _report(snapshot: Snapshot) -> dict[str, Any]:
     return {
         "store": snapshot.where,
@@ -57,11 +52,11 @@ def _report(snapshot: Snapshot) -> dict[str, Any]:
         },
         "paused_queues": ["*"] * snapshot.all_paused + [queue.name for queue in snapshot.queues if queue.paused],
         "workers": [
-            {"host": w.host, "pid": w.pid, "queues": w.queues, "started": _moment(w.started), "seen": _moment(w.seen)}
+            {"host": w.host, "pid": w.pid, "queues": w.queues, "started": moment(w.started), "seen": moment(w.seen)}
             for w in snapshot.workers
         ],
         "paused_relays": {
-            hold.relay: {"reason": hold.reason, "since": _moment(hold.since), "partly": bool(hold.mail)}
+            hold.relay: {"reason": hold.reason, "since": moment(hold.since), "partly": bool(hold.mail)}
             for hold in reversed(snapshot.holds)
         },
     }
@@ -85,9 +80,9 @@ def _print(snapshot: Snapshot, problems: list[Problem]) -> None:
         click.echo("Every queue is paused, until `mailq resume`.")
     for one in snapshot.workers:
         queues = ", ".join(one.queues) or "every queue"
-        click.echo(plain(f"Worker {one.pid} on {one.host}, since {local(_moment(one.started))}: {queues}"))
+        click.echo(plain(f"Worker {one.pid} on {one.host}, since {local(moment(one.started))}: {queues}"))
     if not snapshot.workers:
         click.echo("No worker is running.")
     for problem in (one for one in problems if one.kind != "behind"):  # the table shows that
-        since = f", since {local(_moment(problem.since))}" if problem.kind == "held" else ""
+        since = f", since {local(moment(problem.since))}" if problem.kind == "held" else ""
         click.echo(plain(f"{problem.title[0].upper()}{problem.title[1:]}{since}: {problem.detail}"))

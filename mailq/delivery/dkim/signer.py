@@ -16,7 +16,7 @@ from mailq.message.mime import Chunks
 from mailq.settings.relay import RelaySettings
 
 # Named once more than they occur, so that nobody can add another on the way.
-_SEALED = (b"from", b"to", b"cc", b"reply-to", b"subject")
+_OVERSIGNED = (b"from", b"to", b"cc", b"reply-to", b"subject")
 _SIGNED = re.compile(
     rb"from|to|cc|reply-to|subject|sender|date|message-id|in-reply-to|references|mime-version|content-(?!length).*"
     rb"|list-.*|feedback-id|auto-submitted"
@@ -38,7 +38,7 @@ class Signer:
         named = [(name.strip().lower(), value) for name, _, value in reversed(fields)]
         signed = [(name, value) for name, value in named if _SIGNED.fullmatch(name)]
         hashed = b"".join([_relaxed(name, value) + b"\r\n" for name, value in signed])
-        names = [name for name, _ in signed] + list(_SEALED)
+        names = [name for name, _ in signed] + list(_OVERSIGNED)
         listing = b":\r\n ".join([b":".join(names[at : at + 4]) for at in range(0, len(names), 4)])
         body_hash, signatures = b64encode(_hash_body(body)), b""
         for selector, key in self.keys.items():

@@ -27,7 +27,7 @@ MAX_IDLE = 32  # relays that keep their connections
 
 
 @dataclass
-class _Entry:
+class _NamedEntry:
     relay: Relay
     source: NamedRelay | None  # None while its settings can't be had
     found_at: float
@@ -44,7 +44,7 @@ class Relays:
         else:
             self.chain = [build_relay(named, CircuitBreaker(named.name, now), storage) for named in chain(settings)]
         self._in_chain = {relay.breaker.name: relay for relay in self.chain}
-        self._named: dict[str, _Entry] = {}
+        self._named: dict[str, _NamedEntry] = {}
         self._lookups: dict[str, asyncio.Task[Relay]] = {}
         self._retired: list[Relay] = []
         self._idle: dict[Relay, None] = {}  # the longest unused first
@@ -139,7 +139,7 @@ class Relays:
             source, relay = None, self._plain_relay(_Misconfigured(str(error)), breaker)
         if old and old.relay is not relay:
             self._retired.append(old.relay)
-        self._named[via] = _Entry(relay, source, time.monotonic())
+        self._named[via] = _NamedEntry(relay, source, time.monotonic())
         return relay
 
     def _plain_relay(self, driver: Driver, breaker: CircuitBreaker) -> Relay:

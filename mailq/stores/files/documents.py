@@ -17,7 +17,7 @@ _EPOCH = 10**15  # added to times, so that those before 1970 sort as text too
 _encode = msgspec.json.encode
 
 
-class Value(Struct, omit_defaults=True):
+class ValueFile(Struct, omit_defaults=True):
     name: str
     value: str
     expires: int | None = None

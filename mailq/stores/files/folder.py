@@ -73,7 +73,7 @@ class Folder:
             mode = self.mode | (self.mode & 0o444) >> 2 | (0o2000 if self.mode & 0o060 else 0)
             made = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             try:
-                self._settle(made, mode)
+                self._set_mode(made, mode)
             finally:
                 os.close(made)
         for folder in missing:
@@ -129,7 +129,7 @@ class Folder:
                 names.append(name)
                 self._staged.add(name)
                 _write(file, data)
-                self._settle(file, self.mode)
+                self._set_mode(file, self.mode)
             if len(files) > 1 and hasattr(os, "posix_fadvise"):
                 for file in files:
                     os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)  # on Linux, starts the write and returns
@@ -147,7 +147,7 @@ class Folder:
             self.make("tmp")
             return name, os.open(self._root + name, flags, self.mode)
 
-    def _settle(self, new: int, mode: int) -> None:
+    def _set_mode(self, new: int, mode: int) -> None:
         """Give a new file its mode, whatever the umask. One `sudo mailq retry` must not lock the store's owner out."""
         if os.geteuid() == 0 and (store := os.stat(self.path)).st_uid:
             with suppress(PermissionError):  # a container's root may lack the right

@@ -18,7 +18,7 @@ import msgspec
 from mailq.jobs.record import STATES, Record
 from mailq.jobs.store import LAST
 from mailq.stores.files import documents
-from mailq.stores.files.documents import Value, id_in, job_file, value_file
+from mailq.stores.files.documents import ValueFile, id_in, job_file, value_file
 from mailq.stores.files.folder import Folder
 from mailq.stores.files.index import BrokenIndex, Index
 
@@ -52,7 +52,7 @@ class JobFiles:
             for state in dict.fromkeys((likely, *STATES)):
                 if record := self._read(state, id):
                     if record.state != state:
-                        self.adopt(record, state)
+                        self.reindex(record, state)
                     return record
         return None
 
@@ -66,7 +66,7 @@ class JobFiles:
             else:
                 stale.append(entry)
                 if record:  # a person may have edited the file
-                    self.adopt(record, record.state)
+                    self.reindex(record, record.state)
                 elif entry.startswith("due\n"):  # so that its file counts as new if a person brings it back
                     stale.append(documents.listing("waiting", id_in(entry), entry.split("\n")[1]))
         self.forget(stale)
@@ -78,11 +78,11 @@ class JobFiles:
                 return records[0]
         return None
 
-    def value(self, file: str) -> Value | None:
+    def value(self, file: str) -> ValueFile | None:
         if (raw := self._folder.read(file)) is None:
             return None
         try:
-            value = msgspec.json.decode(raw, type=Value)
+            value = msgspec.json.decode(raw, type=ValueFile)
             if value_file(value.name) != file:
                 raise ValueError("its name is not the hash of the name in it")
         except ValueError as error:
@@ -123,7 +123,7 @@ class JobFiles:
                     self._folder.sync()  # or a power cut could bring back a job without its blob
                     self._folder.remove(f"blobs/{hash}")
 
-    def adopt(self, record: Record, found_in: str) -> None:
+    def reindex(self, record: Record, found_in: str) -> None:
         """Give a job's file its entries and its right folder."""
         self.index.add(documents.entries(record))
         if found_in != record.state:

@@ -89,7 +89,7 @@ class Search:
             records = [record for name in names if (record := self._files.identify(state, name))]
             for record in records:
                 if record.state == state != "running":  # it was listed because the index lacks it
-                    self._files.adopt(record, state)
+                    self._files.reindex(record, state)
             return records
 
         return self._stepwise(names, STEP, identify)

@@ -9,7 +9,7 @@ from itertools import islice
 import msgspec
 
 from mailq.jobs.store import LAST, Swap
-from mailq.stores.files.documents import Value, stamp, value_file
+from mailq.stores.files.documents import ValueFile, stamp, value_file
 from mailq.stores.files.folder import Folder
 from mailq.stores.files.job_files import JobFiles
 from mailq.stores.files.search import STEP, Search
@@ -53,7 +53,7 @@ class Values:
         for name, old, new, expires in swaps:
             effects.append(old == (value.value if (value := after[name]) else None))
             if effects[-1]:
-                after[name] = None if new is None else Value(name, new, expires)
+                after[name] = None if new is None else ValueFile(name, new, expires)
         had, has = ({entry for one in values.values() if one for entry in one.entries()} for values in (before, after))
         self._files.index.add(has - had)
         for name, value in after.items():

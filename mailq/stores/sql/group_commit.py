@@ -21,7 +21,7 @@ def can_share(record: Record) -> bool:
 
 
 @dataclass(slots=True, eq=False)
-class _Entry:
+class _Call:
     record: Record
     done: bool = False
     error: StoreError | None = None
@@ -36,30 +36,30 @@ class GroupCommit:
         """Returns when the job is on disk."""
         if self._pid != os.getpid():
             self._reset()
-        entry = _Entry(record)
+        call = _Call(record)
         with self._changed:
-            self._waiting[entry] = None
-            while not entry.done and (self._writers == MAX_WRITERS or entry not in self._waiting):
+            self._waiting[call] = None
+            while not call.done and (self._writers == MAX_WRITERS or call not in self._waiting):
                 self._changed.wait()
-            if entry.error:
-                raise StoreError(str(entry.error))
-            if entry.done:
+            if call.error:
+                raise StoreError(str(call.error))
+            if call.done:
                 return
-            del self._waiting[entry]
-            group = [entry, *list(self._waiting)[: MAX_GROUP - 1]]
+            del self._waiting[call]
+            group = [call, *list(self._waiting)[: MAX_GROUP - 1]]
             for other in group[1:]:
                 del self._waiting[other]
             self._writers += 1
         self._write_group(group)
 
     def _reset(self) -> None:
-        self._waiting: dict[_Entry, None] = {}
+        self._waiting: dict[_Call, None] = {}
         self._changed, self._writers, self._pid = threading.Condition(), 0, os.getpid()
 
-    def _write_group(self, group: list[_Entry]) -> None:
+    def _write_group(self, group: list[_Call]) -> None:
         done, error = False, None
         try:
-            self._write([entry.record for entry in group])
+            self._write([call.record for call in group])
             done = True
         except StoreError as failure:
             done, error = True, failure

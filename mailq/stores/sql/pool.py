@@ -7,8 +7,8 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -22,6 +22,7 @@ C = TypeVar("C", bound=Closable)
 _pools: weakref.WeakSet[ConnectionPool[Any]] = weakref.WeakSet()
 _emptied: list[ConnectionPool[Any]] = []
 _forking = threading.Lock()
+_connecting: set[threading.Event] = set()
 
 
 class ConnectionPool(Generic[C]):
@@ -43,7 +44,8 @@ class ConnectionPool(Generic[C]):
         except IndexError:
             pass
         try:
-            return self._connect()
+            with self._opening():
+                return self._connect()
         except BaseException:
             self._permits.put(None)
             raise
@@ -64,19 +66,28 @@ class ConnectionPool(Generic[C]):
                 with suppress(Exception):
                     connection.close()
 
+    @contextmanager
+    def _opening(self) -> Iterator[None]:
+        _connecting.add(done := threading.Event())
+        try:
+            yield
+        finally:
+            _connecting.discard(done)
+            done.set()
+
     def _await_permit(self, seconds: float | None = None) -> None:
         # Without this lock, a thread that asks again at once would take back its permit before a waiting one woke.
         started = time.monotonic()
-        if not self._turn.acquire(timeout=-1 if seconds is None else seconds):
+        if not self._queueing.acquire(timeout=-1 if seconds is None else seconds):
             raise Empty
         try:
             self._permits.get(True, seconds and max(started + seconds - time.monotonic(), 0))
         finally:
-            self._turn.release()
+            self._queueing.release()
 
     def _reset(self) -> None:
         self._pid = os.getpid()
-        self._turn = threading.Lock()
+        self._queueing = threading.Lock()
         self._permits: SimpleQueue[None] = SimpleQueue()
         for _ in range(self._size):
             self._permits.put(None)
@@ -111,6 +122,10 @@ def _after_fork_in_child() -> None:
 
 @atexit.register
 def _close_all() -> None:
+    # OpenSSL frees its state at exit, and crashes a daemon thread that is still setting up TLS.
+    deadline = time.monotonic() + 1
+    for done in _connecting.copy():
+        done.wait(max(deadline - time.monotonic(), 0))
     # Python would not close them, and SQLite moves its log into its file only when the last one is closed.
     for pool in list(_pools):
         if pool._pid == os.getpid():

@@ -34,9 +34,10 @@ class SqlStore:
         return self._db.where
 
     def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
+        """Only servers need the group commit: SQLite's writers already wait for the disk together."""
         if connection is not None and (ids := self._add_for_caller(records, blobs, connection)) is not None:
             return ids
-        if len(records) == 1 and can_share(records[0]):
+        if self._dialect.for_update and len(records) == 1 and can_share(records[0]):
             self._group.add(records[0])
             return [records[0].id]
         return self._add_own(records, blobs)
