@@ -49,8 +49,10 @@ def _relay_problems(snapshot: Snapshot) -> Iterator[Problem]:
         holds = list(same)
         title = f"sending is {'partly ' * bool(holds[0].mail)}paused on relay {relay}"
         yield Problem("held", title, _hold_reason(holds[0]), relay=relay, since=min(hold.since for hold in holds))
-    for relay in snapshot.stalled:
-        yield Problem("stalled", f"relay {relay} is not answering", "it leaves mail without a reply", relay=relay)
+    for relay, since in snapshot.stalled.items():
+        yield Problem(
+            "stalled", f"relay {relay} is not answering", "it leaves mail without a reply", relay=relay, since=since
+        )
 
 
 def _hold_reason(hold: Hold) -> str:
@@ -103,7 +105,7 @@ def _why_waiting(snapshot: Snapshot, queue: QueueStatus, mail: bool) -> str:
     if _unserved(snapshot, queue.name):
         return f"no worker takes queue {queue.name}"
     if mail and snapshot.stalled:
-        return f"relay {snapshot.stalled[0]} is not answering"
+        return f"relay {min(snapshot.stalled)} is not answering"
     return "the workers are busy, or can't keep up"
 
 

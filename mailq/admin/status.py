@@ -18,7 +18,7 @@ from mailq.jobs.store import Head, Query, Store
 Counts = Mapping[tuple[str, State], int]
 
 STALL_SHOWN_MS = 15_000  # after a worker last reported it
-FAILOVER_SHOWN_MS = 10 * 60_000  # after the failed relay was last tried
+FAILOVER_SHOWN_MS = 120_000  # after the failed relay was last tried; while mail comes, that is every minute
 
 
 class QueueStatus(NamedTuple):
@@ -48,7 +48,7 @@ class Snapshot:
     workers: list[WorkerInfo]
     attended: bool  # also by a worker that cron starts now and then
     holds: list[Hold]  # for each relay, the widest first
-    stalled: list[str]  # relays that are leaving every connection without an answer
+    stalled: dict[str, int]  # relays that are leaving every connection without an answer, and since when
     spent_rates: dict[str, int]  # by relay: when MAIL_RATE lets mail go again
     due_mail: list[Head]
     accepted_at: int  # when a relay last accepted mail, to within a few seconds
@@ -87,7 +87,7 @@ def take_snapshot(store: Store, counts: Counts | None = None) -> Snapshot:
         workers=workers(store),
         attended=has_worker(store),
         holds=sorted(_holds(relays, mail, now), key=lambda hold: (hold.relay, len(hold.mail), hold.since)),
-        stalled=[name for name, state in relays.items() if abs(now - state.stalled_at) < STALL_SHOWN_MS],
+        stalled={name: one.stalled_since for name, one in relays.items() if abs(now - one.stalled_at) < STALL_SHOWN_MS},
         spent_rates=spent_rates(store),
         due_mail=[head for head in due if is_mail(head.lane) and head.queue != ALERTS_QUEUE],
         accepted_at=max((state.accepted_at for state in relays.values()), default=0),

@@ -8,10 +8,21 @@ from collections.abc import Callable, Iterable
 from copy import deepcopy
 from typing import NamedTuple
 
-from mailq.delivery.circuits import MIN_PAUSE_MS, OUTAGE, Acceptances, Refusal, RelayState, circuit_keys, relay_states
-from mailq.delivery.policy import Decision, Evidence, decide
+from mailq.delivery.circuits import (
+    MIN_PAUSE_MS,
+    OUTAGE,
+    Acceptances,
+    Refusal,
+    RelayState,
+    circuit_keys,
+    pauses_others,
+    relay_states,
+)
+from mailq.delivery.policy import Action, Decision, Evidence, decide
+from mailq.delivery.progress import Progress
 from mailq.drivers.base import DeliveryStatus, RecipientResult, Results, Scope
 from mailq.jobs.executor import Capacity
+from mailq.jobs.hooks import ALERTS_QUEUE
 from mailq.jobs.store import Store
 from mailq.threads import to_thread
 
@@ -20,7 +31,10 @@ PROBE_WAIT_S = 5.0  # that a probe may keep other mail waiting
 SYNC_MS = 5000  # between looks at the store, while nothing is failing
 MAX_EVENTS = 5000
 
-_NOT_TRIED = (DeliveryStatus.NOT_SENT, DeliveryStatus.TOO_MANY_RECIPIENTS)
+OWN_LIMIT_AFTER = 5  # a mail that is throttled this often, while other mail goes, has met a limit of its own
+
+_NO_FAILURE = (DeliveryStatus.ACCEPTED, DeliveryStatus.NOT_SENT, DeliveryStatus.TOO_MANY_RECIPIENTS)
+_NO_EVIDENCE = Evidence()
 
 log = logging.getLogger("mailq")
 
@@ -91,34 +105,31 @@ class CircuitBreaker:
         circuits, keys = self.state.circuits, [OUTAGE, *circuit_keys(mail.sender, *_domains([recipient]))]
         return next((key for key in keys if key in circuits and circuits[key].open), keys[2])
 
-    def observe(self, mail: MailFacts, results: Results, held_at: int, in_run: bool) -> dict[str, Decision]:
-        """Learn from one transaction, and decide for each recipient. `held_at` and `in_run` are from its `Progress`."""
-        now, decisions = self._now(), {}
+    def observe(self, mail: MailFacts, results: Results, progress: Progress) -> dict[str, Decision]:
+        """Learn from one transaction, and decide for each recipient. Notes in `progress` what the next try needs."""
         accepted = [to for to, result in results.items() if result.status is DeliveryStatus.ACCEPTED]
-        accepted_domains = _domains(accepted)
-        for domain in accepted_domains:
-            self._record_acceptance(mail.sender, domain, now)
-        recorded = set(accepted_domains)
-        for to, result in results.items():
-            evidence = Evidence()
-            if result.status is not DeliveryStatus.ACCEPTED and result.status not in _NOT_TRIED:
-                (domain,) = _domains([to])
-                others_went = 0 < held_at <= self.state.accepted_at
-                own_fault = others_went and self._is_own_fault(mail, domain, result, held_at, in_run)
-                if not own_fault and (domain not in recorded or result.scope is Scope.RELAY):
-                    recorded.add(domain)
-                    self._record_refusal(
-                        Refusal(now, mail.job_id, mail.kind, mail.sender, domain, result, bool(accepted))
-                    )
-                circuit_open = not own_fault and self._opened_at(mail, domain, result) is not None
-                evidence = Evidence(circuit_open, relay_works=others_went or bool(accepted))
-            decisions[to] = Decision(decide(result, evidence), result)
+        failed = {to: one for to, one in results.items() if one.status not in _NO_FAILURE}
+        domains = _domains(accepted)
+        # A relay that takes only local mail accepts mailq's alerts and a Bcc to the archive, so those prove little.
+        proof = bool(accepted) and mail.queue != ALERTS_QUEUE and (not failed or len(domains) > 1)
+        for domain in domains:
+            self._record_acceptance(mail.sender if proof else "", domain)
+        decisions = {to: Decision(decide(one, _NO_EVIDENCE), one) for to, one in results.items() if to not in failed}
+        if not failed:
+            return decisions
+        for to, result in failed.items():
+            (domain,) = _domains([to])
+            decisions[to] = self._decide_failure(mail, domain, result, progress, proof, domains)
+        self._note(progress, [decisions[to] for to in failed])
         return decisions
 
-    async def sync(self, store: Store, stalled: bool = False) -> None:
+    async def sync(self, store: Store, stalled: bool = False, force: bool = False) -> None:
         """Tell the store what this worker has seen, and learn what others have."""
         now = self._now()
-        if not (self._events or self.state.circuits) and abs(now - self.synced_at) < SYNC_MS:
+        if (
+            not (force or stalled or self._events or self.state.circuits or self.state.requeue)
+            and abs(now - self.synced_at) < SYNC_MS
+        ):
             return
         events, self._events = self._events, []
 
@@ -129,6 +140,7 @@ class CircuitBreaker:
             for event in events:
                 state.apply(event)
             if stalled and abs(now - state.stalled_at) >= SYNC_MS:
+                state.stalled_since = state.stalled_since if now - state.stalled_at < 3 * SYNC_MS else now
                 state.stalled_at = now
             if not before.circuits and not state.circuits and state.accepted_at < before.accepted_at + SYNC_MS:
                 state.accepted_at = before.accepted_at  # not worth a write
@@ -147,14 +159,42 @@ class CircuitBreaker:
         state.accepted_at = max(state.accepted_at, min(self.state.accepted_at, self._now()))
         self.state, self.synced_at = state, now
 
+    def _decide_failure(
+        self, mail: MailFacts, domain: str, result: RecipientResult, progress: Progress, proof: bool, seen: set[str]
+    ) -> Decision:
+        """`seen` has the domains that this transaction has already given evidence about."""
+        held_at = progress.held_at.get(self.name, 0) if result.code in progress.codes else 0
+        others_went = 0 < held_at <= self.state.accepted_at and result.scope is not Scope.RELAY
+        if result.status is DeliveryStatus.THROTTLED and others_went and progress.passed_over >= OWN_LIMIT_AFTER:
+            result = result._replace(status=DeliveryStatus.DEFERRED, scope=Scope.RECIPIENT)
+        own_fault = others_went and self._is_own_fault(mail, domain, result, held_at, progress.in_run)
+        if not own_fault and domain not in seen:
+            seen.add(domain)
+            self._record_refusal(Refusal(self._now(), mail.job_id, mail.kind, mail.sender, domain, result, proof))
+        circuit_open = not own_fault and self._opened_at(mail, domain, result) is not None
+        return Decision(decide(result, Evidence(circuit_open, relay_works=others_went or proof)), result)
+
     def _is_own_fault(self, mail: MailFacts, domain: str, result: RecipientResult, held_at: int, in_run: bool) -> bool:
-        """For a mail that fails again after other mail went. If it was held in a run, its failure still counts
+        """For a mail that fails again after other mail went. If it was held in a run, its refusal still counts
         toward the next one, or one acceptance under a rolling quota would fail a whole backlog.
         """
-        if result.status is DeliveryStatus.THROTTLED or result.scope is Scope.RELAY:
-            return False
+        if not pauses_others(result):
+            return True
         opened_at = self._opened_at(mail, domain, result)
-        return result.scope is Scope.RECIPIENT or (not in_run and (opened_at is None or opened_at > held_at))
+        return result.status is not DeliveryStatus.THROTTLED and not in_run and (opened_at or held_at + 1) > held_at
+
+    def _note(self, progress: Progress, failures: list[Decision]) -> None:
+        codes, now = sorted({result.code for _, result in failures})[:10], self._now()
+        if set(codes).isdisjoint(progress.codes):  # other trouble than last time
+            progress.held_at.pop(self.name, None)
+            progress.in_run, progress.passed_over = False, 0
+        if any(action is Action.HOLD and result.scope is not Scope.RELAY for action, result in failures):
+            progress.passed_over += 0 < progress.tried_at <= self.state.accepted_at
+            progress.held_at.setdefault(self.name, now + 1)
+            progress.in_run |= self.has_open_circuit and not progress.requeued
+        elif any(action is Action.RETRY for action, _ in failures) and progress.passed_over < OWN_LIMIT_AFTER:
+            progress.held_at.pop(self.name, None)
+        progress.codes, progress.tried_at = codes, now + 1
 
     def _opened_at(self, mail: MailFacts, domain: str, result: RecipientResult) -> int | None:
         """The start of the oldest open circuit that could explain this result."""
@@ -162,7 +202,8 @@ class CircuitBreaker:
         starts = [one.since for one in circuits if one.open and not (one.domain and result.scope is Scope.RECIPIENT)]
         return min(starts, default=None)
 
-    def _record_acceptance(self, sender: str, domain: str, now: int) -> None:
+    def _record_acceptance(self, sender: str, domain: str) -> None:
+        now = self._now()
         was_open = self.state.circuits and self.has_open_circuit
         self.state.accept(sender, domain, now)
         if not self._events or not isinstance(last := self._events[-1], Acceptances) or len(last.at) > MAX_EVENTS:

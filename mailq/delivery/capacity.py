@@ -49,8 +49,9 @@ class MailCapacity:
     async def _ask(self, lane: str, route: list[Relay], wanted: int) -> Capacity:
         waits = []
         for relay in route:
-            if not relay.breaker.synced_at:
-                await relay.breaker.sync(self._store)
+            # Another worker may have opened this lane's circuit a moment ago.
+            if not relay.breaker.synced_at or circuit_of(lane) not in ("", *relay.breaker.state.circuits):
+                await relay.breaker.sync(self._store, force=True)
             capacity = relay.breaker.capacity(circuit_of(lane), wanted)
             limiter = relay.limiter if capacity.jobs else None
             if limiter:

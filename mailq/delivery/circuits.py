@@ -22,6 +22,8 @@ TRIED_DOMAINS = 20  # until this many have failed, mail to another domain is tri
 MAX_CIRCUITS = 200
 MAX_KINDS = 20
 MAX_MAILS = 50
+MAX_REQUEUE = 2000
+KIND_REFUSALS = 3  # before mail of one sender, queue and priority waits untried
 DAY_MS = 86_400_000
 MIN_PAUSE_MS, MAX_PAUSE_MS = 1000, 60_000
 
@@ -37,11 +39,11 @@ class Refusal(NamedTuple):
     sender: str
     domain: str
     result: RecipientResult
-    partial: bool  # other recipients were accepted
+    relay_works: bool  # the same transaction showed that
 
 
 class Acceptances(NamedTuple):
-    at: dict[tuple[str, str], int]  # by sender and domain
+    at: dict[tuple[str, str], int]  # by sender and domain. With no sender, it proves nothing beyond that domain
 
 
 class Circuit(Struct, omit_defaults=True):
@@ -52,9 +54,11 @@ class Circuit(Struct, omit_defaults=True):
     open: bool = False
     reason: str = ""
     code: str = ""
-    mails: list[str] = []  # job ids. Once it is open, those that are yet to be put back if they failed
+    mails: list[str] = []  # job ids, until it opens
     domains: list[str] = []
-    kinds: dict[str, int] = {}  # when mail of each sender, queue and priority last failed
+    kinds: dict[
+        str, tuple[int, int]
+    ] = {}  # for mail of each sender, queue and priority: its last failure, and how many
 
     @property
     def pause_ms(self) -> int:
@@ -72,13 +76,13 @@ class Circuit(Struct, omit_defaults=True):
 
     def add(self, refusal: Refusal) -> None:
         result, throttled = refusal.result, refusal.result.status is DeliveryStatus.THROTTLED
-        if not self.open:
-            if self.domain and result.code != self.code:
-                self.mails = []
-            self.mails = [*dict.fromkeys([*self.mails, refusal.job_id])][-MAX_MAILS:]
+        if self.domain and not self.open and result.code != self.code:
+            self.mails = []
+        self.mails = [*dict.fromkeys([*self.mails, refusal.job_id])][:MAX_MAILS]
         self.domains = [*dict.fromkeys([*self.domains, refusal.domain])][:TRIED_DOMAINS]
-        self.kinds.pop(refusal.kind, None)
-        self.kinds = dict([*self.kinds.items(), (refusal.kind, refusal.at)][-MAX_KINDS:])
+        if pauses_others(result):
+            count = self.kinds.pop(refusal.kind, (0, 0))[1] + (KIND_REFUSALS if throttled else 1)
+            self.kinds = dict([*self.kinds.items(), (refusal.kind, (refusal.at, count))][-MAX_KINDS:])
         self.seen, self.code, self.reason = max(self.seen, refusal.at), result.code, result.describe()[:500]
         if result.scope is Scope.RELAY:
             self.open, self.mails, self.domains, self.kinds = True, [], [], {}
@@ -90,13 +94,17 @@ class Circuit(Struct, omit_defaults=True):
     def covers(self, kind: str, domain: str, created: int, now: int) -> bool:
         """Whether such a mail should wait. One that is unlike those that failed, or is newer, is worth a try."""
         tried = domain in self.domains or len(self.domains) >= TRIED_DOMAINS
-        return self.open and tried and self.kinds.get(kind, -1) >= min(created, now - MIN_PAUSE_MS)
+        failed_at, count = self.kinds.get(kind, (0, 0))
+        return self.open and tried and count >= KIND_REFUSALS and failed_at >= min(created, now - MIN_PAUSE_MS)
 
 
 class RelayState(Struct, omit_defaults=True):
     circuits: dict[str, Circuit] = {}
+    requeue: dict[str, str] = {}  # by job id, the circuit whose run it was in: it goes back if it has failed
+    ended: dict[str, tuple[int, int]] = {}  # the start and end of runs that were closed a moment ago
     accepted_at: int = 0
     stalled_at: int = 0  # when a worker last found all its connections waiting for an answer
+    stalled_since: int = 0
     in_chain: bool = True  # False if it takes only mail that names it
 
     @property
@@ -113,15 +121,17 @@ class RelayState(Struct, omit_defaults=True):
             return
         self._close([OUTAGE], event.at)
         for key, (sender, domain) in circuit_keys(event.sender, event.domain).items():
-            if _counts_for_domain(event.result) if domain else not event.partial:
-                self.circuits.setdefault(key, Circuit(sender, domain, event.at)).add(event)
+            if pauses_others(event.result) if domain else not event.relay_works:
+                self._add(key, Circuit(sender, domain, event.at), event)
         while len(self.circuits) > MAX_CIRCUITS:
             del self.circuits[min(self.circuits, key=lambda key: (self.circuits[key].open, self.circuits[key].seen))]
 
     def accept(self, sender: str, domain: str, at: int) -> None:
-        self.accepted_at = max(self.accepted_at, at)
+        if sender:
+            self.accepted_at = max(self.accepted_at, at)
         if self.circuits:
-            self._close([OUTAGE, *circuit_keys(sender, domain)], at)
+            own = [key for key, one in self.circuits.items() if one.domain == domain and not sender]
+            self._close([OUTAGE, *(circuit_keys(sender, domain) if sender else own)], at)
 
     def expire(self, now: int) -> None:
         """Forget what is a day old, and what a wrong clock put in the future."""
@@ -131,12 +141,26 @@ class RelayState(Struct, omit_defaults=True):
             for key, one in self.circuits.items()
             if now - DAY_MS < (one.seen if one.open else one.since) and one.seen < future
         }
+        self.ended = {key: run for key, run in self.ended.items() if abs(now - run[1]) < MAX_PAUSE_MS}
         self.accepted_at *= self.accepted_at < future
+
+    def _add(self, key: str, new: Circuit, refusal: Refusal) -> None:
+        """Another worker may have failed this mail before it heard that the circuit was open, or even closed again."""
+        since, until = self.ended.get(key, (0, 0))
+        mails = [refusal.job_id]
+        if not since - MIN_PAUSE_MS <= refusal.at < until:
+            (circuit := self.circuits.setdefault(key, new)).add(refusal)
+            if not circuit.open:
+                return
+            mails, circuit.mails = circuit.mails, []
+        if len(self.requeue) < MAX_REQUEUE:
+            self.requeue = dict.fromkeys(mails, key) | self.requeue
 
     def _close(self, keys: Iterable[str], at: int) -> None:
         for key in keys:
             if key in self.circuits and self.circuits[key].seen <= at:
-                del self.circuits[key]
+                if (circuit := self.circuits.pop(key)).open:
+                    self.ended[key] = circuit.since, at
 
 
 relay_states = SharedValue("relay:", RelayState, keep_ms=DAY_MS)
@@ -158,8 +182,8 @@ def circuit_keys(sender: str, domain: str) -> dict[str, tuple[str, str]]:
     return {f"{zlib.crc32(' '.join(scope).encode()):08x}": scope for scope in scopes}
 
 
-def _counts_for_domain(result: RecipientResult) -> bool:
-    """Unknown mailboxes and greylisting are a domain's normal answers."""
+def pauses_others(result: RecipientResult) -> bool:
+    """Whether untried mail may wait because of it. Unknown mailboxes and greylisting are normal answers."""
     return (
         result.scope is Scope.AMBIGUOUS
         or result.status is DeliveryStatus.THROTTLED

@@ -59,7 +59,7 @@ class SendMailJob(Executor):
         for relay in self._relays:
             breaker = relay.breaker
             await breaker.sync(self._store, relay.transport.stalled)
-            if any(circuit.open and circuit.mails for circuit in breaker.state.circuits.values()):
+            if breaker.state.requeue:
                 await to_thread(requeue_failed, self._store, breaker.name)
         await self._relays.expire()
 
@@ -94,6 +94,9 @@ class SendMailJob(Executor):
     def _outcome(self, attempt: DeliveryAttempt, route: list[Relay]) -> Outcome:
         progress, decisions = attempt.progress, attempt.by_recipient(attempt.decisions)
         results = dict(decisions.values())  # one for each action
+        if Action.HOLD in results and len(progress.recipients) > 1:  # the others keep their own waits
+            progress.rest = [to for to, (action, _) in decisions.items() if action in (Action.HOLD, Action.RELEASE)]
+            attempt.save({})
         if Action.HOLD in results or (attempt.circuit and not decisions):
             return self._held(attempt, route)
         if limited := [to for to, (_, result) in decisions.items() if result is RATE_LIMITED.result]:

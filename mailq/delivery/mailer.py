@@ -7,11 +7,11 @@ from functools import partial
 
 from mailq.delivery.attachments import Files
 from mailq.delivery.attempt import DeliveryAttempt
-from mailq.delivery.policy import Action, Decision
+from mailq.delivery.policy import Action, Decision, Evidence, decide
 from mailq.delivery.rate.limiter import Permit
 from mailq.delivery.relays.relay import Relay
 from mailq.delivery.relays.routes import Relays
-from mailq.drivers.base import DeliveryStatus, RecipientResult, Scope, Submission
+from mailq.drivers.base import DeliveryStatus, RecipientResult, Submission
 from mailq.errors import StoreError
 from mailq.message.mime import Chunks, compose
 from mailq.message.model import Attachment, Message
@@ -21,6 +21,7 @@ MAX_RECIPIENTS = 500  # in one transaction, until the server shows that it takes
 
 RATE_LIMITED = Decision(Action.RELEASE, RecipientResult(DeliveryStatus.NOT_SENT, "held back by MAIL_RATE"))
 
+_UNSENT = (Action.HOLD, Action.RELEASE)
 _INTERRUPTED = RecipientResult(DeliveryStatus.UNKNOWN, "may have been delivered: interrupted before the relay answered")
 
 Parts = Mapping[Attachment, bytes]
@@ -28,8 +29,8 @@ Decisions = dict[str, Decision]
 
 
 class Mailer:
-    def __init__(self, relays: Relays, now: Callable[[], int], redirect_to: Sequence[str] = ()) -> None:
-        self.relays, self.redirect_to, self._now = relays, redirect_to, now
+    def __init__(self, relays: Relays, redirect_to: Sequence[str] = ()) -> None:
+        self.relays, self.redirect_to = relays, redirect_to
         self.stopping = False
         self._files = Files()
 
@@ -53,10 +54,12 @@ class Mailer:
                         decisions = await self._send(relay, attempt, waiting, {})
             finally:
                 relay.breaker.finished(attempt.facts)
-            if held := [to for to in waiting if decisions[to].action is Action.HOLD]:
+            if not (unsent := [to for to in waiting if decisions[to].action in _UNSENT]):
+                return
+            if held := [to for to in unsent if decisions[to].action is Action.HOLD]:
                 attempt.hold_on(relay.breaker.circuit_for(attempt.facts, held[0]))
             # One that waits for the rate of a relay in trouble need not: that relay may never take it.
-            limited = [to for to in waiting if decisions[to] is RATE_LIMITED]
+            limited = [to for to in unsent if decisions[to] is RATE_LIMITED]
             attempt.decisions = dict.fromkeys(limited, RATE_LIMITED) | attempt.decisions
             waiting = held + limited if limited and relay.breaker.has_open_circuit else held
 
@@ -112,15 +115,18 @@ class Mailer:
                 results = submission.results.result()
             else:
                 results = dict.fromkeys(submission.recipients * submission.handed_over, _INTERRUPTED)
-            progress, held_at, name = attempt.progress, attempt.progress.held_at, relay.breaker.name
-            decisions = relay.breaker.observe(attempt.facts, results, held_at.get(name, 0), progress.in_run)
-            if any(action is Action.HOLD and result.scope is not Scope.RELAY for action, result in decisions.values()):
-                held_at.setdefault(name, self._now() + 1)
-                progress.in_run |= relay.breaker.has_open_circuit and not progress.requeued
-            elif held_at and any(action is Action.RETRY for action, _ in decisions.values()):
-                held_at.pop(name, None)
+            decisions = relay.breaker.observe(attempt.facts, results, attempt.progress)
+            if not attempt.queued:
+                decisions = _without_later_evidence(decisions)
             attempt.save(decisions).add_done_callback(submission.release)
         return decisions
+
+
+def _without_later_evidence(decisions: Decisions) -> Decisions:
+    """`send()` can't wait for other mail, so there any acceptance makes the other refusals their recipients' own."""
+    if not any(action is Action.DONE for action, _ in decisions.values()):
+        return decisions
+    return {to: Decision(decide(result, Evidence(relay_works=True)), result) for to, (_, result) in decisions.items()}
 
 
 def _in_ascii(relay: Relay, message: Message, parts: Parts) -> Chunks:
@@ -135,5 +141,5 @@ def _permitted(relay: Relay, permit: Permit, owned: Callable[[], bool]) -> bool:
 def _counted(submission: Submission | None, outcome: Decisions | None) -> int:
     """How many recipients the relay may have counted against the rate."""
     if outcome is not None:
-        return sum([action not in (Action.HOLD, Action.RELEASE) for action, _ in outcome.values()])
+        return sum([action not in _UNSENT for action, _ in outcome.values()])
     return len(submission.recipients) if submission and submission.handed_over else 0

@@ -25,6 +25,9 @@ class Progress(Struct, omit_defaults=True, gc=False):
     held_at: dict[str, int] = field(default_factory=dict, name="doubted_at")  # by relay: when it was first held
     rest: list[str] = []  # those whom this attempt has yet to reach, while it waits for the rate
     rejected: bool = False  # the relay refused the message itself, not just a recipient
+    tried_at: int = 0  # when it last failed,
+    codes: list[str] = []  # and with which codes
+    passed_over: int = 0  # how often it was held again although other mail had gone
     in_run: bool = False  # it was refused while a circuit was open, and has not been put back
     requeued: bool = False  # it failed, and was put back because the fault proved to be the relay's
     unknown_tries: dict[str, int] = {}  # by recipient, since the first try that may have delivered it

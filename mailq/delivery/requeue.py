@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
 from functools import partial
 
 from msgspec.structs import replace
@@ -19,31 +20,26 @@ log = logging.getLogger("mailq")
 
 
 def requeue_failed(store: Store, relay: str) -> None:
-    circuits = (relay_states.get(store, relay) or RelayState()).circuits
-    settled: set[str] = set()
-    for key, circuit in sorted(circuits.items(), key=lambda item: not item[1].sender):
-        if ids := [id for id in circuit.mails if circuit.open and id not in settled]:
-            # Asked first: a mail that is still running may yet be stored as failed.
-            running = {record.id for record in store.find(Query(ids=ids, states=["running"]))}
-            if requeued := edit(store, Query(ids=ids, states=["failed"]), partial(_requeued, relay, key)):
-                log.warning(
-                    "relay %s: %d failed mails are waiting again, since the fault was not theirs", relay, len(requeued)
-                )
-            settled |= set(ids) - running
+    circuits = (relay_states.get(store, relay) or RelayState()).requeue
+    ids = list(circuits)
+    # Asked first: a mail that is still running may yet be stored as failed.
+    running = {record.id for record in store.find(Query(ids=ids, states=["running"], limit=len(ids) + 1))}
+    if requeued := edit(store, Query(ids=ids, states=["failed"]), partial(_requeued, relay, circuits)):
+        log.warning("relay %s: %d failed mails are waiting again, since the fault was not theirs", relay, len(requeued))
 
     def strike(state: RelayState | None) -> RelayState | None:
-        for circuit in state.circuits.values() if state else ():
-            circuit.mails = [id for id in circuit.mails if not (circuit.open and id in settled)]
+        if state:
+            state.requeue = {id: key for id, key in state.requeue.items() if id in running or id not in circuits}
         return state
 
     relay_states.edit(store, strike, relay)
 
 
-def _requeued(relay: str, circuit: str, record: Record, now: int) -> Record | None:
+def _requeued(relay: str, circuits: Mapping[str, str], record: Record, now: int) -> Record | None:
     progress = load_progress(record.result) if record.result else None
     if not progress or progress.requeued or is_expired(record, now) or not progress.having("refused", "deferred"):
         return None
     progress.recipients |= {to: Recipient("waiting", reply) for to, reply in progress.having("refused").items()}
     progress.requeued, progress.in_run, progress.rejected, progress.held_at[relay] = True, False, False, now
-    lane, attempts = held_lane(record.lane, circuit), max(record.attempts - 1, 0)
+    lane, attempts = held_lane(record.lane, circuits[record.id]), max(record.attempts - 1, 0)
     return replace(record, state="waiting", lane=lane, due=now, attempts=attempts, ended=None, result=progress.dump())

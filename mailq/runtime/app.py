@@ -96,7 +96,7 @@ class App:
         from mailq.delivery.mailer import Mailer
         from mailq.delivery.relays.routes import Relays
 
-        return Mailer(Relays(self.settings, now, storage, driver), now, self.settings.mail_redirect_to)
+        return Mailer(Relays(self.settings, now, storage, driver), self.settings.mail_redirect_to)
 
     def check_relay(self, name: str) -> None:
         """Raise `ConfigError` if it is already certain that `.via(name)` leads nowhere."""

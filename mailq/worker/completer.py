@@ -21,6 +21,7 @@ T = TypeVar("T")
 LARGE_RESULT = 64 << 10  # characters. No store refuses a smaller one for its size
 FAR_S = 0.001  # a store whose quickest write takes this long is worth several at once
 MAX_WRITERS = 4
+GATHER_TURNS = 1  # of the event loop
 
 log = logging.getLogger("mailq")
 
@@ -145,7 +146,8 @@ class Completer:
         try:
             while True:
                 self._gathering = True
-                await asyncio.sleep(0)  # lets the jobs that ended together be written together
+                for _ in range(GATHER_TURNS):  # lets the jobs that ended together be written together
+                    await asyncio.sleep(0)
                 self._gathering = False
                 if not (claims := [claim for claim in self._pending if not claim.writing]):
                     return

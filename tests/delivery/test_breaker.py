@@ -8,6 +8,7 @@ from mailq.delivery import breaker as module
 from mailq.delivery.breaker import CircuitBreaker, MailFacts
 from mailq.delivery.circuits import DAY_MS, MAX_CIRCUITS, OUTAGE
 from mailq.delivery.policy import DEFAULT_BACKOFF_S, Action, Evidence, decide
+from mailq.delivery.progress import Progress
 from mailq.drivers.base import DeliveryStatus, RecipientResult, Scope, Unreachable
 from mailq.runtime.app import current
 
@@ -77,7 +78,7 @@ def facts(job_id, sender="app@sender.test", queue="default", priority=0, created
 def send(clock, breaker):
     def send(job_id, result, domain="example.org", on=breaker, **options):
         clock.seconds += 0.01
-        return on.observe(facts(job_id, **options), {f"a@{domain}": result}, 0, False)[f"a@{domain}"].action
+        return on.observe(facts(job_id, **options), {f"a@{domain}": result}, Progress("", {}))[f"a@{domain}"].action
 
     return send
 
@@ -186,3 +187,20 @@ def test_the_stored_state_stays_small(breaker, send):
     for n in range(2000):
         send(n, BLOCKED, f"d{n}.test")
     assert len(breaker.state.circuits) <= MAX_CIRCUITS
+
+
+def test_one_refused_mail_does_not_hold_the_next_of_its_priority(breaker, send):
+    for n in range(20):
+        send(n, BLOCKED, priority=-1)
+    send("typo", BLOCKED)
+    assert breaker.admit(facts("news", priority=-1), ["a@example.org"])
+    assert not breaker.admit(facts("reset"), ["a@example.org"])
+
+
+def test_a_failure_that_another_worker_reports_after_the_run_has_ended_goes_back_too(clock, breaker, send):
+    send("late", GONE, on=(other := CircuitBreaker("default", clock.now)))
+    for n in range(5):
+        send(n, GONE, f"d{n}.test")
+    send("good", ACCEPTED)
+    sync(breaker, other)
+    assert (set(other.state.requeue), other.state.circuits) == ({"late", *"01234"}, {})

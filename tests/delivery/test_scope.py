@@ -95,7 +95,7 @@ def test_a_relay_that_refuses_everyone_fails_nothing_for_good(site, smtp, verb, 
     assert reply in site.run("worker", "--drain", status=1).stderr
     assert standing(*ids) == {("waiting", 0)}
     assert list(Suppressions.all()) == []
-    assert len(tried(smtp)) < 60
+    assert len(tried(smtp)) < (60 if reply[0] == "4" else 230)  # an unknown mailbox keeps no untried mail waiting
     assert f"sending is paused on relay default: {reply}" in site.run("status", "--check", status=1).stdout
 
     smtp.script = None
@@ -114,7 +114,7 @@ def test_the_evidence_adds_up_over_runs_with_one_mail_each(smtp):
 
 
 def test_untried_mail_probes_first(smtp):
-    smtp.script = answering("RCPT", UNKNOWN_USER)
+    smtp.script = answering("RCPT", "554 5.7.1 blocked")
     spread(200)
     for _ in range(4):
         Queue.work_all()
@@ -203,12 +203,14 @@ def test_a_spare_connection_carries_mail_past_unanswered_ones(site, smtp, extens
     Mail.queue_many(HELLO.to(f"user{n}@silent.test") for n in range(40))
     worker = site.worker("--app", "hasty")
     smtp.wait_for(5, explain=lambda: worker.log)  # the first spare has stalled too
+    HELLO.to("user@silent.test").queue(queue="other")  # takes a spare, and stalls it
+    smtp.wait_for(6, explain=lambda: worker.log)
     for count, urgent in enumerate([{"priority": 1}, {"queue": "resets"}], 1):
         HELLO.to("ann@example.org").queue(**urgent)
         wait_until(lambda count=count: smtp.recipients.count("ann@example.org") == count, explain=lambda: worker.log)
     assert "without an answer" in worker.log
     wait_until(lambda: "is not answering" in site.run("status").stdout)
-    assert len(smtp.arrivals) == 7
+    assert len(smtp.arrivals) == 8
 
 
 def test_no_spare_is_opened_past_a_limit_that_was_set(site, smtp):
@@ -265,3 +267,61 @@ def test_a_redirect_holds_if_either_side_has_it(site, smtp, side):
     site.set(MAIL_REDIRECT_TO="qa@example.org" if side == "worker" else None)
     Queue.work_all()
     assert smtp.recipients == ["qa@example.org"]
+
+
+@pytest.mark.parametrize("by", ["relay", "domain"])
+def test_with_several_workers_all_that_failed_in_a_run_goes_back(site, smtp, by):
+    smtp.script = answering("RCPT", UNKNOWN_USER if by == "relay" else "554 5.7.1 blocked")
+    workers = [site.worker() for _ in range(3)]
+    spread(200) if by == "relay" else bad_batch(200, "domain")
+    wait_until(lambda: sum("relay default" in worker.log for worker in workers) > 1 or len(tried(smtp)) > 30)
+    smtp.script = None
+    wait_until(lambda: len(smtp.arrivals) == 200, explain=lambda: f"{Queue.failed_count()} failed")
+
+
+@pytest.mark.parametrize("local", ["alert", "bcc"])
+def test_mail_to_a_local_address_does_not_clear_a_relay_that_takes_no_other(site, smtp, monkeypatch, local):
+    monkeypatch.setattr("mailq.admin.alerts.alerter.STUCK_S", -1)
+    monkeypatch.setattr("mailq.admin.alerts.alerter.CHECK_S", 0)
+    site.set(QUEUE_ALERT_TO="ops@local.test" if local == "alert" else None)
+    smtp.script = answering("RCPT", UNKNOWN_USER, to="user")
+    ids = spread(20, mail=HELLO if local == "alert" else HELLO.bcc("archive@local.test"))
+    for _ in range(3):
+        Queue.work_all()
+    assert standing(*ids) == {("waiting", 0)}
+    subjects = [arrival.message["Subject"] for arrival in smtp.arrivals]
+    assert subjects == (["mailq: sending is paused"] if local == "alert" else ["Hello"] * 20)  # and no "4 jobs failed"
+
+
+@pytest.mark.parametrize("reply", [UNKNOWN_USER, "450 4.2.0 Greylisted"])
+def test_a_dirty_or_greylisted_batch_over_many_domains_is_tried_once_ahead_of_a_good_mail(smtp, reply):
+    smtp.script = answering("RCPT", reply, to="user")
+    spread(300)
+    HELLO.to("ann@d1.test").queue()
+    Queue.work_all()
+    assert tried(smtp).index("ann@d1.test") <= 330
+
+
+def test_a_mail_that_alone_meets_a_quota_comes_to_use_attempts(smtp, monkeypatch):
+    monkeypatch.setattr("mailq.delivery.job.MAX_PAUSE_MS", 1)
+    smtp.script = answering("DOT", "554 5.2.2 mailbox full", to="full")
+    job_id = HELLO.to("full@example.org").queue()
+    work_until(lambda: HELLO.to("ann@example.org").queue(priority=1) and standing(job_id) == {("waiting", 1)})
+    assert tried(smtp).count("full@example.org") > breaker.OWN_LIMIT_AFTER
+
+
+def test_a_held_recipient_leaves_the_others_their_waits(smtp):
+    replies = {"full@a.test": "452 4.2.2 mailbox full", "held@b.test": "550 5.7.1 Relaying denied"}
+    smtp.script = lambda visit, verb, argument: replies.get(argument)
+    HELLO.to(*replies).queue()
+    work_until(lambda: tried(smtp).count("held@b.test") > 3)
+    assert tried(smtp).count("full@a.test") == 1
+
+
+def test_a_spent_rate_alerts_a_person_from_cron(site, smtp):
+    site.set(MAIL_RATE="1/day", QUEUE_ALERT_TO="ops@example.org")
+    Mail.queue_many([HELLO.to("ann@example.org")] * 2, at=datetime.now(UTC) - timedelta(minutes=6))
+    Queue.work_all()
+    circuits.relay_states.set(current().store, None, "default")  # as if that mail had gone long ago
+    assert "MAIL_RATE is spent" in site.run("worker", "--drain").stderr
+    assert [job.label for job in Queue.jobs(queue="mailq.alerts")] == ["mailq: mail is stuck"]

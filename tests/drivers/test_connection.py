@@ -37,7 +37,7 @@ def received(*packets):
 
 def test_replies_are_joined_and_cleaned():
     link = received(b"250-first\r\n250-sec", b"ond\r\n250 last\r\n354\r\n550 caf\xe9 \x1b[2J\n")
-    assert link.replies == [Reply(250, "first second last"), Reply(354, ""), Reply(550, "caf\ufffd  [2J")]
+    assert link.replies == [Reply(250, "first second last"), Reply(354, ""), Reply(550, "caf\ufffd [2J")]
 
 
 @pytest.mark.parametrize("packet", [b"x" * 4096, b"250-more\r\n" * 410, b"250 ok\r\n" * 500], ids=len)

@@ -15,12 +15,13 @@ from mailq.jobs.enqueue import NewJob, enqueue
 from mailq.jobs.hooks import ALERTS_QUEUE, hooks
 from mailq.jobs.options import EnqueueOptions
 from mailq.jobs.record import Record, new_id, storable
-from mailq.jobs.store import Store
+from mailq.jobs.store import Query, Store
 from mailq.message.address import Address, parse_addresses, split_addresses
 from mailq.settings import Settings
 from mailq.words import moment
 
 CHECK_S = 5
+REQUEUE_MS = 1200  # within which a failed mail is put back, if a run of refusals follows it at once
 
 log = logging.getLogger("mailq")
 
@@ -59,20 +60,19 @@ class Alerter:
             return 5
         state = digest.read(self._store)
         if state.is_due(now):
-            state = digest.edit(self._store, lambda state: state.write_up(now))
+            if state.mails and 0 <= now - state.since < REQUEUE_MS:
+                return 0
+            back = self._store.find(Query(ids=state.mails, states=["waiting", "done"], limit=digest.MAX_MAILS))
+            state = digest.edit(self._store, lambda state: state.write_up(now, back))
         for alert in state.outgoing:
             self._send(alert)
         return 1
 
     def _check(self, now: int) -> None:
-        problems = find_problems(take_snapshot(self._store, counts={}))
-        lasting = [one for one in problems if one.kind == "held" and now - one.since > STUCK_S * 1000]
-        # A worker that has just started finds old mail waiting, which is no news. Nor is a pause that a person made.
-        if (
-            not lasting
-            and time.monotonic() > self._started + CHECK_S * 6
-            and not any(one.kind == "paused" for one in problems)
-        ):
+        problems = find_problems(snapshot := take_snapshot(self._store, counts={}))
+        lasting = [one for one in problems if one.relay and now - one.since > STUCK_S * 1000]
+        # A worker that has just started finds old mail waiting, which is no news if it can send it.
+        if not lasting and (snapshot.spent_rates or time.monotonic() > self._started + CHECK_S * 6):
             lasting = [one for one in problems if one.kind == "stuck"]
         for problem in lasting:
             if self._logged.get(problem.relay or "") != problem.since:

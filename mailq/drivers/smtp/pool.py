@@ -17,6 +17,7 @@ IDLE_S = 30.0  # that an unused connection is kept
 CAPPED_S = 30.0  # to stay at fewer connections after the server refused one more
 STALLED_S = 12.0  # without an answer, after which a connection is not counted on
 WATCH_S = 2.0
+MAX_SPARES = 4
 
 log = logging.getLogger("mailq")
 
@@ -69,7 +70,7 @@ class SmtpTransport(Transport):
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _next_waiting(self) -> Submission | None:
-        if len(self._sessions) > self._most + 1:  # the second spare must not stall as the others did
+        if len(self._sessions) > self._most + 1:  # the further spares must not stall as the others did
             return self._unlike_stalled()
         return self._waiting[0] if self._waiting else None
 
@@ -120,7 +121,11 @@ class SmtpTransport(Transport):
             return
         unlike = self._unlike_stalled()
         # A mail like the stalled ones may stall the spare too, so one that is unlike them gets a spare of its own.
-        if self._spare and len(stalled) < self._most + 1 + bool(unlike) and time.monotonic() > self._capped_until:
+        if (
+            self._spare
+            and len(stalled) < self._most + (MAX_SPARES if unlike else 1)
+            and time.monotonic() > self._capped_until
+        ):
             self._waiting.remove(first := unlike or self._waiting[0])
             return self._open_connection(first)
         for submission in [one for one in self._waiting if one.queue is not None]:

@@ -44,7 +44,7 @@ _RULES: list[tuple[Stage, str, DeliveryStatus | Scope]] = [
     (_ANY, r"\brelay (\w+ )?(limit|quota)", _THROTTLED),
     # One mailbox, or this message's size.
     (_RCPT, r"^... 5\.1\.([0-4]|6|10)\b(?!.*\bsender\b)|^5.. 5\.[24]\.1\b|^4.. 4\.[12]\.[12]\b", Scope.RECIPIENT),
-    (_RCPT, r"^(?!552).*(mailbox (is )?(full|quota|size)|over.?quota)", Scope.RECIPIENT),
+    (_RCPT, r"^(?!552).*(mailbox (is )?(full|quota|size)|over.?quota|recipient has exceeded)", Scope.RECIPIENT),
     (_ANY, r"^... 5\.(3\.4|2\.3)\b|^5.*(too (large|big|long)|message (size|length)|size limit)", Scope.MESSAGE),
     # Recipients over time are the sender's rate; in one transaction, they only need another.
     (_ANY, r"too (much mail|many recipients) from|\b(this|per) (second|minute|hour|day)\b", _THROTTLED),
