@@ -24,6 +24,7 @@ MAX_KINDS = 20
 MAX_MAILS = 50
 MAX_REQUEUE = 2000
 KIND_REFUSALS = 3  # before mail of one sender, queue and priority waits untried
+IN_FLIGHT_MS = 1000
 DAY_MS = 86_400_000
 MIN_PAUSE_MS, MAX_PAUSE_MS = 1000, 60_000
 
@@ -147,20 +148,20 @@ class RelayState(Struct, omit_defaults=True):
     def _add(self, key: str, new: Circuit, refusal: Refusal) -> None:
         """Another worker may have failed this mail before it heard that the circuit was open, or even closed again."""
         since, until = self.ended.get(key, (0, 0))
-        mails = [refusal.job_id]
-        if not since - MIN_PAUSE_MS <= refusal.at < until:
+        # The margins are for answers that were on their way.
+        mails = [refusal.job_id] if since - IN_FLIGHT_MS <= refusal.at < until + IN_FLIGHT_MS else []
+        if not mails or refusal.at >= until:
             (circuit := self.circuits.setdefault(key, new)).add(refusal)
-            if not circuit.open:
-                return
-            mails, circuit.mails = circuit.mails, []
-        if len(self.requeue) < MAX_REQUEUE:
+            if circuit.open:
+                mails, circuit.mails = mails + circuit.mails, []
+        if mails and len(self.requeue) < MAX_REQUEUE:
             self.requeue = dict.fromkeys(mails, key) | self.requeue
 
     def _close(self, keys: Iterable[str], at: int) -> None:
         for key in keys:
             if key in self.circuits and self.circuits[key].seen <= at:
-                if (circuit := self.circuits.pop(key)).open:
-                    self.ended[key] = circuit.since, at
+                circuit = self.circuits.pop(key)
+                self.ended |= {key: (circuit.since, at)} if circuit.open else {}
 
 
 relay_states = SharedValue("relay:", RelayState, keep_ms=DAY_MS)
