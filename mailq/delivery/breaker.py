@@ -9,6 +9,7 @@ from copy import deepcopy
 from typing import NamedTuple
 
 from mailq.delivery.circuits import (
+    MAX_CIRCUITS,
     MIN_PAUSE_MS,
     OUTAGE,
     Acceptances,
@@ -215,6 +216,8 @@ class CircuitBreaker:
     def _record_refusal(self, refusal: Refusal) -> None:
         was_open = {key for key, circuit in self.state.circuits.items() if circuit.open}
         self.state.apply(refusal)
+        if len(self.state.ended) > MAX_CIRCUITS:  # where nothing calls `sync`
+            self.state.expire(refusal.at)
         self._append(refusal)
         self._failed_at = refusal.at
         if opened := [one for key, one in self.state.circuits.items() if one.open and key not in was_open]:

@@ -102,7 +102,7 @@ class Circuit(Struct, omit_defaults=True):
 class RelayState(Struct, omit_defaults=True):
     circuits: dict[str, Circuit] = {}
     requeue: dict[str, str] = {}  # by job id, the circuit whose run it was in: it goes back if it has failed
-    ended: dict[str, tuple[int, int]] = {}  # the start and end of runs that were closed a moment ago
+    ended: dict[str, Circuit] = {}  # runs that were closed a moment ago, which was at their `seen`
     accepted_at: int = 0
     stalled_at: int = 0  # when a worker last found all its connections waiting for an answer
     stalled_since: int = 0
@@ -142,18 +142,20 @@ class RelayState(Struct, omit_defaults=True):
             for key, one in self.circuits.items()
             if now - DAY_MS < (one.seen if one.open else one.since) and one.seen < future
         }
-        self.ended = {key: run for key, run in self.ended.items() if abs(now - run[1]) < MAX_PAUSE_MS}
+        self.ended = {key: run for key, run in self.ended.items() if abs(now - run.seen) < 5 * IN_FLIGHT_MS}
         self.accepted_at *= self.accepted_at < future
 
     def _add(self, key: str, new: Circuit, refusal: Refusal) -> None:
         """Another worker may have failed this mail before it heard that the circuit was open, or even closed again."""
-        since, until = self.ended.get(key, (0, 0))
+        last = self.ended.get(key) or Circuit()
         # The margins are for answers that were on their way.
-        mails = [refusal.job_id] if since - IN_FLIGHT_MS <= refusal.at < until + IN_FLIGHT_MS else []
-        if not mails or refusal.at >= until:
+        late = last.open and last.since - IN_FLIGHT_MS <= refusal.at < last.seen + IN_FLIGHT_MS
+        mails = [refusal.job_id] * late
+        if not late or refusal.at >= last.seen:
             (circuit := self.circuits.setdefault(key, new)).add(refusal)
             if circuit.open:
-                mails, circuit.mails = mails + circuit.mails, []
+                same_run = last.mails if circuit.since < last.seen else []
+                mails, circuit.mails = [*mails, *circuit.mails, *same_run], []
         if mails and len(self.requeue) < MAX_REQUEUE:
             self.requeue = dict.fromkeys(mails, key) | self.requeue
 
@@ -161,7 +163,10 @@ class RelayState(Struct, omit_defaults=True):
         for key in keys:
             if key in self.circuits and self.circuits[key].seen <= at:
                 circuit = self.circuits.pop(key)
-                self.ended |= {key: (circuit.since, at)} if circuit.open else {}
+                last = self.ended.get(key) or Circuit()
+                if last.seen > circuit.since:  # two workers' parts of one run
+                    circuit.mails, circuit.open = [*last.mails, *circuit.mails][:MAX_MAILS], last.open or circuit.open
+                self.ended[key] = Circuit(since=circuit.since, seen=at, open=circuit.open, mails=circuit.mails)
 
 
 relay_states = SharedValue("relay:", RelayState, keep_ms=DAY_MS)

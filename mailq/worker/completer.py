@@ -21,7 +21,7 @@ T = TypeVar("T")
 LARGE_RESULT = 64 << 10  # characters. No store refuses a smaller one for its size
 FAR_S = 0.001  # a store whose quickest write takes this long is worth several at once
 MAX_WRITERS = 4
-GATHER_TURNS = 1  # of the event loop
+GATHER_TURNS = 3  # of the event loop
 
 log = logging.getLogger("mailq")
 

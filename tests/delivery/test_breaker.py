@@ -204,3 +204,13 @@ def test_a_failure_that_another_worker_reports_after_the_run_has_ended_goes_back
     send("good", ACCEPTED)
     sync(breaker, other)
     assert (set(other.state.requeue), other.state.circuits) == ({"late", *"01234"}, {})
+
+
+def test_so_does_one_that_it_reports_before_the_run_is_known(clock, breaker, send):
+    other = CircuitBreaker("default", clock.now)
+    for n in range(5):
+        send(n, GONE, f"d{n}.test")
+    send("early", GONE, on=other)
+    send("good", ACCEPTED, on=other)
+    sync(other, breaker)
+    assert set(breaker.state.requeue) == {"early", *"01234"}

@@ -274,7 +274,7 @@ def test_with_several_workers_all_that_failed_in_a_run_goes_back(site, smtp, by)
     smtp.script = answering("RCPT", UNKNOWN_USER if by == "relay" else "554 5.7.1 blocked")
     workers = [site.worker() for _ in range(3)]
     spread(200) if by == "relay" else bad_batch(200, "domain")
-    wait_until(lambda: sum("relay default" in worker.log for worker in workers) > 1 or len(tried(smtp)) > 30)
+    wait_until(lambda: any("relay default" in worker.log for worker in workers) and holds())
     smtp.script = None
     wait_until(lambda: len(smtp.arrivals) == 200, explain=lambda: f"{Queue.failed_count()} failed")
 
