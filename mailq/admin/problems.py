@@ -111,11 +111,12 @@ def _why_waiting(snapshot: Snapshot, queue: QueueStatus, mail: bool) -> str:
 
 def _failed_lately(store: Store) -> int:
     since = store.now() - HOUR_MS
-    records = store.find(Query(states=["failed"], ended_after=since, limit=MAX_FAILED_READ))
+    # Counted first, so that the search can stop at the last of them rather than pass every older failure.
+    if not (total := sum(store.counts(["failed"], (since, since + 2 * HOUR_MS)).values())):
+        return 0
+    records = store.find(Query(states=["failed"], ended_after=since, limit=min(total, MAX_FAILED_READ)))
     count = sum(not _only_refused(record) for record in records)
-    if count and len(records) == MAX_FAILED_READ:
-        count += sum(store.counts(["failed"], (since, since + 2 * HOUR_MS)).values()) - len(records)
-    return count
+    return count and count + total - len(records)
 
 
 def _only_refused(record: Record) -> bool:
