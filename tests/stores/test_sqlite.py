@@ -11,6 +11,9 @@ from contextlib import closing
 import pytest
 
 from mailq import ConfigError, Mail, Queue, StoreError
+from mailq.jobs.store import Query
+from mailq.stores.sql.dialects import SQLITE
+from mailq.stores.sql.search import selects
 
 MAIL = Mail.to("ann@example.org").subject("Hello").text("Hello")
 
@@ -207,3 +210,13 @@ def test_an_apps_own_database_keeps_its_journal_mode_and_its_tables(smtp, path):
     MAIL.queue()
     assert Queue.work_all() == 1
     assert sql(path, "PRAGMA journal_mode") + sql(path, "SELECT * FROM orders") == [("delete",), (7,)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "index"), [({"ids": ["a"] * 500}, "PRIMARY KEY"), ({"ended_after": 5}, "jobs_ended")]
+)
+def test_a_search_by_ids_or_for_recent_jobs_reads_no_others(path, fields, index):
+    MAIL.queue()
+    ((statement, values),) = selects(Query(states=["failed"], **fields), SQLITE)
+    with closing(sqlite3.connect(path)) as connection:
+        assert index in connection.execute(f"EXPLAIN QUERY PLAN {statement}", values).fetchone()[3]

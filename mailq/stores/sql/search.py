@@ -38,7 +38,8 @@ def selects(query: Query, dialect: Dialect) -> Iterator[tuple[str, Row]]:
     def jobs_by(index: str) -> str:
         return f"mailq_jobs {dialect.using.format(index)}"
 
-    states = in_states(query.states)
+    # Among ids it is written so that no planner takes the index on the state, and reads every job in it.
+    states = in_states(query.states) if query.ids is None else f"({in_states(query.states)}) IS TRUE"
     source, values = "mailq_jobs", list[str]()
     if query.tag is not None or query.tag_prefix is not None:
         source = f"mailq_tags {dialect.join} mailq_jobs"
@@ -51,6 +52,8 @@ def selects(query: Query, dialect: Dialect) -> Iterator[tuple[str, Row]]:
         yield select(source, states, values, "job_id", "tag DESC, job_id DESC" if query.tag is None else "job_id DESC")
     elif query.key is not None:
         yield select(jobs_by("mailq_jobs_key"), states, ())
+    elif query.ended_after is not None:  # recent, so there are fewer of those than of the state
+        yield select(jobs_by("mailq_jobs_ended"), states, (), order="id DESC")
     else:
         walk = dialect.by_state if query.queue is None else dialect.by_queue
         given.pop(_FILTERS["queue"], None)
