@@ -16,7 +16,7 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .bench/ready  ## Needs Node.js, PostgreSQL, MariaDB and Redis. TOPICS="mail jobs" picks some
+bench: .bench/ready  ## Needs a C compiler, Node.js, PostgreSQL, MariaDB and Redis. TOPICS="mail jobs" picks some
 	NODE_PATH=$(BENCH)/node_modules .bench/bin/python -m benchmarks $(TOPICS)
 
 soak: .bench/ready
