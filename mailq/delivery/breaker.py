@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Iterable
-from copy import deepcopy
 from typing import NamedTuple
 
 from mailq.delivery.circuits import (
@@ -88,7 +87,7 @@ class CircuitBreaker:
         keys = [OUTAGE]
         if OUTAGE not in circuits:
             keys = []
-            for domain in _domains(recipients):
+            for domain in set(map(_domain, recipients)):
                 own = [key for key in circuit_keys(mail.sender, domain) if key in circuits]
                 if not (covering := [key for key in own if circuits[key].covers(mail.kind, domain, mail.created, now)]):
                     return None
@@ -103,14 +102,14 @@ class CircuitBreaker:
 
     def circuit_for(self, mail: MailFacts, recipient: str) -> str:
         """The circuit on which a mail that was just held waits."""
-        circuits, keys = self.state.circuits, [OUTAGE, *circuit_keys(mail.sender, *_domains([recipient]))]
+        circuits, keys = self.state.circuits, [OUTAGE, *circuit_keys(mail.sender, _domain(recipient))]
         return next((key for key in keys if key in circuits and circuits[key].open), keys[2])
 
     def observe(self, mail: MailFacts, results: Results, progress: Progress) -> dict[str, Decision]:
         """Learn from one transaction, and decide for each recipient. Notes in `progress` what the next try needs."""
         accepted = [to for to, result in results.items() if result.status is DeliveryStatus.ACCEPTED]
         failed = {to: one for to, one in results.items() if one.status not in _NO_FAILURE}
-        domains = _domains(accepted)
+        domains = set(map(_domain, accepted))
         # A relay that takes only local mail accepts mailq's alerts and a Bcc to the archive, so those prove little.
         proof = bool(accepted) and mail.queue != ALERTS_QUEUE and (not failed or len(domains) > 1)
         for domain in domains:
@@ -119,8 +118,7 @@ class CircuitBreaker:
         if not failed:
             return decisions
         for to, result in failed.items():
-            (domain,) = _domains([to])
-            decisions[to] = self._decide_failure(mail, domain, result, progress, proof, domains)
+            decisions[to] = self._decide_failure(mail, _domain(to), result, progress, proof, domains)
         self._note(progress, [decisions[to] for to in failed])
         return decisions
 
@@ -137,14 +135,14 @@ class CircuitBreaker:
         def merge(state: RelayState | None) -> RelayState | None:
             state = state or RelayState()
             state.expire(now)
-            before = deepcopy(state)
+            had_circuits, stored_at = bool(state.circuits), state.accepted_at
             for event in events:
                 state.apply(event)
             if stalled and abs(now - state.stalled_at) >= SYNC_MS:
                 state.stalled_since = state.stalled_since if now - state.stalled_at < 3 * SYNC_MS else now
                 state.stalled_at = now
-            if not before.circuits and not state.circuits and state.accepted_at < before.accepted_at + SYNC_MS:
-                state.accepted_at = before.accepted_at  # not worth a write
+            if not had_circuits and not state.circuits and state.accepted_at < stored_at + SYNC_MS:
+                state.accepted_at = stored_at  # not worth a write
             if state == RelayState(in_chain=state.in_chain):
                 return None
             state.in_chain = self._in_chain
@@ -182,7 +180,8 @@ class CircuitBreaker:
         if not pauses_others(result):
             return True
         opened_at = self._opened_at(mail, domain, result)
-        return result.status is not DeliveryStatus.THROTTLED and not in_run and (opened_at or held_at + 1) > held_at
+        still_in_its_run = opened_at is not None and opened_at <= held_at
+        return result.status is not DeliveryStatus.THROTTLED and not in_run and not still_in_its_run
 
     def _note(self, progress: Progress, failures: list[Decision]) -> None:
         codes, now = sorted({result.code for _, result in failures})[:10], self._now()
@@ -229,5 +228,5 @@ class CircuitBreaker:
         del self._events[:-MAX_EVENTS]  # send() never tells a store
 
 
-def _domains(addresses: Iterable[str]) -> set[str]:
-    return {address.rpartition("@")[2].lower() for address in addresses}
+def _domain(address: str) -> str:
+    return address.rpartition("@")[2].lower()

@@ -15,6 +15,7 @@ from msgspec import Struct
 from mailq.drivers.base import DeliveryStatus, RecipientResult, Scope
 from mailq.jobs.shared import SharedValue
 from mailq.jobs.store import Store
+from mailq.settings.rate import DAY_MS
 
 RUN_MAILS, RUN_DOMAINS = 5, 3  # this many failures over this many domains open a sender's or a relay's circuit
 RUN_ALIKE = 10  # more refusals alike than this open a domain's
@@ -25,7 +26,6 @@ MAX_MAILS = 50
 MAX_REQUEUE = 2000
 KIND_REFUSALS = 3  # before mail of one sender, queue and priority waits untried
 IN_FLIGHT_MS = 1000
-DAY_MS = 86_400_000
 MIN_PAUSE_MS, MAX_PAUSE_MS = 1000, 60_000
 
 OUTAGE = "outage"  # the key of the circuit for a relay that can't be reached or logged in to
@@ -57,9 +57,8 @@ class Circuit(Struct, omit_defaults=True):
     code: str = ""
     mails: list[str] = []  # job ids, until it opens
     domains: list[str] = []
-    kinds: dict[
-        str, tuple[int, int]
-    ] = {}  # for mail of each sender, queue and priority: its last failure, and how many
+    # For mail of each sender, queue and priority: when it last failed, and how often.
+    kinds: dict[str, tuple[int, int]] = {}
 
     @property
     def pause_ms(self) -> int:
@@ -143,7 +142,8 @@ class RelayState(Struct, omit_defaults=True):
             if now - DAY_MS < (one.seen if one.open else one.since) and one.seen < future
         }
         self.ended = {key: run for key, run in self.ended.items() if abs(now - run.seen) < 5 * IN_FLIGHT_MS}
-        self.accepted_at *= self.accepted_at < future
+        if self.accepted_at >= future:
+            self.accepted_at = 0
 
     def _add(self, key: str, new: Circuit, refusal: Refusal) -> None:
         """Another worker may have failed this mail before it heard that the circuit was open, or even closed again."""

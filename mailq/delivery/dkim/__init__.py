@@ -1,1 +1,1 @@
-"""DKIM: the keys, and the signatures made with them. Its modules need the dkim extra."""
+"""DKIM: the keys, and the signatures made with them."""

@@ -6,14 +6,11 @@ import hashlib
 from base64 import b64encode
 from pathlib import Path
 
-from mailq.errors import ConfigError
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ed25519, padding, rsa
 
-try:
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ed25519, padding, rsa
-except ImportError:
-    raise ConfigError("DKIM needs the dkim extra: pip install '.[dkim]'") from None
+from mailq.errors import ConfigError
 
 MAX_FILE = 1 << 16
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, Literal
 
 from mailq.errors import ConfigError, InvalidMailOption, MailqError, StoreError
-from mailq.stores.sql.database import Row
+from mailq.stores.sql.database import Row, fill
 
 # "idle": the driver starts a transaction at the first write. MySQL's drivers don't say, so those count as "open".
 Mode = Literal["open", "idle", "autocommit"]
@@ -83,7 +83,7 @@ class DbApiConnection(AppConnection):
         try:
             cursor = self._cursor = self._cursor or self.cursor()
             if "psycopg2" in packages(cursor):
-                sql, values = _set_aside(cursor, sql, values)
+                sql, values = _through_variables(cursor, sql, values)
             if values and self.vendor == "postgresql":
                 sql = with_placeholders(sql, numbered="asyncpg" in packages(self._inner))
             options = {"prepare": False} if "psycopg" in packages(cursor) else {}  # the session is the app's
@@ -105,7 +105,7 @@ class DbApiConnection(AppConnection):
             return "open"
 
 
-def _set_aside(cursor: Any, sql: str, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+def _through_variables(cursor: Any, sql: str, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     """psycopg2 writes values into the statement, which the server logs if it fails, as when it waits for a lock.
 
     So they go ahead in a statement that takes no lock, into variables of mailq's that end with the transaction.
@@ -115,16 +115,13 @@ def _set_aside(cursor: Any, sql: str, values: Sequence[Any]) -> tuple[str, Seque
         return sql, values
     setting = ", ".join(f"set_config('{name}', %s, true) IS NULL" for name in names.values())
     cursor.execute(f"SELECT {setting}", [values[n].hex() for n in names])
-    first, *rest = sql.split("?")
     marks = [f"decode(current_setting('{names[n]}'), 'hex')" if n in names else "?" for n in range(len(values))]
-    sql = first + "".join(mark + after for mark, after in zip(marks, rest, strict=True))
-    return sql, [value for n, value in enumerate(values) if n not in names]
+    return fill(sql, marks), [value for n, value in enumerate(values) if n not in names]
 
 
 def with_placeholders(sql: str, numbered: bool = False) -> str:
     """With `%s`, or `$1` and so on, in place of each `?`."""
-    first, *rest = sql.split("?")
-    return first + "".join([(f"${n}" if numbered else "%s") + after for n, after in enumerate(rest, 1)])
+    return fill(sql, [f"${n + 1}" if numbered else "%s" for n in range(sql.count("?"))])
 
 
 def wrap_connection(connection: Any) -> AppConnection:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mailq.jobs.record import Record
-from mailq.stores.sql.database import HAS_TOKEN, Names, Row
+from mailq.stores.sql.database import HAS_TOKEN, Names, Row, fill
 from mailq.stores.sql.dialects import MYSQL
 from mailq.stores.sql.rows import COLUMNS, row_of
 from mailq.stores.sql.server import ServerSession
@@ -25,8 +25,7 @@ _is_plain = re.compile(r'[A-Za-z0-9 _.,:@/<>=+"(){}\[\]-]*').fullmatch
 
 
 def inline(sql: str, values: Sequence[Any]) -> str:
-    first, *rest = sql.split("?") if values else [sql]
-    return first + "".join([_literal(value) + after for value, after in zip(values, rest, strict=True)])
+    return fill(sql, map(_literal, values)) if values else sql
 
 
 class MysqlSession(ServerSession):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from mailq.stores.sql import schema
 from mailq.stores.sql.address import DatabaseUrl, parse_url
-from mailq.stores.sql.database import Session
+from mailq.stores.sql.database import Session, fill
 from mailq.stores.sql.dialects import POSTGRES
 from mailq.stores.sql.postgres_connection import PostgresConnection, PostgresListener, conninfo
 from mailq.stores.sql.postgres_session import PostgresSession
@@ -105,9 +105,8 @@ def _identifier(name: str) -> str:
 
 def _for_app(sql: str, values: Sequence[object]) -> Statement:
     """Text goes as bytes, since the app's connection may have an encoding that can't hold it."""
-    first, *rest = sql.split("?")
     marks = ["convert_from(?, 'UTF8')" if isinstance(value, str) else "?" for value in values]
     plain = [
         one.encode() if isinstance(one, str) else bytes(one) if isinstance(one, memoryview) else one for one in values
     ]
-    return first + "".join(mark + after for mark, after in zip(marks, rest, strict=True)), plain
+    return fill(sql, marks), plain

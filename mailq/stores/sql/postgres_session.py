@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 import msgspec
@@ -79,23 +79,9 @@ class PostgresSession(ServerSession):
         group, due, until = self.positions.get((first, last), (first, 0, 0))
         if not now < until <= now + POSITION_MS:
             group, due, until = first, 0, now + POSITION_MS
-        values = (
-            group,
-            first,
-            group,
-            last,
-            f"{group} ",
-            last,
-            now,
-            group,
-            due,
-            now,
-            group,
-            min(due - 1, now),
-            now,
-            last,
-        )
-        rows = self.rows(_CLAIM, (*values, limit, limit, lease, token), last=True)
+        hops = (group, first, group, last), (f"{group} ", last)  # before that group, and after it
+        ranges = (now,), (group, due, now), (group, min(due - 1, now)), (now, last)
+        rows = self.rows(_CLAIM, (*chain(*hops, *ranges), limit, limit, lease, token), last=True)
         records = sorted(map(record_of, rows), key=lambda record: (-record.priority, record.due, record.id))
         self.positions.pop((first, last), None)
         if len(records) == limit >= POSITION_JOBS and len(self.positions) < 1000:
