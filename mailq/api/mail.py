@@ -14,6 +14,7 @@ from mailq.api.offload import off_loop
 from mailq.api.steps import step, warn_if_dropped
 from mailq.delivery.new_job import new_mail_job
 from mailq.errors import InvalidJob, InvalidMail, InvalidMailOption, Receipt, TemplateError
+from mailq.jobs.data import dump_data, load_data
 from mailq.jobs.enqueue import KeyPolicy, enqueue
 from mailq.jobs.options import Options, check_options
 from mailq.message.address import AddressLike, parse_address, parse_addresses
@@ -31,6 +32,9 @@ Addresses = AddressLike | Iterable[AddressLike]
 
 MAX_FILES = 1000
 MAX_HEADERS = 200
+MAX_METADATA_BYTES = 16 << 10
+MAX_TAG = 128
+MAX_TAGS = 50
 
 _EMPTY = Message()
 _RELAY_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
@@ -154,6 +158,28 @@ class Mail:
         if not isinstance(relay, str) or not _RELAY_NAME.fullmatch(relay):
             raise InvalidMail(f"{relay!r:.80} is not a relay name: use 1 to 64 letters, digits, '_', '.' and '-'")
         return self._with(via=plain(relay))
+
+    @step
+    def metadata(self, **values: Any) -> Mail:
+        """JSON values for the handlers of this mail's events. They stay in mailq's store, and are not sent."""
+        try:
+            data = dump_data({**self._message.metadata, **values}, "metadata")
+        except InvalidJob as error:
+            raise InvalidMail(str(error)) from None
+        if len(data) > MAX_METADATA_BYTES:
+            raise InvalidMail(f"the metadata is over {MAX_METADATA_BYTES >> 10} KB as JSON; pass ids instead")
+        return self._with(metadata=load_data(data))
+
+    @step
+    def tag(self, *tags: str) -> Mail:
+        """Add tags, by which a provider groups its statistics."""
+        for tag in tags:
+            if not isinstance(tag, str) or not 0 < len(tag) <= MAX_TAG or not tag.isprintable():
+                raise InvalidMail(f"{tag!r:.80} is not a tag: use 1 to {MAX_TAG} printable characters")
+        unique = tuple(dict.fromkeys([*self._message.tags, *map(plain, tags)]))
+        if len(unique) > MAX_TAGS:
+            raise InvalidMail(f"the mail has over {MAX_TAGS} tags")
+        return self._with(tags=unique)
 
     @classmethod
     def from_message(cls, message: StandardMessage, recipients: Iterable[AddressLike] | None = None) -> Mail:

@@ -15,7 +15,7 @@ from msgspec import Struct
 from mailq.drivers.base import DeliveryStatus, RecipientResult, Scope
 from mailq.jobs.shared import SharedValue
 from mailq.jobs.store import Store
-from mailq.settings.rate import DAY_MS
+from mailq.rates import DAY_MS
 
 RUN_MAILS, RUN_DOMAINS = 5, 3  # this many failures over this many domains open a sender's or a relay's circuit
 RUN_ALIKE = 10  # more refusals alike than this open a domain's

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from mailq.message.text import original_of
 
 JOB_NAME = MAIL_JOB
 LANE = "mail"
+METADATA = "mailq.metadata"  # the job's header that keeps it when the content has gone
 
 _with_originals = msgspec.json.Encoder(enc_hook=original_of)
 
@@ -48,6 +50,10 @@ def tagged_recipients(record: Record) -> list[str]:
     return [tag[3:] for tag in record.tags if tag.startswith("to:")]
 
 
+def metadata_of(record: Record) -> dict[str, Any]:
+    return dict(msgspec.json.decode(record.headers).get(METADATA, {})) if record.headers else {}
+
+
 def subject_tag(subject: str) -> str:
     return "subject:" + storable(subject.strip().lower(), 60)
 
@@ -69,6 +75,7 @@ def new_mail_job(job_id: str, message: Message, payload: bytes, blobs: Mapping[s
         label=storable(message.subject, 200),
         tags=tuple(tags),
         blobs=blobs,
+        headers={METADATA: message.metadata} if message.metadata else {},
         dedup_bytes=lambda: _dedup_bytes(message),
     )
 
@@ -80,4 +87,5 @@ def _dedup_bytes(message: Message) -> bytes:
         return tuple([Address(address.email.lower(), address.name) for address in addresses])
 
     to, cc, bcc = lower(message.to), lower(message.cc), lower(message.bcc)
-    return _with_originals.encode(replace(message, message_id="", redirect_to=(), to=to, cc=cc, bcc=bcc))
+    same = replace(message, message_id="", redirect_to=(), metadata={}, keep=True, to=to, cc=cc, bcc=bcc)
+    return _with_originals.encode(same)

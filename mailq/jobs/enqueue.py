@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
-from typing import IO, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple, Protocol
 
 import msgspec
 from msgspec.structs import replace
 
 from mailq.errors import InvalidMail, StoreError
+from mailq.jobs.data import encode
 from mailq.jobs.options import EnqueueOptions
-from mailq.jobs.record import Record
+from mailq.jobs.record import KEY_UNTIL, Record
 from mailq.jobs.store import Query, Store
 
 BATCH_JOBS = 500
@@ -30,6 +31,7 @@ class NewJob(msgspec.Struct, frozen=True):
     label: str = ""
     tags: tuple[str, ...] = ()
     blobs: Mapping[str, bytes] = {}
+    headers: Mapping[str, Any] = {}  # JSON values that outlast the payload
     dedup_bytes: Callable[[], bytes] | None = None  # what a true repeat has in common, if not the whole payload
 
 
@@ -155,10 +157,11 @@ def _record(job: NewJob, at: EnqueueOptions, bulk: bool) -> tuple[Record, Mappin
         max_attempts=at.max_attempts,
         key=key,
         label=job.label,
-        tags=job.tags,
+        tags=(*job.tags, KEY_UNTIL + at.key_until) if at.key_until else job.tags,
         blobs=tuple(blobs),
         created=at.created,
         expires=at.expires,
+        headers=encode(job.headers).decode() if job.headers else None,
         due=at.due,
         payload=payload,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from mailq.errors import InvalidJob
 from mailq.jobs.store import HIGHEST_PRIORITY, LOWEST_PRIORITY
@@ -26,6 +26,7 @@ class Options(TypedDict, total=False):
     max_attempts: int | None
     queue: str | None
     key: str | None
+    key_until: Literal["started", "ended"] | None
     expires: Duration | None
     connection: Any
 
@@ -41,6 +42,7 @@ class EnqueueOptions:
     created: int
     due: int
     expires: int | None
+    key_until: str | None = None
 
 
 def check_options(options: Options, now: int, queue: str = "default", priority: int = 0) -> EnqueueOptions:
@@ -60,6 +62,10 @@ def check_options(options: Options, now: int, queue: str = "default", priority: 
         if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY or not key.isprintable():
             raise InvalidJob(f"key must be a string of 1 to {MAX_KEY} printable characters")
         where.key = key
+    if (until := options.get("key_until")) is not None:
+        if until not in ("started", "ended") or not key:
+            raise InvalidJob('key_until must be "started" or "ended", and needs a key')
+        where.key_until = plain(until)
     if (delay := options.get("delay")) is not None:
         where.due += round(seconds("delay", delay) * 1000)
     if (at := options.get("at")) is not None:
@@ -92,14 +98,14 @@ def check_queue_name(name: str) -> str:
 
 
 def check_priority(priority: int) -> int:
-    return _whole("priority", priority, LOWEST_PRIORITY, HIGHEST_PRIORITY)
+    return whole_number("priority", priority, LOWEST_PRIORITY, HIGHEST_PRIORITY)
 
 
 def check_max_attempts(attempts: int) -> int:
-    return _whole("max_attempts", attempts, 1, MAX_ATTEMPTS)
+    return whole_number("max_attempts", attempts, 1, MAX_ATTEMPTS)
 
 
-def _whole(what: str, value: int, low: int, high: int) -> int:
+def whole_number(what: str, value: int, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
         raise InvalidJob(f"{what} must be a whole number from {low:,} to {high:,}, not {value!r:.60}")
     return int(value)

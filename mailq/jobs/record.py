@@ -14,6 +14,7 @@ State = Literal["waiting", "running", "done", "failed", "cancelled"]
 STATES: tuple[State, ...] = get_args(State)
 PENDING: tuple[State, ...] = ("waiting", "running")
 FINISHED: tuple[State, ...] = ("done", "cancelled")
+KEY_UNTIL = "key-until:"  # starts the tag of a job that gives up its key early
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _sequence = itertools.count()

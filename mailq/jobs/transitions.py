@@ -52,7 +52,7 @@ def next_state(record: Record, outcome: Outcome, retries: RetryPolicy | None, no
     attempts = record.attempts + 1
     record = replace(record, state="done", lease=0, lost=0, attempts=attempts, ended=now, result=result, error=error)
     if outcome.kind == "done":
-        return record
+        return replace(record, keep_until=now + round(outcome.keep_s * 1000)) if outcome.keep_s else record
     attempt = Attempt(attempts, now, error or "", outcome.trace, storable(outcome.note, MAX_NOTE))
     record = replace(record, history=msgspec.json.encode([*history(record), attempt][-HISTORY:]).decode())
     if not retries or attempts >= (record.max_attempts or retries.max_attempts):

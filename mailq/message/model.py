@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 from msgspec import Struct, field
@@ -49,6 +50,10 @@ class Message(Struct, frozen=True, omit_defaults=True, gc=False):
     entity: Attachment | None = None
     via: str = ""
     redirect_to: tuple[str, ...] = ()  # the MAIL_REDIRECT_TO of the process that queued it
+    tags: tuple[str, ...] = ()  # sent to providers that take them
+    metadata: dict[str, Any] = {}  # for the app's event handlers; never sent
+    mailing_list: str = ""
+    keep: bool = True  # False if the content must not outlast the delivery
 
     def recipients(self) -> list[str]:
         """Who gets a copy, each once whatever the letter case."""

@@ -10,7 +10,21 @@ from pydantic import Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from mailq.settings.relay import RelaySettings
-from mailq.settings.types import Addresses, Count, FileMode, Names, RelayNames, Seconds, Size, Wait, Waits, Word
+from mailq.settings.types import (
+    Addresses,
+    Count,
+    FileMode,
+    Names,
+    Period,
+    PublicUrl,
+    RelayNames,
+    Seconds,
+    SecretKeys,
+    Size,
+    Wait,
+    Waits,
+    Word,
+)
 
 DEFAULT_URL = "sqlite:///mailq.sqlite3"
 
@@ -30,6 +44,7 @@ class Settings(BaseSettings, RelaySettings):
 
     queue_driver: Annotated[Literal["database", "file", "redis"] | None, Word] = None
     queue_url: SecretStr | None = None
+    queue_intake: SecretStr | None = None
     queue_default_max_attempts: Count = 3
     queue_backoff: Waits = (30, 600, 3600)
     queue_timeout: Seconds = 300
@@ -46,10 +61,14 @@ class Settings(BaseSettings, RelaySettings):
     mail_backoff: Waits = (300, 14400)
     mail_max_size: Size = 50 << 20
     mail_templates: str = "templates"
+    mail_translations: str = "locale"
+    mail_keep_content: Period = 0  # seconds
     mail_redirect_to: Addresses = ()
     mail_relays: RelayNames = ()
     mail_relay_lookup: Callable[[str], Any] | None = Field(default=None, repr=False)
 
+    mailq_public_url: PublicUrl | None = None
+    mailq_secret_key: SecretKeys = ()  # the newest first
     mailq_dashboard_password: SecretStr | None = None
 
     # Not keys. `load_settings` always passes them.
@@ -88,6 +107,10 @@ class Settings(BaseSettings, RelaySettings):
     @property
     def templates_folder(self) -> Path:
         return self.app_folder / Path(self.mail_templates).expanduser()
+
+    @property
+    def translations_folder(self) -> Path:
+        return self.app_folder / Path(self.mail_translations).expanduser()
 
 
 KEYS = tuple(name for name in Settings.model_fields if name.startswith(("queue_", "mail")))

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import os
 import re
+from datetime import timedelta
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr
 
 from mailq.errors import InvalidMail
 from mailq.message.address import parse_address, parse_addresses, split_addresses
-from mailq.settings.rate import Limit, parse_rate
+from mailq.rates import UNITS_MS, Limit, parse_rate
 
+MIN_SECRET_KEY = 16
+
+_PERIOD = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+)")
+_PUBLIC_URL = re.compile(
+    r"(?:https://[\w.-]+|http://(?:localhost|127\.0\.0\.1|\[::1\]))(?::\d+)?(?:/[\w.~%-]+)*", re.ASCII
+)
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmg])i?)?b?", re.IGNORECASE)
 _RELAY_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _SELECTOR = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*", re.ASCII)
@@ -38,6 +45,31 @@ def _size(value: Any) -> Any:
     if not (match := _SIZE.fullmatch(value.strip())):
         raise ValueError("write it like 50MB")
     return round(float(match[1]) * 1024 ** " kmg".index((match[2] or " ").lower()))
+
+
+def _period(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if not isinstance(value, str) or value.strip() == "0":
+        return value
+    match = _PERIOD.fullmatch(value.strip().lower())
+    if not match or match[2] not in UNITS_MS:
+        raise ValueError("write it with its unit, like 30d or 12h")
+    return float(match[1]) * UNITS_MS[match[2]] / 1000
+
+
+def _public_url(url: str) -> str:
+    url = url.strip().rstrip("/")
+    if not _PUBLIC_URL.fullmatch(url):
+        raise ValueError("write it like https://mail.example.com; http:// is only for localhost")
+    return url
+
+
+def _secret_keys(value: Any) -> Any:
+    keys = [key.strip() for key in value.split(",") if key.strip()] if isinstance(value, str) else value
+    if isinstance(keys, (list, tuple)) and any(len(key) < MIN_SECRET_KEY for key in keys):
+        raise ValueError(f"each key needs at least {MIN_SECRET_KEY} characters; make one with `openssl rand -hex 32`")
+    return keys
 
 
 def _mode(value: Any) -> Any:
@@ -93,6 +125,9 @@ Word = BeforeValidator(_word)
 Seconds = Annotated[float, Field(gt=0, le=366 * 86400, allow_inf_nan=False)]
 Wait = Annotated[float, Field(ge=0, le=366 * 86400, allow_inf_nan=False)]
 Waits = Annotated[tuple[Wait, ...], BeforeValidator(_items), Field(min_length=1)]
+Period = Annotated[float, BeforeValidator(_period), Field(ge=0, le=100 * 366 * 86400, allow_inf_nan=False)]
+PublicUrl = Annotated[str, AfterValidator(_public_url)]
+SecretKeys = Annotated[tuple[SecretStr, ...], BeforeValidator(_secret_keys)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_items)]
 Count = Annotated[int, Field(ge=1, le=10_000)]
 Size = Annotated[int, BeforeValidator(_size), Field(gt=0)]

@@ -7,11 +7,11 @@ import pytest
 
 import mailq
 from mailq import ConfigError
+from mailq.rates import DAY_MS
 from mailq.runtime.app import settings_with
 from mailq.settings import Settings
 from mailq.settings.model import CODE_ONLY, KEYS
 from mailq.settings.named import chain
-from mailq.settings.rate import DAY_MS
 from mailq.settings.relay import RELAY_KEYS
 from tests.providers.lookalikes import AUTHORITY
 

@@ -9,8 +9,8 @@ import pytest
 import mailq
 from mailq import DeliveryError, Mail, Queue, Retry
 from mailq.delivery.rate.state import HOLD_MS, Request, reserve
+from mailq.rates import DAY_MS, Limit
 from mailq.runtime.app import current
-from mailq.settings.rate import DAY_MS, Limit
 from tests.providers.mails import fates, mail, people, refusing
 from tests.support.waiting import wait_until
 

@@ -14,7 +14,7 @@ from mailq.errors import StoreError
 from mailq.jobs.executor import Capacity
 from mailq.jobs.record import new_token
 from mailq.jobs.store import Store
-from mailq.settings.rate import Limit
+from mailq.rates import Limit
 from mailq.threads import to_thread
 
 REPORT_S = 0.1  # between reports to the store, while there is something to report

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from mailq.jobs.shared import SharedValue
 from mailq.jobs.store import Store
-from mailq.settings.rate import DAY_MS, Limit
+from mailq.rates import DAY_MS, Limit
 
 HOLD_MS = 6000  # that permits last unless renewed; after that they count as used
 STEPS = 100  # times are rounded up to this fraction of the window, which bounds the record's size

@@ -1,0 +1,83 @@
+"""A job's `max_running`, `rate_limit` and `limit_by`, and the lanes in which the jobs that they hold wait.
+
+A job starts in the usual lane, and moves to its limit's own lane when a worker finds the limit reached. A lane for
+each value from the start would make every poll as slow as there are customers.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from functools import lru_cache
+from itertools import count
+from typing import NamedTuple
+
+import msgspec
+
+from mailq.errors import InvalidJob
+from mailq.jobs.options import whole_number
+from mailq.rates import Limit, parse_rate
+from mailq.strings import plain
+
+FLOOD = 100  # after this many jobs with one value, a producer puts the rest straight into their own lane
+
+_LANE = "#limit-"
+
+
+class Limits(NamedTuple):
+    max_running: int | None
+    rate: tuple[Limit, ...]
+    limit_by: str | None
+
+
+def check_limits(max_running: int | None, rate_limit: str | None, limit_by: str | None) -> Limits | None:
+    if max_running is None and rate_limit is None:
+        if limit_by is not None:
+            raise InvalidJob("limit_by needs max_running or rate_limit")
+        return None
+    if limit_by is not None and not isinstance(limit_by, str):
+        raise InvalidJob(f"limit_by must be the name of an argument, not {limit_by!r:.60}")
+    try:
+        rate = () if rate_limit is None else parse_rate(plain(rate_limit))
+    except ValueError:
+        raise InvalidJob(f"rate_limit must be like '10/s' or '30/min, 5000/day', not {rate_limit!r:.60}") from None
+    most = None if max_running is None else whole_number("max_running", max_running, 1, 100_000)
+    return Limits(most, rate, plain(limit_by))
+
+
+def lane_for(name: str, limits: Limits, payload: bytes) -> str:
+    """Where a producer puts a new job."""
+    if limits.limit_by and _value(limits.limit_by, payload) is None:
+        raise InvalidJob(f"{name} is limited by {limits.limit_by!r}, so its data must have that key")
+    lane = limit_lane(name, limits, payload)
+    return lane if not limits.limit_by or next(_pushed(lane)) >= FLOOD else ""
+
+
+def limit_lane(name: str, limits: Limits, payload: bytes) -> str:
+    """The same for all jobs that share a limit. It holds hashes, since the value is the user's data."""
+    value = limits.limit_by and _value(limits.limit_by, payload)
+    return lane_prefix(name) + hashlib.sha256(value or b"").hexdigest()[:16]
+
+
+@lru_cache(maxsize=1000)
+def lane_prefix(name: str) -> str:
+    return f"{_LANE}{hashlib.sha256(name.encode()).hexdigest()[:12]}-"
+
+
+def is_limit_lane(lane: str) -> bool:
+    return lane.startswith(_LANE)
+
+
+def _value(key: str, payload: bytes) -> bytes | None:
+    try:
+        value = _fields.decode(payload).get(key)
+    except msgspec.DecodeError:
+        return None
+    return None if value is None else bytes(value).strip(b'"')  # so that 7 and "7" are one customer
+
+
+_fields = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+@lru_cache(maxsize=1000)
+def _pushed(lane: str) -> count[int]:
+    return count()
