@@ -41,6 +41,8 @@ class RecipientResult(NamedTuple):
     scope: Scope = Scope.MESSAGE
     code: str = ""  # the same for failures that are alike, such as "550 5.7.1"
     summary: str = ""  # for logs and alerts: no recipient's address, and nothing of the mail
+    provider_id: str = ""  # the provider's own id for an accepted message
+    retry_after_s: float = 0  # with the scope RELAY: how long the relay asked to be left alone
 
     def describe(self) -> str:
         return self.summary or f"{self.status.name.lower().replace('_', ' ')} {self.code}".strip()

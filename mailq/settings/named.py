@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from mailq.errors import ConfigError
 from mailq.settings.model import Settings
 from mailq.settings.problems import checked
-from mailq.settings.relay import DKIM_KEYS, RELAY_KEYS, RelaySettings
+from mailq.settings.relay import API_DRIVERS, DKIM_KEYS, RELAY_KEYS, RelaySettings
 from mailq.settings.types import is_blank
 
 DEFAULT = "default"
@@ -47,7 +47,8 @@ def chain(settings: Settings) -> list[NamedRelay]:
     relays = []
     for name in settings.mail_relays or (DEFAULT,):
         if not (relay := configured(settings, name)):
-            raise ConfigError(f"MAIL_RELAYS names {name}, but {key_of(name, 'host').upper()} is not set")
+            host, driver = key_of(name, "host").upper(), key_of(name, "driver").upper()
+            raise ConfigError(f"MAIL_RELAYS names {name}, but {host} is not set, nor is {driver}")
         relays.append(relay)
     return relays
 
@@ -69,7 +70,10 @@ def configured(settings: Settings, name: str) -> NamedRelay | None:
     if not stands_alone and not first:
         return None
     # The plain keys belong to the first relay, unless they plainly describe another server.
-    inherited = RELAY_KEYS if first and not (stands_alone and settings.mail_host) else (*_SHARED, *DKIM_KEYS)
+    other_api = settings.driver in API_DRIVERS and str(own.get("mail_driver")).lower() != settings.driver
+    inherited = (
+        RELAY_KEYS if first and not (stands_alone and (settings.mail_host or other_api)) else (*_SHARED, *DKIM_KEYS)
+    )
     blank = NamedRelay(name, settings, key_of(name, "").upper() if stands_alone else "MAIL_")
     try:
         return blank._replace(settings=_build(settings, inherited, own))
@@ -104,7 +108,7 @@ def _described(answer: object) -> dict[str, Any]:
         raise ConfigError(f"{strange[0]!r:.80} is not a setting of a relay, as mail_host is")
     own = {key: value for key, value in answer.items() if not is_blank(value)}
     if "mail_host" not in own and "mail_driver" not in own:
-        raise ConfigError("it gave no mail_host")
+        raise ConfigError("it gave no mail_host or mail_driver")
     return own
 
 

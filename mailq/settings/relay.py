@@ -13,11 +13,19 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, mo
 
 from mailq.settings.types import Domain, Paths, Rate, Seconds, Selectors, Word, is_blank
 
-DRIVERS = ("smtp", "sendmail", "log")
+API_DRIVERS = ("ses", "mailgun", "postmark", "sendgrid", "resend")
+DRIVERS = ("smtp", "sendmail", "log", *API_DRIVERS)
 IMPLICIT_TLS_PORTS = (465, 2465)
 
 _HOST = re.compile(r"[\w.-]+|[0-9a-fA-F:]*:[0-9a-fA-F:.]*:[0-9a-fA-F:.]*")
 _URL = re.compile(r"(https?)://(\[[0-9a-f:]+\]|[\w.-]+)(:[0-9]{1,5})?(/[!-~]*)?", re.IGNORECASE | re.ASCII)
+_SMTP_HOSTS = {
+    "ses": r"email-smtp(-fips)?\.[a-z0-9-]+\.amazonaws\.com",
+    "mailgun": r"smtp(\.eu)?\.mailgun\.org",
+    "postmark": r"smtp(-broadcasts)?\.postmarkapp\.com",
+    "sendgrid": r"smtp(\.eu)?\.sendgrid\.net",
+    "resend": r"smtp\.resend\.com",
+}
 
 
 def _check_driver(name: str | None) -> str | None:
@@ -47,6 +55,15 @@ class RelaySettings(BaseModel):
     mail_connections: Annotated[int, Field(ge=1, le=500)] = 4
     mail_sendmail_path: str | None = None
     mail_rate: Rate = ()
+
+    mail_api_key: SecretStr | None = None
+    mail_api_url: str | None = None
+    mail_api_batch: Annotated[int, Field(ge=1, le=500)] = 1
+    mail_api_domain: Domain | None = None  # Mailgun
+    mail_api_stream: str | None = None  # Postmark
+    mail_api_configuration_set: str | None = None  # SES
+    mail_region: Annotated[str | None, Word] = None
+    mail_webhook_secret: SecretStr | None = None
 
     mail_oauth_token_url: str | None = None
     mail_oauth_client_id: str | None = None
@@ -80,7 +97,23 @@ class RelaySettings(BaseModel):
         if self.driver == "smtp":
             self._check_smtp()
             self._check_oauth()
+        elif self.driver not in ("sendmail", "log"):
+            self._check_api()
         return self
+
+    def _check_api(self) -> None:
+        if self.mail_api_url and not _is_safe_url(self.mail_api_url):
+            raise ValueError("MAIL_API_URL must be an https:// URL, such as https://api.eu.mailgun.net")
+        if self.driver not in API_DRIVERS:
+            return
+        if self.mail_api_key and not re.fullmatch("[!-~]+", self.mail_api_key.get_secret_value()):
+            raise ValueError("MAIL_API_KEY holds a space or a character that no key has; copy the key again")
+        if self.driver == "ses" and not re.fullmatch(r"[a-z]+(-[a-z]+)+-\d+", self.mail_region or "us-east-1"):
+            raise ValueError("MAIL_REGION must be an AWS region, such as eu-west-1")
+        if self.driver in ("mailgun", "sendgrid") and self.mail_region not in (None, "us", "eu"):
+            raise ValueError(f"MAIL_REGION must be us or eu for {self.driver}")
+        if self.mail_ca_file:
+            _check_authority(self.home / self.mail_ca_file)
 
     def _check_smtp(self) -> None:
         if not _HOST.fullmatch(self.host):
@@ -105,8 +138,7 @@ class RelaySettings(BaseModel):
             raise ValueError("both MAIL_PASSWORD and OAuth are set; remove one")
         if self.mail_oauth_callback:
             return
-        url = _URL.fullmatch(self.mail_oauth_token_url or "")
-        if not url or (url[1].lower() == "http" and not _is_loopback(url[2].strip("[]"))):
+        if not _is_safe_url(self.mail_oauth_token_url or ""):
             raise ValueError("MAIL_OAUTH_TOKEN_URL must be an https:// URL")
         if not self.mail_oauth_client_id:
             raise ValueError("OAuth needs MAIL_OAUTH_CLIENT_ID")
@@ -123,6 +155,13 @@ class RelaySettings(BaseModel):
     @property
     def driver(self) -> str:
         return self.mail_driver or ("smtp" if self.mail_host else "sendmail")
+
+    @property
+    def provider(self) -> str | None:
+        """Which of `API_DRIVERS` this relay is at, whether by its API or by its SMTP host."""
+        if self.driver != "smtp":
+            return self.driver if self.driver in API_DRIVERS else None
+        return next((name for name, host in _SMTP_HOSTS.items() if re.fullmatch(host, self.host.lower())), None)
 
     @property
     def host(self) -> str:
@@ -159,6 +198,12 @@ def _check_authority(path: Path) -> None:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
     except OSError:
         raise ValueError(f"MAIL_CA_FILE: {path} can't be read as PEM certificates") from None
+
+
+def _is_safe_url(text: str) -> bool:
+    """Whether a secret may be sent there: by TLS, or to this machine."""
+    url = _URL.fullmatch(text)
+    return url is not None and (url[1].lower() == "https" or _is_loopback(url[2].strip("[]")))
 
 
 def _is_loopback(host: str) -> bool:

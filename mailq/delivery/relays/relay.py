@@ -27,6 +27,7 @@ class Relay:
     breaker: CircuitBreaker
     limiter: RateLimiter | None = None
     signer: Signer | None = None
+    takes_mime: bool = True  # False for an API that builds the MIME from fields
     in_flight: int = 0
 
     async def close(self) -> None:

@@ -1,0 +1,87 @@
+"""AWS credentials and request signing. botocore does both, and is imported only when one of them is needed."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Any
+
+from mailq.errors import ConfigError
+
+
+class NoCredentials(ConfigError):
+    """AWS's usual sources gave no credentials. They may do so later."""
+
+
+class AwsSigner:
+    """Signs requests to one service in one region. Any thread may use it."""
+
+    def __init__(self, service: str, region: str | None = None, key: tuple[str, str] | None = None) -> None:
+        """`service` is the signing name, which is also the name of its extra. `key` is an id and its secret.
+
+        Without `region` or `key`, AWS's own settings are used. With no region there either, `region` is empty.
+        """
+        if not find_spec("botocore"):
+            raise ConfigError(f"{service.upper()} needs the {service} extra: pip install '.[{service}]'")
+        self._service, self._key = service, key
+        self._source: Any = None
+        self._lock = threading.Lock()
+        self.region = region or os.environ.get("AWS_REGION") or _configured_region()
+
+    def origin(self, prefix: str, service_id: str) -> str:
+        """As in `origin("email", "SESV2")`. AWS_ENDPOINT_URL_SESV2 and AWS_ENDPOINT_URL come first."""
+        chosen = os.environ.get(f"AWS_ENDPOINT_URL_{service_id}") or os.environ.get("AWS_ENDPOINT_URL")
+        suffix = "amazonaws.com.cn" if self.region.startswith("cn-") else "amazonaws.com"
+        return chosen.rstrip("/") if chosen else f"https://{prefix}.{self.region}.{suffix}"
+
+    @property
+    def may_block(self) -> bool:
+        """Whether `credentials()` would now have to find or renew them, which an event loop must not wait for."""
+        return self._source is None or (hasattr(self._source, "refresh_needed") and self._source.refresh_needed())
+
+    def credentials(self) -> Any:
+        """Ones that are good now, with `access_key`, `secret_key` and `token`. Raises `NoCredentials`."""
+        try:
+            if self._source is None:
+                with self._lock:
+                    self._source = self._source or self._find()
+            if self._source is not None:
+                return self._source.get_frozen_credentials()
+        except Exception as error:  # its text could hold what a credential process printed
+            advice = "`aws sts get-caller-identity` shows why"
+            raise NoCredentials(f"can't get AWS credentials ({type(error).__name__}); {advice}") from None
+        raise NoCredentials(
+            "found no AWS credentials; give this machine a role, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and"
+            " AWS_SECRET_ACCESS_KEY, in the environment"
+        )
+
+    def sign(self, method: str, url: str, headers: Mapping[str, str], body: bytes, credentials: Any) -> dict[str, str]:
+        """`headers`, with those of a Signature Version 4 added."""
+        from botocore.auth import SigV4Auth
+        from botocore.awsrequest import AWSRequest
+
+        request = AWSRequest(method, url, dict(headers), body)
+        SigV4Auth(credentials, self._service, self.region).add_auth(request)
+        return dict(request.headers.items())
+
+    def _find(self) -> Any:
+        from botocore.credentials import Credentials
+        from botocore.session import Session
+
+        if self._key:
+            return Credentials(*self._key)
+        session = Session()
+        session.set_config_variable("region", self.region)  # for roles, which are fetched from the region's STS
+        return session.get_credentials()
+
+
+def _configured_region() -> str:
+    from botocore.exceptions import BotoCoreError
+    from botocore.session import Session
+
+    try:
+        return str(Session().get_config_variable("region") or "")
+    except BotoCoreError as error:
+        raise ConfigError(f"can't read AWS's settings: {error}") from None
