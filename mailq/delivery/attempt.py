@@ -43,7 +43,11 @@ class DeliveryAttempt:
         if progress.revived != record.revived:  # a person asked, so those who have no copy get another try
             recipients = progress.recipients | dict.fromkeys(progress.having(*BARRED, "bounced"), UNTRIED)
             self.progress = progress = Progress(
-                progress.message_id, recipients, record.revived, unsubscribable=progress.unsubscribable
+                progress.message_id,
+                recipients,
+                record.revived,
+                unsubscribable=progress.unsubscribable,
+                events=progress.events,
             )
         still_open = self.still_open()
         self.waiting = [address for address in progress.rest or still_open if address in still_open]
@@ -62,9 +66,9 @@ class DeliveryAttempt:
         if self.circuit in (None, OUTAGE):
             self.circuit = circuit
 
-    def skip(self, reasons: Mapping[str, str]) -> None:
-        self.progress.recipients |= {address: Recipient("suppressed", why) for address, why in reasons.items()}
-        self.waiting = [address for address in self.waiting if address not in reasons]
+    def skip(self, skipped: Mapping[str, Recipient]) -> None:
+        self.progress.recipients |= skipped
+        self.waiting = [address for address in self.waiting if address not in skipped]
         self.save({})
 
     def save(self, decisions: Mapping[str, Decision]) -> Future[None]:

@@ -21,10 +21,11 @@ from mailq.delivery.attempt import DeliveryAttempt
 from mailq.delivery.mailer import Mailer
 from mailq.delivery.new_job import JOB_NAME
 from mailq.delivery.policy import Action
+from mailq.delivery.progress import Recipient
 from mailq.delivery.rate.limiter import RateWait
 from mailq.delivery.relays.storage import Storage
-from mailq.delivery.suppression import look_up
-from mailq.delivery.suppression_filter import reasons_to_skip
+from mailq.delivery.sent_record import RecordWriter, sent_record
+from mailq.delivery.suppression_filter import recipients_to_skip
 from mailq.errors import ConfigError, DeliveryError, MailqError, Receipt
 from mailq.jobs.outcome import Retry
 from mailq.jobs.record import Record
@@ -36,6 +37,7 @@ from mailq.threads import DaemonLoop, to_thread
 T = TypeVar("T")
 
 STORE_PAUSE_S = 30  # for which a store that failed is not asked again
+LAST_WRITE_S = 3  # for which an exit waits for records
 
 log = logging.getLogger("mailq")
 
@@ -48,7 +50,7 @@ class _UnqueuedJob:
     """A `RunningJob` that is in no store."""
 
     def __init__(self, job_id: str, blobs: Mapping[str, bytes]) -> None:
-        self.record, self._blobs = Record(job_id, JOB_NAME, created=time.time_ns() // 1_000_000), blobs
+        self.record, self.blobs = Record(job_id, JOB_NAME, created=time.time_ns() // 1_000_000), blobs
 
     def owned(self) -> bool:
         return True
@@ -58,7 +60,7 @@ class _UnqueuedJob:
         return saved
 
     async def blob(self, hash: str) -> bytes | None:
-        return self._blobs[hash]
+        return self.blobs[hash]
 
 
 class _OptionalStorage:
@@ -87,12 +89,14 @@ class Sender:
         storage: Storage,
         rate_wait_s: float,
         check_relay: Callable[[str], None],
+        keep_records: bool = False,
     ) -> None:
         """`check_relay` is given each mail's `via`, and raises if the mail must not go."""
         self._storage = _OptionalStorage(storage)
         self._mailer, self._check_relay = new_mailer(self._storage), check_relay
         self._rate_wait = RateWait(max_wait_s=rate_wait_s, eager=False)
         self._store_paused_until = 0.0
+        self._records = RecordWriter() if keep_records else None
         self._pid = os.getpid()
         self._loop, self._lock = DaemonLoop(), threading.Lock()
         self._thread = threading.Thread(target=self._loop.run_forever, name="mailq-send", daemon=True)
@@ -131,6 +135,8 @@ class Sender:
         return future
 
     async def _finish(self) -> None:
+        if self._records:
+            await self._records.flush(LAST_WRITE_S)
         await self._mailer.relays.close()
         for task in asyncio.all_tasks() - {asyncio.current_task()}:
             task.cancel()
@@ -140,24 +146,29 @@ class Sender:
         route = await self._mailer.relays.route(message.via)
         attempt = DeliveryAttempt(job, message, self._mailer.redirect_to)
         attempt.queued, attempt.rate_wait = False, self._rate_wait
-        attempt.skip(await self._suppressed(attempt))
+        store, skipped = await self._suppressed(attempt)
+        attempt.skip(skipped)
         await self._mailer.deliver(attempt, route)
+        if store and self._records and attempt.progress.having("accepted", "unknown"):
+            keep_s = self._mailer.keep_s(attempt)
+            await self._records.add(store, sent_record(job.record, message, job.blobs, attempt.progress, keep_s))
         return _receipt(attempt)
 
-    async def _suppressed(self, attempt: DeliveryAttempt) -> dict[str, str]:
-        """Nobody, if the store can't be used: this is how mail goes when the queue is down."""
+    async def _suppressed(self, attempt: DeliveryAttempt) -> tuple[Store | None, dict[str, Recipient]]:
+        """The store and those to skip. Neither, if it can't be used: this is how mail goes when the queue is down."""
         try:
             if time.monotonic() >= self._store_paused_until and (store := self._storage.store_if_any()):
-                listed = await to_thread(look_up, store, attempt.waiting)
-                return reasons_to_skip(attempt.waiting, listed, attempt.message.unsubscribable())
+                return store, await to_thread(recipients_to_skip, store, attempt.waiting, attempt.message)
         except MailqError as error:
             self._store_paused_until = time.monotonic() + STORE_PAUSE_S
             log.warning("send() goes on without the suppression list: %s", error)
-        return {}
+        return None, {}
 
 
 def _receipt(attempt: DeliveryAttempt) -> Receipt:
     progress, decisions = attempt.progress, attempt.by_recipient(attempt.decisions)
+    if left := progress.having("unsubscribed"):  # which is no failure
+        return Receipt(progress.message_id, [], next(iter(left.values())), left)
     accepted, refused = progress.having("accepted"), progress.having("refused", "suppressed")
     deferred = {to: result.reply for to, (_, result) in decisions.items() if to not in accepted and to not in refused}
     reply = next(iter((accepted or refused or deferred).values()))

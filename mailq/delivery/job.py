@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from mailq.delivery.attempt import DeliveryAttempt
 from mailq.delivery.capacity import MailCapacity
@@ -10,11 +10,11 @@ from mailq.delivery.circuits import MAX_PAUSE_MS, MIN_PAUSE_MS, OUTAGE
 from mailq.delivery.mailer import RATE_LIMITED, Mailer
 from mailq.delivery.new_job import held_lane, relay_of
 from mailq.delivery.policy import Action
-from mailq.delivery.progress import BARRED, OPEN
+from mailq.delivery.progress import BARRED, OPEN, Progress
 from mailq.delivery.relays.relay import Relay
 from mailq.delivery.requeue import requeue_failed
 from mailq.delivery.suppression_filter import SuppressionFilter
-from mailq.errors import InvalidMail
+from mailq.errors import ConfigError, InvalidMail
 from mailq.jobs.executor import Capacity, Executor, RunningJob, Slots
 from mailq.jobs.outcome import DONE, RELEASED, Outcome, stopped
 from mailq.jobs.record import Record
@@ -26,11 +26,22 @@ from mailq.threads import to_thread
 
 UNKNOWN_RELAY_ATTEMPTS = 3
 
+# Told of each run's end, and of those who will be tried again. The job waits for what it returns.
+OnAttempt = Callable[[Record, Progress, Mapping[str, str]], Awaitable[None] | None]
+
 
 class SendMailJob(Executor):
-    def __init__(self, mailer: Mailer, store: Store, usual: RetryPolicy, explicit_backoff_s: Sequence[float]) -> None:
+    def __init__(
+        self,
+        mailer: Mailer,
+        store: Store,
+        usual: RetryPolicy,
+        explicit_backoff_s: Sequence[float],
+        on_attempt: OnAttempt = lambda *_: None,
+    ) -> None:
         """`explicit_backoff_s` is for a mail that has a `max_attempts` of its own."""
         self._mailer, self._relays, self._store = mailer, mailer.relays, store
+        self._on_attempt = on_attempt
         self._usual, self._explicit = usual, usual._replace(backoff_s=explicit_backoff_s)
         self._capacity, self._suppressions = MailCapacity(mailer.relays, store), SuppressionFilter(store)
 
@@ -76,20 +87,27 @@ class SendMailJob(Executor):
             attempt = DeliveryAttempt(job, load_message(payload), self._mailer.redirect_to)
             via = attempt.message.via
             route = await self._relays.route(via) if via else self._relays.chain
-            if skipped := await self._suppressions.check(
-                job_id, attempt.waiting, bool(attempt.progress.unsubscribable)
-            ):
+            if skipped := await self._suppressions.check(job_id, attempt.waiting, attempt.message):
                 attempt.skip(skipped)
             self._capacity.started(job_id)
             await self._mailer.deliver(attempt, route)
-            return self._outcome(attempt, route)
+            outcome = self._outcome(attempt, route)
+            retrying = attempt.still_open() if outcome.kind == "error" and not self._is_last(job.record) else {}
+            if told := self._on_attempt(job.record, attempt.progress, retrying):
+                await told
+            return outcome
         except InvalidMail as error:
             return stopped("fail", str(error))
         except UnknownRelay as error:  # not at once for good: this worker's settings may lag behind the app's
             last = not job.record.max_attempts and job.record.attempts + 1 >= UNKNOWN_RELAY_ATTEMPTS
             return stopped("fail" if last else "error", str(error))
+        except ConfigError as error:  # such as a list mail's link, for which this worker lacks the key
+            return stopped("error", str(error))
         finally:
             self._capacity.started(job_id)
+
+    def _is_last(self, record: Record) -> bool:
+        return record.attempts + 1 >= (record.max_attempts or self._usual.max_attempts)
 
     def _outcome(self, attempt: DeliveryAttempt, route: list[Relay]) -> Outcome:
         progress, decisions = attempt.progress, attempt.by_recipient(attempt.decisions)
@@ -106,12 +124,14 @@ class SendMailJob(Executor):
         if (attempt.waiting and not decisions) or (Action.RELEASE in results and Action.RETRY not in results):
             return RELEASED
         if not progress.having(*OPEN, *BARRED):
-            return DONE
+            return Outcome("done", keep_s=keep_s) if (keep_s := self._mailer.keep_s(attempt)) else DONE
+        progress.note_tries(decisions, self._store.now())
         failure = results.get(Action.RETRY) or results.get(Action.FAIL)
         note = failure.describe() if failure else "suppressed" if progress.having("suppressed") else "refused earlier"
         error = progress.summary("deferred", "unknown", *BARRED)
         return Outcome(
             "error" if attempt.still_open() else "fail",
+            result=progress.dump(),
             error=error,
             note=note,
             lane=held_lane(attempt.job.record.lane, ""),

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from mailq.delivery.attachments import Files
 from mailq.delivery.attempt import DeliveryAttempt
+from mailq.delivery.links import Links
 from mailq.delivery.policy import Action, Decision, Evidence, decide
 from mailq.delivery.rate.limiter import Permit
 from mailq.delivery.relays.relay import Relay
@@ -15,6 +16,7 @@ from mailq.drivers.base import DeliveryStatus, RecipientResult, Submission
 from mailq.errors import StoreError
 from mailq.message.mime import Chunks, compose
 from mailq.message.model import Attachment, Message
+from mailq.settings import Settings
 from mailq.threads import to_thread
 
 MAX_RECIPIENTS = 500  # in one transaction, until the server shows that it takes fewer
@@ -29,13 +31,20 @@ Decisions = dict[str, Decision]
 
 
 class Mailer:
-    def __init__(self, relays: Relays, redirect_to: Sequence[str] = ()) -> None:
-        self.relays, self.redirect_to = relays, redirect_to
+    def __init__(self, relays: Relays, settings: Settings) -> None:
+        settings = relays._settings  # TRANSITION
+        self.relays, self.redirect_to = relays, settings.mail_redirect_to
         self.stopping = False
-        self._files = Files()
+        self._files, self._links, self._keep_s = Files(), Links(settings), settings.mail_keep_content
+
+    def keep_s(self, attempt: DeliveryAttempt) -> float:
+        """For how long the mail's content stays in the store once it has gone."""
+        return self._keep_s if self._keep_s and attempt.message.keep and attempt.progress.having("accepted") else 0
 
     async def deliver(self, attempt: DeliveryAttempt, route: list[Relay]) -> None:
         """Only mail that is held goes on to the next relay, so nobody gets it twice."""
+        if attempt.message.mailing_list and attempt.waiting:  # only now is it known who really gets it
+            attempt.message = self._links.add_to(attempt.message, attempt.facts.job_id)
         waiting, message = attempt.envelope(), attempt.message
         if not attempt.queued and route[1:]:  # a caller is waiting, so relays in trouble are tried too, but last
             route = sorted(route, key=lambda relay: bool(relay.breaker.admit(attempt.facts, waiting)))
@@ -82,7 +91,7 @@ class Mailer:
                 size = permit.recipients
             batch, waiting = waiting[:size], waiting[size:]
             try:
-                if not content:
+                if not content and relay.takes_mime:
                     content = compose(message, parts)
                     if relay.signer:  # on other cores: the library lets go of the GIL while it signs
                         content = await to_thread(relay.signer.sign, content)
@@ -90,7 +99,8 @@ class Mailer:
                 owned = partial(_permitted, relay, permit, job.owned) if permit else job.owned
                 submission = Submission(message.sender(), batch, content, message, job.blob, facts.job_id, owned)
                 submission.queue, submission.priority = facts.queue if attempt.queued else None, facts.priority
-                submission.downgrade = None if content[0].isascii() else partial(_in_ascii, relay, message, parts)
+                if content and not content[0].isascii():
+                    submission.downgrade = partial(_in_ascii, relay, message, parts)
                 outcome = await self._transact(relay, attempt, submission)
             finally:
                 if limiter and permit:

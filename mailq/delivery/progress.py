@@ -2,20 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
 
-Status = Literal["waiting", "accepted", "deferred", "refused", "unknown", "suppressed", "bounced", "complained"]
+Status = Literal[
+    "waiting", "accepted", "deferred", "refused", "unknown", "suppressed", "unsubscribed", "bounced", "complained"
+]
 
 OPEN: tuple[Status, ...] = ("waiting", "deferred", "unknown")  # still to be tried
 BARRED: tuple[Status, ...] = ("refused", "suppressed")  # tried again only when a person asks
+
+TRIES_KEPT = 5  # in the timeline, for each recipient
+MANY_RECIPIENTS = 50  # a mail with more keeps only the last try of each
 
 
 class Recipient(Struct, frozen=True, gc=False):
     status: Status
     reply: str
+
+
+class TimelineEntry(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Something that happened to a recipient: a status that they had, or an event from outside the worker."""
+
+    to: str  # empty if the event's source did not say
+    kind: str
+    at: int
+    detail: str = ""
+    id: str = ""  # an event's, by which a repeat is known
+    suppressed: bool = False  # it put the address on the suppression list
 
 
 class Progress(Struct, omit_defaults=True, gc=False):
@@ -32,6 +49,7 @@ class Progress(Struct, omit_defaults=True, gc=False):
     requeued: bool = False  # it failed, and was put back because the fault proved to be the relay's
     unknown_tries: dict[str, int] = {}  # by recipient, since the first try that may have delivered it
     unsubscribable: bool | None = None  # whether the mail has an unsubscribe link; format 1 did not say
+    events: list[TimelineEntry] = []  # empty for a mail that went at its first attempt, until an event comes
 
     def dump(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -39,6 +57,21 @@ class Progress(Struct, omit_defaults=True, gc=False):
     def having(self, *statuses: Status) -> dict[str, str]:
         """Address to reply, for the recipients in these states."""
         return {address: one.reply for address, one in self.recipients.items() if one.status in statuses}
+
+    def note_tries(self, addresses: Iterable[str], at: int) -> None:
+        """Put these recipients' statuses in the timeline, before a later attempt or an event replaces them."""
+        tried = {to: one for to in addresses if (one := self.recipients[to]).status != "waiting"}
+        self.events += [TimelineEntry(to, one.status, at, one.reply) for to, one in tried.items()]
+        room = dict.fromkeys(self.recipients, TRIES_KEPT if len(self.recipients) <= MANY_RECIPIENTS else 1)
+        kept = []
+        for entry in reversed(self.events):
+            if entry.id or room.get(entry.to):
+                kept.append(entry)
+                room[entry.to] = room.get(entry.to, 0) - (not entry.id)
+        self.events = kept[::-1]
+
+    def last_try(self, address: str) -> TimelineEntry | None:
+        return next((entry for entry in reversed(self.events) if entry.to == address and not entry.id), None)
 
     def summary(self, *statuses: Status) -> str:
         by_reply: dict[str, list[str]] = {}
@@ -52,3 +85,11 @@ class Progress(Struct, omit_defaults=True, gc=False):
 
 def load_progress(result: str) -> Progress:
     return msgspec.json.decode(result, type=Progress)
+
+
+def progress_or_empty(result: str | None) -> Progress:
+    """Empty if the mail has not been tried, or its result is damaged."""
+    try:
+        return load_progress(result) if result else Progress("", {})
+    except (msgspec.DecodeError, RecursionError):
+        return Progress("", {})

@@ -1,0 +1,57 @@
+"""`report_event`: for the app's own webhook, or any other source of events that mailq does not read."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from mailq.deliverability.events.handlers import check_kind
+from mailq.deliverability.events.model import EventKind, ReportedEvent
+from mailq.errors import InvalidMail
+from mailq.message.address import AddressLike, parse_address
+from mailq.runtime.app import current
+from mailq.strings import plain
+
+
+def report_event(
+    kind: EventKind,
+    recipient: AddressLike,
+    *,
+    job_id: str = "",
+    message_id: str = "",
+    reason: str = "",
+    at: datetime | None = None,
+    event_id: str = "",
+) -> bool:
+    """Store an event about the mail with this job id or Message-ID. Returns False if it is a repeat.
+
+    A complaint suppresses the recipient, and so does a bounce whose `reason` shows that the mailbox does not exist.
+    """
+    from mailq.deliverability.events.providers.base import proves_no_mailbox
+    from mailq.deliverability.events.report import report
+
+    check_kind(kind, InvalidMail)
+    texts = {"job_id": job_id, "message_id": message_id, "reason": reason, "event_id": event_id}
+    for name, value in texts.items():
+        if not isinstance(value, str | None):
+            raise InvalidMail(f"{name} must be a string, not {type(value).__name__}")
+    job_id, message_id, reason, event_id = (plain(value or "") for value in texts.values())
+    if not (job_id or message_id or kind == "unsubscribed"):
+        raise InvalidMail(
+            "say which mail the event is about, with job_id= or message_id=."
+            " To stop mail to an address whatever was sent to it, use Suppressions.add()"
+        )
+    if at is not None and (not isinstance(at, datetime) or at.utcoffset() is None):
+        raise InvalidMail("at must be a datetime with a time zone")
+    email = parse_address(recipient).email
+    event = ReportedEvent(
+        plain(kind),
+        email,
+        job_id=job_id.strip(),
+        message_id=message_id,
+        relay_id=message_id.strip("<> ").partition("@")[0],
+        reason=reason,
+        at=round(at.timestamp() * 1000) if at else 0,
+        id=event_id,
+        no_mailbox=kind == "bounced" and proves_no_mailbox(email, reason),
+    )
+    return bool(report(current().store, [event]))

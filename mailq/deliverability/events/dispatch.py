@@ -1,0 +1,91 @@
+"""The worker's task for reported events: it writes each to its mail, and queues the calls of its handlers."""
+
+from __future__ import annotations
+
+import threading
+import time
+
+from msgspec.structs import replace
+
+from mailq.deliverability.events import pending
+from mailq.deliverability.events.apply import apply
+from mailq.deliverability.events.handlers import queue_calls
+from mailq.deliverability.events.matching import match
+from mailq.deliverability.events.model import Event, ReportedEvent
+from mailq.deliverability.events.pending import Pending
+from mailq.deliverability.events.report import PAGE, needs_no_mail, resolved
+from mailq.delivery.new_job import metadata_of
+from mailq.jobs.shared import SharedValue
+from mailq.jobs.store import Store, Swap
+from mailq.words import moment
+
+POLL_S = 0.5
+UNMATCHED_SHARE = 0.01  # of the worker's time, at most, so that another app's events on the same account cost little
+
+
+class EventDispatcher:
+    def __init__(self, store: Store) -> None:
+        self._store, self._lock = store, threading.Lock()
+        self._after = {pending.fresh: "", pending.unmatched: ""}  # where each scan has got to
+        self._unmatched_due, self._unmatched_s = 0.0, 0.0
+
+    def tick(self) -> float:
+        with self._lock:
+            if self._page(pending.fresh):
+                return 0
+            if (started := time.monotonic()) < self._unmatched_due:
+                return POLL_S
+            more = self._page(pending.unmatched)
+            self._unmatched_s += time.monotonic() - started
+            if more:
+                return 0
+            if self._unmatched_s > UNMATCHED_SHARE * POLL_S:
+                self._unmatched_due = time.monotonic() + self._unmatched_s / UNMATCHED_SHARE
+            self._unmatched_s = 0
+            return POLL_S
+
+    def _page(self, place: SharedValue[Pending]) -> bool:
+        """True if there may be more."""
+        stored = self._store.scan(place.prefix, self._after[place], PAGE)
+        if stored:
+            self._dispatch(place, stored)
+        self._after[place] = max(stored) if len(stored) == PAGE else ""
+        return len(stored) == PAGE
+
+    def _dispatch(self, place: SharedValue[Pending], stored: dict[str, str]) -> None:
+        """An event is deleted last, so a crash before that only repeats steps that are safe to repeat."""
+        store, now = self._store, self._store.now()
+        live = {name: one for name, text in stored.items() if (one := place.load(text)) and one.expires >= now}
+        mails = dict(zip(live, match(store, [one.event for one in live.values()]), strict=True))
+        found = {name: (resolved(live[name].event, mail), mail) for name, mail in mails.items() if mail}
+        verdicts = dict(zip(found, apply(store, list(found.values())), strict=True))
+        ready, moves, staying = [], [], set()
+        for name, one in live.items():
+            verdict = verdicts.get(name)
+            if verdict in ("new", "known") or (verdict == "unsent" and needs_no_mail(one.event)):
+                event, mail = found[name]
+                ready.append(replace(event, metadata=metadata_of(mail.record)))
+            elif verdict != "busy" and (one.event.metadata is not None or needs_no_mail(one.event)):
+                ready.append(one.event)
+            elif verdict == "busy" or place is pending.unmatched:
+                staying.add(name)
+            else:
+                expires = min(one.expires, now + pending.UNMATCHED_KEEP_MS)
+                moves.append(pending.addition(pending.unmatched, Pending(one.event, expires)))
+        queue_calls(store, map(_for_handlers, ready))
+        if swaps := moves + [Swap(name, text, None) for name, text in stored.items() if name not in staying]:
+            store.swap(swaps)
+
+
+def _for_handlers(event: ReportedEvent) -> Event:
+    return Event(
+        kind=event.kind,
+        recipient=event.recipient,
+        at=moment(event.at),
+        id=event.id,
+        job_id=event.job_id,
+        message_id=event.message_id,
+        reason=event.reason,
+        metadata=event.metadata or {},
+        mailing_list=event.mailing_list,
+    )

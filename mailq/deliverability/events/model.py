@@ -1,0 +1,54 @@
+"""An event as its source reports it, and as the app's handlers get it."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, get_args
+
+import msgspec
+from msgspec import Struct
+
+EventKind = Literal["accepted", "delivered", "deferred", "bounced", "complained", "failed", "unsubscribed"]
+KINDS: tuple[EventKind, ...] = get_args(EventKind)
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """What happened to one mail for one recipient. `id` is the same each time a handler gets this event."""
+
+    kind: EventKind
+    recipient: str
+    at: datetime
+    id: str
+    job_id: str = ""
+    message_id: str = ""
+    reason: str = ""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    mailing_list: str = ""  # the list that the recipient left
+
+
+class ReportedEvent(Struct, frozen=True, omit_defaults=True):
+    """An event from outside the worker. It names its mail by whichever ids its source knows."""
+
+    kind: EventKind
+    recipient: str  # empty if the source does not say
+    job_id: str = ""
+    message_id: str = ""
+    reason: str = ""
+    at: int = 0  # in milliseconds; zero for the time of the report
+    id: str = ""  # the source's own. Without one, events whose other fields are equal are one event
+    mailing_list: str = ""
+    relay_id: str = ""  # the id that the relay gave the mail in its reply
+    no_mailbox: bool = False  # the bounce proves that the mailbox does not exist
+    unsubscribable: bool = False  # the mail that a complaint quotes has an unsubscribe link
+    via: str = ""  # if set, the source may speak only of mail that named this relay
+    from_provider: bool = False
+    # Copied from the mail once it is found, so that handlers hear of the event even if the mail is deleted first.
+    metadata: dict[str, Any] | None = None
+
+
+def digest(*parts: object) -> str:
+    """An id for an event, made of what sets it apart."""
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:24]

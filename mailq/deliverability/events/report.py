@@ -1,0 +1,87 @@
+"""Takes in events from outside the worker. Webhooks, `mailq bounce` and `report_event` all come here."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from mailq.deliverability.events import pending
+from mailq.deliverability.events.apply import NEW_STATUS, apply, judge
+from mailq.deliverability.events.matching import Mail, match
+from mailq.deliverability.events.model import ReportedEvent, digest
+from mailq.delivery.new_job import metadata_of
+from mailq.jobs.record import storable
+from mailq.jobs.store import Store, Swap
+
+MAX_REASON = 500
+PAGE = 500
+LATEST_MS = 253_402_000_000_000  # what a datetime can hold
+
+_JOB_ID = re.compile(r"[0-9a-f]{32}")
+
+
+def report(store: Store, events: Sequence[ReportedEvent], also: Sequence[Swap] = ()) -> int:
+    """Store the events, on disk, and return how many were new. Safe to repeat, as it must be after a `StoreError`.
+
+    `also` are other values to write with them.
+    """
+    now, new = store.now(), 0
+    for start in range(0, len(events), PAGE):
+        new += _report(store, [normalized(event, now) for event in events[start : start + PAGE]], also, now)
+        also = ()
+    if also:
+        store.swap(also)
+    return new
+
+
+def normalized(event: ReportedEvent, now: int) -> ReportedEvent:
+    """Fit to store, and with its id and time."""
+    to, message_id = storable(event.recipient.strip(), 320), storable(event.message_id.strip().strip("<>"), 460)
+    message_id = message_id and f"<{message_id}>"
+    job_id = event.job_id if _JOB_ID.fullmatch(event.job_id) else ""
+    reason, relay_id = storable(" ".join(event.reason[:5000].split()), MAX_REASON), storable(event.relay_id, 200)
+    own = storable(event.id, 300) or (event.at, reason)
+    return replace(
+        event,
+        recipient=to,
+        job_id=job_id,
+        message_id=message_id,
+        relay_id=relay_id,
+        reason=reason,
+        at=event.at if 0 < event.at < LATEST_MS else now,
+        id=digest(own, event.kind, to.lower(), job_id or message_id or relay_id, event.mailing_list),
+    )
+
+
+def resolved(event: ReportedEvent, mail: Mail) -> ReportedEvent:
+    """With what the mail's record knows."""
+    return replace(
+        event,
+        job_id=mail.record.id,
+        message_id=mail.progress.message_id,
+        recipient=mail.recipients.get(event.recipient.lower()) or mail.sole_recipient(),
+    )
+
+
+def needs_no_mail(event: ReportedEvent) -> bool:
+    """An unsubscribe link outlives its mail's record."""
+    return event.kind == "unsubscribed" and not event.from_provider
+
+
+def _report(store: Store, events: list[ReportedEvent], also: Sequence[Swap], now: int) -> int:
+    additions, urgent = [], []
+    for event, mail in zip(events, match(store, events), strict=True):
+        if mail:
+            event = resolved(event, mail)
+            if (verdict := judge(event, mail)) == "known":
+                continue
+            if verdict == "new":
+                event = replace(event, metadata=metadata_of(mail.record))
+                urgent += [(event, mail)] * (event.kind in NEW_STATUS)
+        keep_ms = pending.MATCHED_KEEP_MS if mail or needs_no_mail(event) else pending.UNMATCHED_KEEP_MS
+        additions.append(pending.addition(pending.fresh, pending.Pending(event, now + keep_ms)))
+    added = store.swap([*additions, *also])[: len(additions)] if additions or also else []
+    apply(store, urgent)  # these can't wait for a worker: `send()` may be all that the app uses
+    return sum(added)

@@ -1,0 +1,81 @@
+"""The worker's own results as events. Their handlers' jobs are stored before the mail's job ends, so none is lost."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
+
+from mailq.deliverability.events.handlers import handlers, queue_calls
+from mailq.deliverability.events.model import Event, EventKind, digest
+from mailq.delivery.new_job import is_mail, metadata_of, tagged_recipients
+from mailq.delivery.progress import BARRED, OPEN, Progress, Recipient, progress_or_empty
+from mailq.jobs.hooks import ALERTS_QUEUE
+from mailq.jobs.record import Record
+from mailq.jobs.store import Store
+from mailq.threads import to_thread
+from mailq.words import moment
+
+_KINDS: dict[str, EventKind] = {
+    "accepted": "accepted",
+    "deferred": "deferred",
+    "unknown": "deferred",
+    "refused": "failed",
+    "suppressed": "failed",
+}
+
+
+class ResultReporter:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._gathered: list[Event] = []
+        self._next_write: asyncio.Future[None] | None = None
+        self._writing = asyncio.Lock()
+
+    def attempted(self, record: Record, progress: Progress, retrying: Mapping[str, str]) -> Awaitable[None] | None:
+        """Told when an attempt ends, with those who will be tried again. Returns what to wait for, if anything."""
+        if not (known := handlers()):
+            return None
+        wanted = {kind for handler in known.values() for kind in handler.kinds}
+        # Also those of earlier attempts, since the worker of one may have died before it came here.
+        kinds = {to: _KINDS.get(one.status) for to, one in progress.recipients.items()}
+        results = {
+            to: (kind, progress.recipients[to].reply)
+            for to, kind in kinds.items()
+            if kind and kind in wanted and (kind != "deferred" or to in retrying)
+        }
+        if not (events := list(self._events(record, progress.message_id, results))):
+            return None
+        self._gathered += events
+        self._next_write = self._next_write or asyncio.ensure_future(self._write())
+        return asyncio.shield(self._next_write)
+
+    def failing(self, records: Sequence[Record]) -> None:
+        """Told of jobs, off the loop, before they are stored as failed, whatever the cause."""
+        if handlers():
+            queue_calls(self._store, [event for one in records if is_mail(one.lane) for event in self._failures(one)])
+
+    async def _write(self) -> None:
+        """What gathers during one write goes together in the next."""
+        async with self._writing:
+            events, self._gathered, self._next_write = self._gathered, [], None
+            await to_thread(queue_calls, self._store, events)
+
+    def _failures(self, record: Record) -> Iterator[Event]:
+        progress = progress_or_empty(record.result)
+        recipients = progress.recipients or dict.fromkeys(tagged_recipients(record), Recipient("waiting", ""))
+        results: dict[str, tuple[EventKind, str]] = {
+            to: ("failed", one.reply or record.error or "")
+            for to, one in recipients.items()
+            if one.status in (*OPEN, *BARRED)
+        }
+        results |= {to: ("accepted", reply) for to, reply in progress.having("accepted").items()}
+        return self._events(record, progress.message_id, results)
+
+    def _events(self, record: Record, message_id: str, results: Mapping[str, tuple[EventKind, str]]) -> Iterator[Event]:
+        if record.queue == ALERTS_QUEUE or not results:
+            return
+        at, metadata = moment(self._store.now()), metadata_of(record)
+        for to, (kind, reason) in results.items():
+            occasion = {"deferred": (record.revived, record.attempts), "failed": record.revived}.get(kind)
+            id = digest(record.id, to.lower(), kind, occasion)
+            yield Event(kind, to, at, id, record.id, message_id, reason, metadata)
