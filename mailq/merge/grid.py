@@ -24,8 +24,12 @@ class Row(NamedTuple):
     fault: str | None = None  # why it can't be read
 
 
+class Unformatted(str):
+    """A cell whose number format can't be followed. Its text is that format."""
+
+
 def trimmed(cells: Sequence[str]) -> list[str]:
-    return [cell.strip(_PADDING) for cell in cells]
+    return [cell if isinstance(cell, Unformatted) else cell.strip(_PADDING) for cell in cells]
 
 
 def read_grid(grid: Iterator[Cells], to_column: str | None) -> Iterator[Row]:
@@ -48,13 +52,21 @@ def read_grid(grid: Iterator[Cells], to_column: str | None) -> Iterator[Row]:
         if any(cells[width:]):
             yield Row(number, fault="it has more cells than the header; name the column, or quote the cell that splits")
         else:
-            values = {name: _broken(titles[at]) if cells[at] in _ERRORS else cells[at] for name, at in columns}
+            values = {name: _value(cells[at], titles[at]) for name, at in columns}
             yield Row(number, cells[address], values)
 
 
-def _broken(title: str) -> StrictUndefined:
-    """It makes its row bad only if the mail uses it."""
-    return StrictUndefined(f"the formula under {title!r} gave an error or was never calculated; mend it and save again")
+def _value(cell: str, title: str) -> str | StrictUndefined:
+    """A cell that can't be read makes its row bad only if the mail uses it."""
+    if isinstance(cell, Unformatted):
+        return StrictUndefined(
+            f"mailq can't follow the number format {cell:.60} under {title!r}; choose another, or save the sheet as CSV"
+        )
+    if cell in _ERRORS:
+        return StrictUndefined(
+            f"the formula under {title!r} gave an error or was never calculated; mend it and save again"
+        )
+    return cell
 
 
 def _filled(cells: Sequence[str]) -> int:

@@ -49,9 +49,10 @@ def survey(path: Path) -> dict[str, Formats]:
             raise InvalidMail(f"it unpacks to over {MAX_UNPACKED >> 20} MB; save it as CSV")
         parts = _Parts(archive)
         styles = parts.tree("xl/styles.xml")
-        own = {one.get("numFmtId"): one.get("formatCode", "") for one in styles.iterfind("{*}numFmts/*")}
-        numbers = [one.get("numFmtId", "") for one in styles.iterfind("{*}cellXfs/*")]
-        codes = {str(style): own.get(number, STANDARD.get(number, "")) for style, number in enumerate(numbers)}
+        own = {one.get("numFmtId", ""): one.get("formatCode", "") for one in styles.iterfind("{*}numFmts/*")}
+        numbers = [one.get("numFmtId", "0") for one in styles.iterfind("{*}cellXfs/*")]
+        known = STANDARD | own
+        codes = {str(style): known.get(number, f"[built-in {number}]") for style, number in enumerate(numbers)}
         targets, strings = {}, "xl/sharedStrings.xml"
         for one in parts.tree("xl/_rels/workbook.xml.rels"):
             target = one.get("Target", "")

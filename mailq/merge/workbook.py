@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,8 +15,8 @@ from xml.parsers.expat import ExpatError
 
 from mailq.errors import ConfigError, InvalidMail
 from mailq.merge.columns import HEADER_WITHIN, find_header
-from mailq.merge.grid import BROKEN, Cells, Row, read_grid, trimmed
-from mailq.merge.number_formats import shown
+from mailq.merge.grid import BROKEN, Cells, Row, Unformatted, read_grid, trimmed
+from mailq.merge.number_formats import UnknownFormat, is_time, shown, shown_text
 from mailq.merge.sheet_layout import Formats, survey
 
 if TYPE_CHECKING:
@@ -69,12 +69,22 @@ def _cells(sheet: CalamineSheet, formats: Formats) -> Iterator[Cells]:
 
 
 def _text(cell: object, formats: Formats, row: int, column: int) -> str:
-    if cell == "" and (row, column) in formats.broken:
-        return BROKEN
+    if cell == "":
+        return BROKEN if (row, column) in formats.broken else ""
     if isinstance(cell, bool):
         return str(cell).upper()
-    if isinstance(cell, (float, int)):
-        return shown(cell, formats.at(row, column))
+    code = formats.at(row, column)
+    if isinstance(cell, (datetime, time)) and is_time(code):
+        cell = timedelta(hours=cell.hour, minutes=cell.minute, seconds=cell.second, microseconds=cell.microsecond)
+    elif isinstance(cell, date) and is_time(code):
+        cell = 0
+    if isinstance(cell, (float, int, timedelta)):
+        try:
+            return shown(cell / timedelta(days=1) if isinstance(cell, timedelta) else cell, code)
+        except UnknownFormat:
+            return Unformatted(code)
+    if isinstance(cell, time):  # under a date's format, though it has no date
+        return Unformatted(code) if code not in ("", "General") else str(cell)
     if isinstance(cell, datetime):
         return cell.isoformat(" ", "seconds").removesuffix(":00").removesuffix(" 00:00")
-    return str(cell)
+    return shown_text(str(cell), code)

@@ -1,7 +1,9 @@
+import re
 import resource
 import zipfile
 from datetime import date, datetime
 
+import jinja2
 import openpyxl
 import pytest
 
@@ -142,7 +144,30 @@ FORMATS = [
     (0.2, "0%", "20%"),
     (123, "00000", "00123"),
     (1.5, '0.0# "kg"', "1.5 kg"),
-    (1500, "0.00E+00", "1500"),
+    (1500, "0.00E+00", "1.50E+03"),
+    (0.00099999, "##0.0E+0", "1.0E-3"),
+    (20351234, "00000\\-0000", "02035-1234"),
+    (612345678, '0#" "##" "##" "##" "##', "06 12 34 56 78"),
+    (5551234, "[<=9999999]###\\-####;\\(###\\)\\ ###\\-####", "555-1234"),
+    (2125551234, "[<=9999999]###\\-####;\\(###\\)\\ ###\\-####", "(212) 555-1234"),
+    (-1234, "[>=100000]##\\,##\\,##0;##,##0", "-1,234"),
+    (0, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)', "$-"),
+    (-5, '0.00 "Dr";0.00 "Cr"', "5.00 Cr"),
+    (-0.001, "0.00", "0.00"),
+    (1, '"yes";"yes";"no"', "yes"),
+    (7, ";;;", ""),
+    (1234567, '0.0,,"M"', "1.2M"),
+    (1.5, "# ?/?", "1 1/2"),
+    (0.3125, "# ??/16", "5/16"),
+    (2.5, 'General" kg"', "2.5 kg"),
+    ("A7", '"No. "@', "No. A7"),
+    (32.25 / 24, "[h]:mm", "32:15"),
+    (-1.5 / 24, "[h]:mm", "-1:30"),
+    (90.5 / 86400, "mm:ss.0", "01:30.5"),
+    (13.5 / 24, "h:mm AM/PM", "1:30 PM"),
+    (0, "[$-409]h:mm\\ AM/PM;@", "12:00 AM"),
+    (datetime(2027, 3, 4, 9, 5), "hh:mm", "09:05"),
+    (date(2027, 3, 4), "d mmm yy", "2027-03-04"),
     (4915112345678, "General", "4915112345678"),
 ]
 
@@ -155,6 +180,19 @@ def test_a_workbook_s_numbers_read_as_their_cells_show_them(site, rows):
         book.active.cell(row, 3, number).number_format = code
     book.save(site.home / "people.xlsx")
     assert [row.values["amount"] for row in rows(None, "people.xlsx")] == [text for _, _, text in FORMATS]
+
+
+@pytest.mark.parametrize("code", ["[DBNum1]0", "[$-2000000]0", "0.0.0", "0 kr", "[>100]0.0;0;0.00"])
+def test_a_format_that_cannot_be_followed_spoils_only_the_mail_that_uses_it(site, rows, code):
+    book = openpyxl.Workbook()
+    book.active.append(["Email", "Amount"])
+    book.active.append(["a@example.org", 12])
+    book.active["B2"].number_format = code
+    book.save(site.home / "people.xlsx")
+    (row,) = rows(None, "people.xlsx")
+    assert jinja2.Template("{{ email }}").render(row.values) == "a@example.org"
+    with pytest.raises(jinja2.UndefinedError, match=re.escape(f"number format {code} under 'Amount'")):
+        jinja2.Template("{{ amount }}").render(row.values)
 
 
 def raw_workbook(site, cells, string, sheets=1):
