@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import email.policy
 import mimetypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from email.message import EmailMessage, MIMEPart
 from functools import partial
+from html import escape
 from typing import TYPE_CHECKING, NamedTuple
 
+from mailq.admin.invitation_view import read_event
+from mailq.admin.mime_parts import Part, decode_text, read_parts
 from mailq.errors import InvalidMail
 from mailq.message.address import Address
 from mailq.message.headers import check_subject
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
     from mailq.rendering.rendered import Rendered
 
 _SHOWN = ("From", "To", "Cc", "Bcc", "Reply-To")
-_UNNAMED = {"text/calendar": "invite.ics", "message/rfc822": "mail.eml"}
+_BODIES = ("text/plain", "text/html")
+_MAILS = ("message/rfc822", "message/global", "text/rfc822-headers")
+_INVITATIONS = ("text/calendar", "application/ics")
+_UNNAMED = dict.fromkeys(_MAILS, "mail.eml") | dict.fromkeys(_INVITATIONS, "invite.ics")
 
 
 class File(NamedTuple):
@@ -29,6 +33,15 @@ class File(NamedTuple):
     size: int
     cid: str
     read: Callable[[], bytes]
+    charset: str | None = None
+
+    @property
+    def is_mail(self) -> bool:
+        return self.content_type.startswith(_MAILS) or self.name.lower().endswith(".eml")
+
+    @property
+    def is_invitation(self) -> bool:
+        return self.content_type.startswith(_INVITATIONS) or self.name.lower().endswith(".ics")
 
 
 @dataclass
@@ -39,6 +52,8 @@ class MailView:
     html: str | None = None
     text: str | None = None
     files: list[File] = field(default_factory=list)
+    pictures: list[tuple[int, int]] = field(default_factory=list)  # a position in the text, and the file shown there
+    filename: str = "mail.eml"  # of its source
 
 
 def view_stored(message: Message, blob: Callable[[str], bytes | None]) -> MailView:
@@ -84,46 +99,75 @@ def view_rendered(rendered: Rendered, from_: Address | None) -> MailView:
 def view_source(source: bytes) -> MailView:
     mail = MailView(lambda: source)
     try:
-        _fill(mail, email.message_from_bytes(source, policy=email.policy.default))
+        _fill(mail, read_parts(source))
     except Exception:  # the parser raises errors of many kinds on broken mail, whose source can still be shown
         mail.headers["Problem"] = "This mail is malformed. See its source."
     return mail
 
 
-def _fill(mail: MailView, message: EmailMessage) -> None:
-    mail.subject = str(message.get("Subject", ""))
-    # Read as plain text, like a subject: the parser of addresses drops a bad one, or raises.
-    raw = {name.title(): value for name, value in message.raw_items()}
-    mail.headers = {
-        name: str(message.policy.header_fetch_parse("Subject", raw[name])) for name in _SHOWN if name in raw
-    }
-    html, text = message.get_body(("html",)), message.get_body(("plain",))
-    for part in _leaves(message):
-        if part is not html and part is not text:
-            data, kind = _bytes_of(part), part.get_content_type()
-            name = part.get_filename() or _UNNAMED.get(kind) or "unnamed" + (mimetypes.guess_extension(kind) or "")
-            cid = str(part.get("Content-ID", "")).strip("<> ")
-            mail.files.append(File(name, kind, len(data), cid, partial(bytes, data)))
-    mail.html, mail.text = (None if part is None else _text_of(part) for part in (html, text))
-
-
-def _leaves(part: MIMEPart) -> Iterator[MIMEPart]:
-    """Unlike `walk`, it leaves an attached mail whole."""
-    if part.get_content_maintype() == "multipart":
-        for child in part.iter_parts():
-            yield from _leaves(child)
+def view_file(file: File) -> MailView:
+    """An attached mail or an invitation."""
+    source = file.read()
+    if file.is_mail:
+        mail = view_source(source)
     else:
-        yield part
+        try:
+            event = read_event(decode_text(source, file.charset))
+            mail = MailView(lambda: source, event.title, event.facts, text=event.description or None)
+        except InvalidMail as error:
+            mail = MailView(lambda: source, headers={"Problem": f"This calendar can't be shown: {error}."})
+    mail.filename = file.name
+    return mail
 
 
-def _bytes_of(part: MIMEPart) -> bytes:
-    data = part.get_payload(decode=True)
-    return data if isinstance(data, bytes) else b"".join(child.as_bytes() for child in part.iter_parts())
+def _fill(mail: MailView, root: Part) -> None:
+    mail.subject = root.header("Subject")
+    mail.headers = {name: root.header(name) for name in _SHOWN if name in root.head}
+    plain, rich = (_body(root, kind) for kind in _BODIES)
+    plain = [part for part in plain if part.content_type != "text/html"] if _has(plain, "text/plain") else []
+    rich = rich if _has(rich, "text/html") else []
+    bodies = {part for part in plain + rich if part.content_type in _BODIES}
+    files = {part: number for number, part in enumerate(part for part in root.leaves() if part not in bodies)}
+    mail.files = [_file(part) for part in files]
+    if plain:
+        mail.text = ""
+        for part in plain:
+            if part in files:
+                mail.pictures.append((len(mail.text), files[part]))
+            else:
+                mail.text += ("\n" if mail.text[-1:] not in "\n" else "") + part.text()
+    if rich:
+        written = {part: part.text() for part in rich if part.content_type == "text/html"}
+        mail.html = ""
+        for part in rich:
+            if part not in files:
+                mail.html += written.get(part) or f'<div style="white-space: pre-wrap">{escape(part.text())}</div>'
+            elif not (part.cid and any(f"cid:{part.cid}" in html for html in written.values())):
+                mail.files[files[part]] = file = mail.files[files[part]]._replace(cid=f"part-{files[part]}@mailq")
+                mail.html += f'<img src="cid:{file.cid}" alt="" style="display: block; max-width: 100%">'
 
 
-def _text_of(part: MIMEPart) -> str:
-    data = _bytes_of(part)
-    try:
-        return data.decode(part.get_content_charset("utf-8"), "replace")
-    except LookupError:  # a charset that Python does not know, such as unknown-8bit
-        return data.decode(errors="replace")
+def _body(part: Part, wanted: str) -> list[Part]:
+    """The texts and images that a mail client shows one below the other, if it prefers the `wanted` type."""
+    if not part.children:
+        disposition = part.head.get_content_disposition()
+        if part.content_type in _BODIES:
+            return [] if disposition == "attachment" or (part.filename and not disposition) else [part]
+        return [part] if part.content_type.startswith("image/") and disposition != "attachment" else []
+    bodies = {child: _body(child, wanted) for child in part.children}
+    if part.content_type == "multipart/alternative":  # the best comes last
+        return max(reversed(bodies.values()), key=lambda body: (_has(body, wanted), _has(body, *_BODIES)))
+    if part.content_type == "multipart/related":  # one child is the body, and the others are what it refers to
+        start = str(part.head.get_param("start", "")).strip("<> ")
+        return bodies[max(bodies, key=lambda one: (_has(bodies[one], *_BODIES), bool(start) and one.cid == start))]
+    return [leaf for body in bodies.values() for leaf in body]
+
+
+def _has(parts: list[Part], *kinds: str) -> bool:
+    return any(part.content_type in kinds for part in parts)
+
+
+def _file(part: Part) -> File:
+    kind = part.content_type
+    name = part.filename or _UNNAMED.get(kind) or "unnamed" + (mimetypes.guess_extension(kind) or "")
+    return File(name, kind, len(part.data), part.cid, partial(bytes, part.data), part.head.get_content_charset())

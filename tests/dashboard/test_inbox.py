@@ -33,11 +33,22 @@ def test_the_printed_lines_point_mailq_at_it_and_no_queue_is_made(site, smtp):
     page = httpx.get(url, trust_env=False)
     assert (texts(page, "h1"), texts(page, "pre")) == (["Grüße"], ["top . end"])
     assert "To zoë@example.com Envelope app@sender.test → zoë@example.com, bo@example.com" in texts(page, "dl")[0]
+    assert texts(page, "dl")[0].endswith("Bcc bo@example.com")
     with smtplib.SMTP("127.0.0.1", int(site.settings["MAIL_PORT"])) as client:
         client.sendmail("", "a@b.test", b"\xff\x00 no headers at all")
     assert texts(httpx.get(url, trust_env=False), ".rows strong") == ["(no subject)", "Grüße"]
     assert not smtp.visits
     assert not list(site.home.glob("mailq.sqlite3*"))
+
+
+def test_the_printed_lines_undo_oauth_and_its_login_is_taken_anyway(site, witness):
+    site.set(MAIL_USERNAME="me@example.org", MAIL_OAUTH_TOKEN_URL=witness.url, MAIL_OAUTH_CLIENT_ID="id")
+    url = start_inbox(site.set(MAIL_OAUTH_CLIENT_SECRET="secret"))
+    Mail.to("ann@example.com").subject("Arrived").text("Hi").send()
+    assert (texts(httpx.get(url, trust_env=False), "h1"), witness.connections) == (["Arrived"], 0)
+    with smtplib.SMTP("127.0.0.1", int(site.settings["MAIL_PORT"])) as client:
+        client.ehlo()
+        assert client.auth("XOAUTH2", lambda: "user=me\1auth=Bearer token\1\1")[0] == 235
 
 
 def test_each_part_of_a_mail_can_be_had(mailbox, client):
@@ -57,7 +68,7 @@ def test_each_part_of_a_mail_can_be_had(mailbox, client):
     assert client.get(path + "/source").content == message.as_bytes()
     assert "No mail matches" in client.get("/?q=other").text
     assert texts(client.get("/?q=C@D"), ".rows strong") == ["Parts"]
-    assert "Waiting for mail" in client.post("/do/clear").text
+    assert "Waiting for mail" in client.post("/do/clear", data={"newest": path[6:]}).text
     assert client.get(path).status_code == 404
 
 

@@ -8,12 +8,15 @@ import re
 import socket
 import threading
 import time
+from itertools import takewhile
 from typing import NamedTuple
 from uuid import uuid4
 
 from aiosmtpd.smtp import SMTP, AuthResult, Envelope, Session
 
 from mailq.admin.mail_view import MailView, view_source
+from mailq.dashboard.inbox.search import Terms, terms_of
+from mailq.threads import to_thread
 
 log = logging.getLogger("mailq")
 
@@ -31,10 +34,17 @@ class Arrival(NamedTuple):
     recipients: list[str]
     size: int
     mail: MailView
+    terms: Terms
 
 
 class _Connection(SMTP):
     line_length_limit = MAX_SIZE  # relays take HTML on one line, and mail whose lines end in a bare LF
+
+    async def auth_XOAUTH2(self, server: SMTP, arguments: list[str]) -> AuthResult:
+        """For an app that logs in with OAuth. aiosmtpd finds this by its name."""
+        if not arguments[1:]:
+            await self.challenge_auth("")
+        return AuthResult(success=True)
 
 
 class Mailbox:
@@ -44,7 +54,8 @@ class Mailbox:
 
     def add(self, sender: str, recipients: list[str], source: bytes) -> Arrival:
         mail = view_source(source)
-        arrival = Arrival(uuid4().hex, time.time_ns() // 1_000_000, sender, recipients, len(source), mail)
+        now = time.time_ns() // 1_000_000
+        arrival = Arrival(uuid4().hex, now, sender, recipients, len(source), mail, terms_of(mail, recipients))
         with self._lock:
             kept = [arrival, *self.arrivals[: MAX_MAILS - 1]]
             size = sum(one.size for one in kept)
@@ -53,9 +64,10 @@ class Mailbox:
             self.arrivals = kept
         return arrival
 
-    def clear(self) -> None:
+    def clear(self, newest: str) -> None:
+        """Removes the mail with this id and all older ones. What has arrived since stays."""
         with self._lock:
-            self.arrivals = []
+            self.arrivals = list(takewhile(lambda one: one.id != newest, self.arrivals))
 
     async def listen(self, listener: socket.socket) -> None:
         logging.getLogger("mail.log").setLevel(logging.ERROR)  # aiosmtpd's, which warns at each login
@@ -76,6 +88,6 @@ class Mailbox:
 
     async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
         source = _STUFFED.sub(b"\n.", envelope.original_content or b"")
-        arrival = await asyncio.to_thread(self.add, envelope.mail_from or "", envelope.rcpt_tos, source)
+        arrival = await to_thread(self.add, envelope.mail_from or "", envelope.rcpt_tos, source)
         log.info("a mail arrived: %s", arrival.id)
         return f"250 2.0.0 Kept in the inbox as {arrival.id}"

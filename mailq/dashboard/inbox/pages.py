@@ -9,8 +9,10 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.routing import Router
 
+from mailq.admin.mail_view import MailView
 from mailq.dashboard.inbox.mailbox import Arrival, Mailbox
 from mailq.dashboard.inbox.previews import preview_pages
+from mailq.dashboard.inbox.search import addresses_in, folded
 from mailq.dashboard.request import RequestContext
 from mailq.dashboard.site import Auth, Page, site
 from mailq.dashboard.viewer import viewer_of, viewer_pages
@@ -21,38 +23,56 @@ LISTED = 200
 def inbox(mailbox: Mailbox, auth: Auth, setup: Mapping[str, object]) -> Router:
     """`setup` holds the settings that point mailq here."""
 
-    def find(ctx: RequestContext) -> Arrival:
-        if not (arrival := next((one for one in mailbox.arrivals if one.id == ctx["id"]), None)):
+    def find(id: str) -> Arrival | None:
+        return next((one for one in mailbox.arrivals if one.id == id), None)
+
+    def mail(ctx: RequestContext) -> MailView:
+        if not (arrival := find(ctx["id"])):
             raise HTTPException(404, "This mail is no longer in the inbox.")
-        return arrival
+        return arrival.mail
 
     def show(ctx: RequestContext) -> Response:
-        words = ctx["q"].lower()
-        matches = [one for one in mailbox.arrivals if not words or words in _text_of(one)]
-        chosen = find(ctx) if ctx["id"] else next(iter(matches), None)
+        arrivals, words = mailbox.arrivals, folded(ctx["q"])
+        matches = [one for one in arrivals if words in one.terms.text]
+        matches.sort(key=lambda one: bool(words) and words not in one.terms.whole)
+        # `open` is the mail that the list's own page chose at first, and stays with while others arrive.
+        chosen = find(ctx["id"]) if ctx["id"] else find(ctx["open"]) or next(iter(matches), None)
+        gone = bool(ctx["id"]) and not chosen
         return ctx.render(
             "inbox",
+            404 if gone and not ctx.refreshing else 200,
             arrivals=matches[:LISTED],
             count=len(matches),
+            everything=arrivals,
             chosen=chosen,
+            gone=gone,
             content=chosen and viewer_of(ctx, chosen.mail, f"/mail/{chosen.id}"),
+            envelope=chosen and _envelope(chosen),
             setup=setup,
             now=time.time_ns() // 1_000_000,
         )
 
     def clear(ctx: RequestContext) -> Response:
-        mailbox.clear()
+        if find(ctx["newest"]):  # or it was cleared already, and what is there now was never shown
+            mailbox.clear(ctx["newest"])
         return ctx.go("/")
 
     pages = [
         Page("/", show),
         Page("/mail/{id}", show),
-        *viewer_pages("/mail/{id}", lambda ctx: find(ctx).mail),
+        *viewer_pages("/mail/{id}", mail),
         Page("/do/clear", clear, "POST"),
         *preview_pages(),
     ]
     return site("inbox", pages, auth, [("Inbox", "/"), ("Templates", "/templates")])
 
 
-def _text_of(arrival: Arrival) -> str:
-    return "\n".join([arrival.mail.subject, *arrival.mail.headers.values(), *arrival.recipients]).lower()
+def _envelope(arrival: Arrival) -> dict[str, str]:
+    """The lines that only the SMTP envelope tells. Bcc is whoever got the mail and is not in To or Cc."""
+    headers = arrival.mail.headers
+    named = addresses_in(f"{headers.get('To', '')} {headers.get('Cc', '')}")
+    hidden = [address for address in arrival.recipients if folded(address) not in named]
+    return {
+        "Envelope": f"{arrival.sender} → {', '.join(arrival.recipients)}",
+        "Bcc": ", ".join(hidden) or headers.get("Bcc", ""),
+    }

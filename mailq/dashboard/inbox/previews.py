@@ -17,14 +17,15 @@ _PATH = "/templates"
 
 
 def preview_pages() -> list[Page]:
-    return [Page(_PATH, _show), *viewer_pages(_PATH, lambda ctx: _sample(_chosen(ctx)[0]))]
+    return [Page(_PATH, _show), *viewer_pages(_PATH, lambda ctx: _sample(_chosen(ctx)[0]), own=True)]
 
 
 def _show(ctx: RequestContext) -> Response:
     chosen, names = _chosen(ctx)
     content, problem = None, ""
     try:
-        content = viewer_of(ctx, _sample(chosen), _PATH)
+        content = viewer_of(ctx, _sample(chosen), _PATH, own=True)
+        content = content._replace(kept={"name": chosen})  # also where the address names none
     except (TemplateError, InvalidMail) as error:
         problem = str(error)
     folder = current().settings.mail_templates
@@ -34,7 +35,7 @@ def _show(ctx: RequestContext) -> Response:
 def _chosen(ctx: RequestContext) -> tuple[str, list[str]]:
     """The template that was asked for, and all of them. Only a listed name is ever looked up."""
     names = templates_of(current()).names()
-    if (name := ctx["name"] or names[0]) not in names:
+    if (name := ctx["name"] or (ctx["open"] if ctx["open"] in names else names[0])) not in names:
         raise HTTPException(404, "There is no such template.")
     return name, names
 
