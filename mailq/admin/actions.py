@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from mailq.errors import InvalidJob
 from mailq.jobs import operations, pauses, transitions
 from mailq.jobs.heartbeat import has_worker
-from mailq.jobs.record import PENDING, STATES, State, id_at, storable
+from mailq.jobs.record import PENDING, STATES, Record, State, id_at, storable
 from mailq.jobs.store import Query, Store
+from mailq.words import counted
 
 if TYPE_CHECKING:
     from mailq.deliverability.forget import Forgotten
@@ -21,6 +22,16 @@ if TYPE_CHECKING:
 CANCELLABLE: tuple[State, ...] = ("waiting", "failed")
 DELETABLE: tuple[State, ...] = tuple(state for state in STATES if state != "running")
 PURGE_PAUSE_S = 0.02  # between steps, so that other writers get their turn
+
+
+class Shown(NamedTuple):
+    """The jobs that a page offered an action for: those in one state, and if they were few, their ids."""
+
+    state: str
+    queue: str
+    ids: Sequence[str]
+    counted_at: int | None = None
+    total: int | None = None
 
 
 class Selection:
@@ -35,23 +46,40 @@ class Selection:
         return cls(store, Query(ids=[storable(id.strip(), 64) for id in ids]))
 
     @classmethod
-    def by_state(cls, store: Store, state: str, queue: str | None, seen_at: int | None) -> Selection:
-        """`seen_at` is when the person looked at them; jobs that came later are left alone."""
-        if not (states := [one for one in STATES if one == state]):  # it must not mean everything
+    def as_shown(cls, store: Store, shown: Shown) -> Selection:
+        """Without the jobs that have come into that state since, or have left it."""
+        states = [one for one in STATES if one == shown.state]
+        if not states and (shown.state or not shown.ids):  # it must not mean everything
             raise InvalidJob("Name a job, or a state.")
-        query = Query(states=states, queue=queue)
-        if seen_at is None:
+        query = Query(states=states or STATES, queue=shown.queue or None)
+        if shown.ids:
+            return cls(store, replace(query, ids=cls.by_ids(store, shown.ids).ids))
+        if (at := shown.counted_at) is None:
             return cls(store, query)
-        end = seen_at + 1
-        return cls(store, replace(query, before=id_at(end)) if state in PENDING else replace(query, ended_before=end))
+        if shown.state not in PENDING:
+            return cls(store, replace(query, ended_before=at + 1))
+        # An old job may be waiting again. A person's retry shows in its due time; other ways back, in the total.
+        now = store.now()
+        found = cls(store, replace(query, before=id_at(at + 1)))._only(
+            lambda job: not (job.revived and not job.attempts and at < job.due <= now)
+        )
+        if shown.total is not None and len(found.ids) > shown.total:
+            raise InvalidJob(
+                f"Nothing was done: you were asked about {counted(shown.total, 'job')}, and there are now"
+                f" {len(found.ids):,}. Go back and look again."
+            )
+        return found
 
     def narrowed(self, states: Collection[str]) -> Selection:
         """Only those that are in one of `states` now, so that jobs that come later are left alone."""
+        return self._only(lambda record: record.state in states)
+
+    def _only(self, wanted: Callable[[Record], bool]) -> Selection:
         queries = [
             replace(query, ids=ids)
             for query in self.queries
             for page in operations.pages(self.store, query)
-            if (ids := [record.id for record in page if record.state in states])
+            if (ids := [record.id for record in page if wanted(record)])
         ]
         return Selection(self.store, *queries)
 
@@ -73,11 +101,25 @@ class Selection:
         return sum(operations.delete(self.store, query) for query in self.queries)
 
 
-def set_paused(store: Store, queue: str, paused: bool) -> bool:
+def pause(store: Store, queue: str) -> bool:
     """`*` stands for every queue. Returns whether that changed anything."""
-    before = pauses.paused_queues(store)
-    (pauses.pause if paused else pauses.resume)(store, queue)
-    return pauses.paused_queues(store) != before
+    was_paused = queue in pauses.paused_queues(store)
+    pauses.pause(store, queue)
+    return not was_paused
+
+
+def lift_pause(store: Store, queue: str) -> bool:
+    """Undo one `pause`, and no other. Returns whether that changed anything."""
+    was_paused = queue in pauses.paused_queues(store)
+    pauses.lift(store, queue)
+    return was_paused
+
+
+def lift_every_pause(store: Store) -> list[str]:
+    """Returns the queues that had been paused by name."""
+    named = pauses.paused_queues(store) - {pauses.ALL}
+    pauses.resume(store, pauses.ALL)
+    return sorted(named)
 
 
 def all_paused(store: Store) -> bool:

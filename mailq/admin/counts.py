@@ -82,6 +82,11 @@ class CountCache:
         until = (monotonic() if wait else self._invalidated_at) + COUNT_WAIT_S
         return {key: n for one in self._states for key, n in self._read(one, not one.costly, until).items()}
 
+    def counted_at(self, state: str) -> int:
+        """When the count of that state was taken, on the store's clock."""
+        count = next(one for one, states in zip(self._states, _GROUPS, strict=True) if state in states)
+        return self.store.now() - round((monotonic() - count.at) * 1000)
+
     def hours(self) -> list[Hour]:
         """What ended in each of the last hours. The last is the one under way."""
         current = self.store.now() // HOUR_MS * HOUR_MS

@@ -7,24 +7,28 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from mailq.admin.job_details import progress_of
-from mailq.admin.status import Hold, QueueStatus, Snapshot
+from mailq.admin.status import OWN_QUEUES, Hold, QueueStatus, Snapshot
 from mailq.delivery.new_job import is_mail
 from mailq.delivery.progress import BARRED, OPEN
 from mailq.jobs.heartbeat import served_queues
-from mailq.jobs.hooks import ALERTS_QUEUE
 from mailq.jobs.pauses import ALL
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query, Store
 from mailq.words import counted, span
 
-STUCK_S = 300  # mail has been due for this long, and none has been accepted
+WAITING_S = 60  # mail has been due for this long, and none has been accepted
+STUCK_S = 300  # the same, as an alarm
 BEHIND_S = 600  # a job has been due for this long
 HOUR_MS = 3_600_000
 MAX_FAILED_READ = 500
 
+_WHY_MAIL_WAITS = ("held", "stalled", "no worker", "unserved", "paused")
+
 
 class Problem(NamedTuple):
-    kind: Literal["held", "stalled", "stuck", "no worker", "unserved", "paused", "behind", "failed"]
+    kind: Literal[
+        "held", "stalled", "refusing", "stuck", "waiting", "no worker", "unserved", "paused", "behind", "failed"
+    ]
     title: str
     detail: str
     alarm: bool = True  # False for what a person should know of, but need not be woken for
@@ -37,10 +41,12 @@ class Problem(NamedTuple):
 
 def find_problems(snapshot: Snapshot, store: Store | None = None, max_age_s: float | None = None) -> list[Problem]:
     """Alarms first. With the `store`, failed jobs count too. `max_age_s` is how long jobs may be due."""
-    found = [*_relay_problems(snapshot), *_stuck(snapshot, max(max_age_s or 0, STUCK_S))]
+    found = [*_relay_problems(snapshot), *_refusing(snapshot), *_waiting(snapshot, max(max_age_s or 0, STUCK_S))]
     found += _queue_problems(snapshot, BEHIND_S if max_age_s is None else max_age_s)
     if store and (failed := _failed_lately(store)):
         found.append(Problem("failed", f"{counted(failed, 'job')} failed in the last hour", "see `mailq failed`"))
+    if any(problem.kind in _WHY_MAIL_WAITS for problem in found):  # that says it already
+        found = [problem for problem in found if problem.kind != "waiting" or snapshot.spent_rates]
     return sorted(found, key=lambda problem: not problem.alarm)
 
 
@@ -60,15 +66,29 @@ def _hold_reason(hold: Hold) -> str:
     return f"{hold.reason}{which}{meanwhile}"
 
 
-def _stuck(snapshot: Snapshot, limit_s: float) -> Iterator[Problem]:
+def _refusing(snapshot: Snapshot) -> Iterator[Problem]:
+    """Too few refusals to pause the relay, or only of recipients. Still, no mail is going out."""
+    held = {hold.relay for hold in snapshot.holds}
+    for one in snapshot.refusals:
+        if one.mails and one.relay not in held and snapshot.now - one.last_at < HOUR_MS:
+            mails = "mail" if one.mails == 1 else f"{one.mails} mails"
+            yield Problem("refusing", f"relay {one.relay} did not accept the last {mails}", one.reason, alarm=False)
+
+
+def _waiting(snapshot: Snapshot, stuck_s: float) -> Iterator[Problem]:
     if not snapshot.due_mail:
         return
     oldest = min(snapshot.due_mail, key=lambda head: head.due)
     since = max(oldest.due, snapshot.accepted_at)
-    if snapshot.now - since > limit_s * 1000:
+    idle_s = (snapshot.now - since) / 1000
+    if idle_s > stuck_s:
         queue = next(queue for queue in snapshot.queues if queue.name == oldest.queue)
-        title = f"no mail has been accepted for {span((snapshot.now - since) / 1000)}"
+        title = f"no mail has been accepted for {span(idle_s)}"
         yield Problem("stuck", title, _why_waiting(snapshot, queue, mail=True), since=since)
+    elif snapshot.spent_rates:
+        yield Problem("waiting", "mail is waiting", _rate_reason(snapshot), alarm=False)
+    elif idle_s > WAITING_S:
+        yield Problem("waiting", "mail is waiting", f"none has been accepted for {span(idle_s)}", alarm=False)
 
 
 def _queue_problems(snapshot: Snapshot, max_age_s: float) -> Iterator[Problem]:
@@ -90,7 +110,7 @@ def _queue_problems(snapshot: Snapshot, max_age_s: float) -> Iterator[Problem]:
 
 
 def _unserved(snapshot: Snapshot, queue: str) -> bool:
-    return bool(snapshot.workers) and queue != ALERTS_QUEUE and not served_queues(snapshot.workers) & {queue, ALL}
+    return bool(snapshot.workers) and queue not in OWN_QUEUES and not served_queues(snapshot.workers) & {queue, ALL}
 
 
 def _why_waiting(snapshot: Snapshot, queue: QueueStatus, mail: bool) -> str:
@@ -99,7 +119,7 @@ def _why_waiting(snapshot: Snapshot, queue: QueueStatus, mail: bool) -> str:
     if hold := next((hold for hold in snapshot.holds if queue.name in hold.queues), None):
         return _hold_reason(hold)
     if mail and snapshot.spent_rates:
-        return f"MAIL_RATE is spent, for another {span((min(snapshot.spent_rates.values()) - snapshot.now) / 1000)}"
+        return _rate_reason(snapshot)
     if not snapshot.workers:
         return "no worker is running"
     if _unserved(snapshot, queue.name):
@@ -107,6 +127,10 @@ def _why_waiting(snapshot: Snapshot, queue: QueueStatus, mail: bool) -> str:
     if mail and snapshot.stalled:
         return f"relay {min(snapshot.stalled)} is not answering"
     return "the workers are busy, or can't keep up"
+
+
+def _rate_reason(snapshot: Snapshot) -> str:
+    return f"MAIL_RATE is spent, for another {span((min(snapshot.spent_rates.values()) - snapshot.now) / 1000)}"
 
 
 def _failed_lately(store: Store) -> int:

@@ -6,17 +6,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mailq.deliverability.events.handlers import EVENTS_QUEUE
 from mailq.delivery.circuits import OUTAGE, RelayState, relay_states
 from mailq.delivery.new_job import circuit_of, is_mail, relay_of
 from mailq.delivery.rate.state import spent_rates
 from mailq.jobs.heartbeat import WorkerInfo, has_worker, workers
 from mailq.jobs.hooks import ALERTS_QUEUE
-from mailq.jobs.pauses import ALL, paused_queues
+from mailq.jobs.limits import is_limit_lane
+from mailq.jobs.pauses import ALL, read_pauses
 from mailq.jobs.record import STATES, State
 from mailq.jobs.store import Head, Query, Store
 
 Counts = Mapping[tuple[str, State], int]
 
+OWN_QUEUES = (ALERTS_QUEUE, EVENTS_QUEUE)  # every worker takes these, and pausing all queues leaves them out
 STALL_SHOWN_MS = 15_000  # after a worker last reported it
 FAILOVER_SHOWN_MS = 120_000  # after the failed relay was last tried; while mail comes, that is every minute
 
@@ -39,6 +42,15 @@ class Hold(NamedTuple):
     failover: str  # the relay that delivers meanwhile, if any
 
 
+class Refusals(NamedTuple):
+    """The mails that a relay has not accepted since the last one that any relay did."""
+
+    relay: str
+    mails: int  # 0 once its circuit has opened, from when a `Hold` tells of them
+    reason: str
+    last_at: int
+
+
 @dataclass(frozen=True)
 class Snapshot:
     where: str
@@ -49,7 +61,8 @@ class Snapshot:
     attended: bool  # also by a worker that cron starts now and then
     holds: list[Hold]  # for each relay, the widest first
     stalled: dict[str, int]  # relays that are leaving every connection without an answer, and since when
-    spent_rates: dict[str, int]  # by relay: when MAIL_RATE lets mail go again
+    refusals: list[Refusals]
+    spent_rates: dict[str, int]  # by relay for which mail is due: when MAIL_RATE lets it go
     due_mail: list[Head]
     accepted_at: int  # when a relay last accepted mail, to within a few seconds
 
@@ -58,13 +71,15 @@ class Snapshot:
         return sum(queue.counts[state] for queue in self.queues for state in states if queue.name != ALERTS_QUEUE)
 
     def is_paused(self, queue: QueueStatus) -> bool:
-        return queue.paused or (self.all_paused and queue.name != ALERTS_QUEUE)
+        return queue.paused or (self.all_paused and queue.name not in OWN_QUEUES)
 
 
 def take_snapshot(store: Store, counts: Counts | None = None) -> Snapshot:
     """Counting is the costly part, so a caller may bring `counts` that it has cached, or empty ones."""
     counts = store.counts() if counts is None else counts
-    heads, paused, relays, now = store.lanes(), paused_queues(store), dict(relay_states.items(store)), store.now()
+    (paused, paused_batches), relays, now = read_pauses(store), dict(relay_states.items(store)), store.now()
+    # Jobs in a paused batch, and those that their own limits hold, wait on purpose.
+    heads = [head for head in store.lanes() if head.batch not in paused_batches and not is_limit_lane(head.lane)]
     due = sorted((head for head in heads if head.due <= now), key=lambda head: -head.due)
     waits = {head.queue: now - head.due for head in due}
     for state in relays.values():
@@ -74,6 +89,8 @@ def take_snapshot(store: Store, counts: Counts | None = None) -> Snapshot:
         mail += [
             Head(job.queue, job.lane, 0, now) for job in store.find(Query(states=["running"])) if is_mail(job.lane)
         ]
+    due_mail = [head for head in due if is_mail(head.lane) and head.queue != ALERTS_QUEUE]
+    accepted_at = max((state.accepted_at for state in relays.values()), default=0)
     return Snapshot(
         where=store.where,
         now=now,
@@ -88,10 +105,29 @@ def take_snapshot(store: Store, counts: Counts | None = None) -> Snapshot:
         attended=has_worker(store),
         holds=sorted(_holds(relays, mail, now), key=lambda hold: (hold.relay, len(hold.mail), hold.since)),
         stalled={name: one.stalled_since for name, one in relays.items() if abs(now - one.stalled_at) < STALL_SHOWN_MS},
-        spent_rates=spent_rates(store),
-        due_mail=[head for head in due if is_mail(head.lane) and head.queue != ALERTS_QUEUE],
-        accepted_at=max((state.accepted_at for state in relays.values()), default=0),
+        refusals=list(_refusals(relays, accepted_at)),
+        spent_rates=_awaited(spent_rates(store), relays, due_mail),
+        due_mail=due_mail,
+        accepted_at=accepted_at,
     )
+
+
+def _refusals(relays: Mapping[str, RelayState], accepted_at: int) -> Iterator[Refusals]:
+    """Of the usual relays. One tenant's trouble does not say that no mail goes."""
+    for name, state in relays.items():
+        for circuit in state.circuits.values():
+            if state.in_chain and not circuit.mail and circuit.seen >= accepted_at:
+                yield Refusals(name, len(circuit.mails), circuit.reason, circuit.seen)
+
+
+def _awaited(spent: Mapping[str, int], relays: Mapping[str, RelayState], mail: Sequence[Head]) -> dict[str, int]:
+    """Those of the spent rates that some of this mail waits for."""
+    wanted = {relay_of(head.lane).lower() for head in mail}
+    return {
+        name: until
+        for name, until in spent.items()
+        if name.lower() in wanted or ("" in wanted and relays.get(name, RelayState()).in_chain)
+    }
 
 
 def _holds(relays: Mapping[str, RelayState], mail: Sequence[Head], now: int) -> Iterator[Hold]:

@@ -16,7 +16,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from mailq.dashboard.request import RequestContext
-from mailq.dashboard.site import Page
+from mailq.dashboard.site import Page, read_form
 from mailq.errors import ConfigError
 
 Verdict = bool | Response | None
@@ -79,19 +79,28 @@ class Secret:
         self._lock = threading.Lock()
 
     def pages(self) -> list[Page]:
-        return [Page("/sign-in", self._sign_in, "POST", public=True), Page("/sign-out", self._sign_out, "POST")]
+        return [
+            Page("/sign-in", self._sign_in, "POST", public=True),
+            Page("/sign-in", lambda ctx: ctx.go("/")),  # where a wrong password leaves a browser without scripts
+            Page("/sign-out", self._sign_out, "POST"),
+        ]
 
     async def stop(self, ctx: RequestContext) -> Response | None:
         self._check_host(ctx.request)
         signed_in = self._sessions.get(self._session_of(ctx), 0) > monotonic()
         if self.token and ctx["token"] and ctx.request.method == "GET":
             # Either way by a redirect, which takes the token out of the address bar.
-            return ctx.go(ctx.here) if signed_in else self._admit(ctx, ctx["token"], ctx.here)
-        return None if signed_in else self._ask(ctx, 401, ctx.here if ctx.request.method == "GET" else "/")
+            return ctx.go(ctx.here) if signed_in else self._admit(ctx, ctx["token"])
+        if signed_in:
+            return None
+        if ctx.request.method != "POST":
+            return self._ask(ctx, 401)
+        ctx.form = await read_form(ctx.request)  # it names the page to come back to
+        return self._ask(ctx, 401, "You were signed out, so nothing was done.")
 
     def _sign_in(self, ctx: RequestContext) -> Response:
         self._check_host(ctx.request)
-        return self._admit(ctx, ctx.form.get("secret", "").strip(), ctx["back"])
+        return self._admit(ctx, ctx.form.get("secret", "").strip())
 
     def _sign_out(self, ctx: RequestContext) -> Response:
         with self._lock:
@@ -100,22 +109,22 @@ class Secret:
         response.delete_cookie(self._cookie)
         return response
 
-    def _admit(self, ctx: RequestContext, guess: str, back: str) -> Response:
+    def _admit(self, ctx: RequestContext, guess: str) -> Response:
         client, now = ctx.request.client.host if ctx.request.client else "", monotonic()
         with self._lock:
             if self._minute != now // 60:
                 self._minute, self._wrong = int(now // 60), {}
             spent = self._wrong.get(client, 0) >= GUESSES or sum(self._wrong.values()) >= ALL_GUESSES
             if spent and not self.token:  # a token is too long to guess
-                return self._ask(ctx, 429, back, "Too many wrong tries. Wait a minute.")
+                return self._ask(ctx, 429, "Too many wrong tries. Wait a minute.")
             if not secrets.compare_digest(_digest(guess), self._secret):
                 if not spent:
                     self._wrong[client] = self._wrong.get(client, 0) + 1
-                return self._ask(ctx, 401, back, f"That is not the {'current token' if self.token else 'password'}.")
+                return self._ask(ctx, 401, f"That is not the {'current token' if self.token else 'password'}.")
             session = secrets.token_urlsafe(32)
             self._sessions = {key: end for key, end in self._sessions.items() if end > now}
             self._sessions[_digest(session)] = now + SESSION_S
-        response = ctx.go(back)
+        response = ctx.go(ctx.back)
         secure = ctx.request.scope["scheme"] == "https"
         response.set_cookie(self._cookie, session, SESSION_S, secure=secure, httponly=True, samesite="lax")
         return response
@@ -133,8 +142,8 @@ class Secret:
     def _session_of(self, ctx: RequestContext) -> bytes:
         return _digest(ctx.request.cookies.get(self._cookie, ""))
 
-    def _ask(self, ctx: RequestContext, status: int, back: str, problem: str = "") -> Response:
-        return ctx.render("sign-in", status, back=back, problem=problem, by_token=bool(self.token))
+    def _ask(self, ctx: RequestContext, status: int, problem: str = "") -> Response:
+        return ctx.render("sign-in", status, problem=problem, by_token=bool(self.token))
 
 
 def _through_https(request: Request) -> bool:

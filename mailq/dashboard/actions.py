@@ -1,66 +1,133 @@
-"""The handlers of the buttons' forms. Each goes back to a page, which then says what was done."""
+"""The handlers of the buttons' forms. Each acts once, and goes back to a page, which then says what was done."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from mailq.admin import actions, suppression_list
+from mailq.admin.once import once
+from mailq.api.shell import resend_to
 from mailq.dashboard.request import RequestContext
-from mailq.errors import InvalidJob, InvalidMail
 from mailq.runtime.app import current
 from mailq.words import counted
 
+_NAME = re.compile(r"[\w.+'@-]{1,254}")  # of a queue, or an address
+
+
+class Action(NamedTuple):
+    run: Callable[[RequestContext], int]  # returns how many things it changed
+    done: str
+    not_done: str
+    field: str = ""  # the form's field that gives {name},
+    unnamed: str = ""  # and the words for it where it is not one name
+
 
 def _selection(ctx: RequestContext) -> actions.Selection:
-    if ctx["id"]:
-        return actions.Selection.by_ids(current().store, [ctx["id"]])
-    seen_at = int(ctx["seen"]) if ctx["seen"].isdecimal() and len(ctx["seen"]) < 15 else None
-    return actions.Selection.by_state(current().store, ctx["state"], ctx["queue"] or None, seen_at)
+    ids = [id for id in ctx.form.getlist("id") if id.strip()]
+    shown = actions.Shown(ctx["state"], ctx["queue"], ids, ctx.number("counted_at"), ctx.number("count"))
+    return actions.Selection.as_shown(current().store, shown)
 
 
 def _suppress(ctx: RequestContext) -> int:
-    return suppression_list.add(current().store, [ctx["address"]], ctx["reason"] or "added in the dashboard").changed
+    reason = ctx["reason"] or "added in the dashboard"
+    return suppression_list.add(current().store, [ctx["address"]], reason, mailing_list=ctx["list"]).changed
 
 
-_ACTIONS: dict[str, Callable[[RequestContext], int]] = {
-    "retry": lambda ctx: len(_selection(ctx).retry()),
-    "cancel": lambda ctx: len(_selection(ctx).cancel()),
-    "delete": lambda ctx: _selection(ctx).delete(),
-    "pause": lambda ctx: int(actions.set_paused(current().store, ctx["queue"], True)),
-    "resume": lambda ctx: int(actions.set_paused(current().store, ctx["queue"], False)),
-    "suppress": _suppress,
-    "lift": lambda ctx: suppression_list.remove(current().store, [ctx["address"]]).changed,
-}
+def _lift(ctx: RequestContext) -> int:
+    store, address = current().store, ctx["address"]
+    if listed_at := ctx.number("listed_at"):  # a later bounce or complaint is not what the person saw
+        entries = suppression_list.find(store, address, mailing_list=ctx["list"]).entries
+        if not any((one.address, one.at) == (address, listed_at) for one in entries):
+            return 0
+    return suppression_list.remove(store, [address], mailing_list=ctx["list"]).changed
 
-# What to say when it changed something, and when it did not. The address carries only the name and the number,
-# so a link can't put words on the page.
-_WORDS = {
-    "retry": ("Retried {jobs}.", "Nothing was retried: it has expired, or its state has changed."),
-    "cancel": ("Cancelled {jobs}.", "Nothing was cancelled: it is running, or has ended."),
-    "delete": ("Deleted {jobs}.", "Nothing was deleted: it is running, or already gone."),
-    "pause": ("Paused. Jobs that are running will finish.", "It was already paused."),
-    "resume": ("Resumed.", "It was not paused."),
-    "suppress": ("Suppressed {addresses}.", "That address was already on the list."),
-    "lift": ("The address gets mail again.", "That address was not on the list."),
+
+def _resend(ctx: RequestContext) -> int:
+    resend_to(ctx["id"], [ctx["to"]] if ctx["to"] else [])
+    return 1
+
+
+_ACTIONS = {
+    "retry": Action(
+        lambda ctx: len(_selection(ctx).retry()),
+        "Retried {jobs}.",
+        "Nothing was retried: it has expired, or its state has changed.",
+    ),
+    "cancel": Action(
+        lambda ctx: len(_selection(ctx).cancel()),
+        "Cancelled {jobs}.",
+        "Nothing was cancelled: it is running, or has ended.",
+    ),
+    "delete": Action(
+        lambda ctx: _selection(ctx).delete(),
+        "Deleted {jobs}.",
+        "Nothing was deleted: it is already gone, or its state has changed.",
+    ),
+    "pause": Action(
+        lambda ctx: actions.pause(current().store, ctx["queue"]),
+        "Paused {name}. Jobs that are running will finish.",
+        "Nothing changed: {name} had already been paused.",
+        "queue",
+        "all queues",
+    ),
+    "resume": Action(
+        lambda ctx: actions.lift_pause(current().store, ctx["queue"]),
+        "Resumed {name}.",
+        "Nothing changed: {name} had already been resumed.",
+        "queue",
+        "all queues but those paused by name",
+    ),
+    "suppress": Action(
+        _suppress,
+        "Suppressed {name}.",
+        "Nothing changed: {name} had already been suppressed.",
+        "address",
+        "{addresses}",
+    ),
+    "lift": Action(
+        _lift,
+        "{name} gets mail again.",
+        "{name} was not lifted: its entry is gone, or has changed.",
+        "address",
+        "The address",
+    ),
+    "unsubscribe": Action(
+        _suppress, "Took {name} off this list.", "Nothing changed: {name} had already left.", "address", "{addresses}"
+    ),
+    "resubscribe": Action(
+        _lift,
+        "{name} gets this list's mail again.",
+        "{name} was not put back: its entry is gone, or has changed.",
+        "address",
+        "The address",
+    ),
+    "resend": Action(_resend, "Queued a copy of this mail.", ""),
 }
 
 
 def act(ctx: RequestContext) -> Response:
+    """Raises InvalidJob or InvalidMail if the form asks for what can't be done."""
     if not (action := _ACTIONS.get(ctx["action"])):
         raise HTTPException(404, "There is no such action.")
-    try:
-        count = action(ctx)
-    except (InvalidJob, InvalidMail) as error:
-        raise HTTPException(400, str(error)) from None
-    return ctx.go(ctx["back"], did=ctx["action"], n=count)
+
+    def run() -> str:
+        return str(int(action.run(ctx)))
+
+    # A page marks its forms with when it was shown, so two that are alike are one click.
+    count = once(current().store, f"{ctx['action']}?{ctx.form}", run) if ctx["shown_at"] else run()
+    name = ctx[action.field] if _NAME.fullmatch(ctx[action.field]) else ""
+    return ctx.go(ctx["back"], did=ctx["action"], n=count, of=name)
 
 
 def notice(ctx: RequestContext) -> str:
-    if ctx["did"] not in _WORDS or not ctx["n"].isdecimal():
+    """What the last action did. The address carries only a number and a name, so a link can't put words here."""
+    if not (action := _ACTIONS.get(ctx["did"])) or (count := ctx.number("n")) is None:
         return ""
-    count = int(ctx["n"])
-    words = _WORDS[ctx["did"]][count == 0]
-    return words.format(jobs=counted(count, "job"), addresses=counted(count, "address", "addresses"))
+    addresses = counted(count, "address", "addresses") if count else "each address"
+    name = ctx["of"] if _NAME.fullmatch(ctx["of"]) else action.unnamed.format(addresses=addresses)
+    return (action.done if count else action.not_done).format(name=name, jobs=counted(count, "job"))

@@ -9,10 +9,9 @@ from mailq.admin.counts import CountCache, Hour
 from mailq.admin.problems import Problem, find_problems
 from mailq.admin.status import Snapshot, take_snapshot
 from mailq.dashboard.formats import ago
-from mailq.words import counted, span
+from mailq.words import counted
 
 LATELY_MS = 3_600_000
-WAITING_MS = 60_000
 
 _EFFECTS = ("stuck", "behind")  # the detail of such a problem is its cause, which may be another problem
 
@@ -55,12 +54,8 @@ class Overview:
 
     def _without_problems(self) -> Banner:
         status = self.status
-        idle_ms = status.now - max(status.accepted_at, min((head.due for head in status.due_mail), default=status.now))
-        if idle_ms > WAITING_MS:  # too soon for an alarm, but not to be shown as going out
-            why = "MAIL_RATE is spent. " if status.spent_rates else ""
-            return Banner("warn", "Mail is waiting", f"{why}None has been accepted for {span(idle_ms // 1000)}.")
         who = f"{counted(len(status.workers), 'worker')} running" if status.workers else "A worker ran lately"
-        if status.now - status.accepted_at >= LATELY_MS:
+        if status.refusals or status.now - status.accepted_at >= LATELY_MS:
             return Banner("good", "Ready to send", f"{who}, and no relay or queue is paused.")
         return Banner(
             "good", "Mail is going out", f"{who}. Mail was last accepted {ago(status.accepted_at, status.now)}."

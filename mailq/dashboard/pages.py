@@ -15,13 +15,13 @@ from mailq.admin.counts import CountCache
 from mailq.admin.job_details import JobDetails, read_job
 from mailq.admin.job_list import counts_by_state, latest_jobs, list_jobs, summarize
 from mailq.admin.mail_view import MailView
-from mailq.admin.search import RECENT, search
+from mailq.admin.search import RECENT, own_result, search
 from mailq.dashboard.actions import act, notice
 from mailq.dashboard.overview import take_overview
 from mailq.dashboard.request import RequestContext
 from mailq.dashboard.site import Auth, Page, site
 from mailq.dashboard.viewer import MAX_SHOWN, viewer_of, viewer_pages
-from mailq.errors import InvalidMail
+from mailq.errors import InvalidJob, InvalidMail
 from mailq.runtime.app import current
 
 # Per store, since `configure()` may replace it after the app is made.
@@ -52,7 +52,7 @@ def _cache(ctx: RequestContext) -> CountCache:
 def _render(ctx: RequestContext, template: str, **values: object) -> Response:
     store = current().store
     common = {"now": store.now(), "notice": notice(ctx), "outdated": _cache_of(store).outdated()}
-    return ctx.render(template, summarize=summarize, **common, **values)
+    return ctx.render(template, 400 if ctx.mistake else 200, summarize=summarize, **common, **values)
 
 
 def _overview(ctx: RequestContext) -> Response:
@@ -64,7 +64,8 @@ def _overview(ctx: RequestContext) -> Response:
 def _jobs(ctx: RequestContext) -> Response:
     cache, before = _cache(ctx), ctx["before"] or None
     if ctx["q"]:
-        return _render(ctx, "search", found=search(cache.store, ctx["q"], before), RECENT=RECENT)
+        found = search(cache.store, ctx["q"], before)
+        return _render(ctx, "search", found=found, own_result=partial(own_result, words=ctx["q"]), RECENT=RECENT)
     counts, queue = cache.counts(), ctx["queue"] or None
     by_state = counts_by_state(counts, queue)
     state = ctx["state"] if ctx["state"] in by_state else None
@@ -76,6 +77,7 @@ def _jobs(ctx: RequestContext) -> Response:
         queue=queue,
         queues=sorted({name for name, _ in counts} | ({queue} if queue else set())),
         counts=by_state,
+        counted_at=state and cache.counted_at(state),
     )
 
 
@@ -114,6 +116,10 @@ def _act(ctx: RequestContext) -> Response:
     cache = _cache(ctx)
     try:
         return act(ctx)
+    except (InvalidJob, InvalidMail) as error:
+        if ctx["action"] != "suppress":
+            raise HTTPException(400, str(error)) from None
+        return _suppressed(ctx.sent_from("/suppressed", str(error)))
     finally:
         cache.invalidate()
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import re
+import time
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -44,15 +46,34 @@ class RequestContext:
     def __init__(self, request: Request, shared: Mapping[str, object]) -> None:
         """`shared` is for every template."""
         self.request, self._shared = request, shared
-        self.form = QueryParams()
+        self.query, self.form = request.query_params, QueryParams()
+        self.mistake = ""  # in the form, when it is shown again
+        self.shown_at = time.time_ns() // 1000  # tells this page's forms from those of any other
+        # An app that serves the pages under its own logins, as Django's admin does, may set these two.
+        self.read_only: bool = request.scope.get("mailq.read_only", False)
+        self.way_out: tuple[str, str] | None = request.scope.get("mailq.back")  # a link's text and address
         mount: str = request.scope.get("root_path", "").rstrip("/")
         self.root = quote(mount)
         self.path = quote(request.scope["path"].removeprefix(mount)) or "/"
 
     def __getitem__(self, name: str) -> str:
         """A value of the path, form or query, fit to hand to a store. Empty if there is none."""
-        value = self.request.path_params.get(name) or self.form.get(name) or self.request.query_params.get(name, "")
+        value = self.request.path_params.get(name) or self.form.get(name) or self.query.get(name, "")
         return str(value)[:500].replace("\0", "\ufffd").strip()
+
+    def number(self, name: str) -> int | None:
+        return int(self[name]) if self[name].isdecimal() and len(self[name]) < 15 else None
+
+    def sent_from(self, path: str, mistake: str) -> RequestContext:
+        """A request for the page at `path` again, on which the form keeps what was typed and shows the mistake."""
+        again = copy.copy(self)
+        again.path, again.query, again.mistake = path, QueryParams(self["back"].partition("?")[2]), mistake
+        return again
+
+    @property
+    def back(self) -> str:
+        """The page that a form came from, or for any other request this one."""
+        return self.here if self.request.method != "POST" else _local(self["back"])
 
     @property
     def refreshing(self) -> bool:
@@ -62,7 +83,7 @@ class RequestContext:
     @property
     def here(self) -> str:
         """This page below the root, without the words of the last action."""
-        return _link(self.path, {k: v for k, v in self.request.query_params.items() if k not in ("did", "n", "token")})
+        return _link(self.path, {k: v for k, v in self.query.items() if k not in ("did", "n", "of", "token")})
 
     def url(self, path: str, **query: object) -> str:
         return self.root + _link(path, query)
@@ -76,7 +97,11 @@ class RequestContext:
 
     def go(self, path: str, **query: object) -> Response:
         """A redirect, which stays on this site whatever `path` is."""
-        return RedirectResponse(self.url(path if _LOCAL_PATH.fullmatch(path) else "/", **query), 303)
+        return RedirectResponse(self.url(_local(path), **query), 303)
+
+
+def _local(path: str) -> str:
+    return path if _LOCAL_PATH.fullmatch(path) else "/"
 
 
 def _link(path: str, query: Mapping[str, object]) -> str:

@@ -75,7 +75,9 @@ async def _answer(ctx: RequestContext, page: Page, auth: Auth) -> Response:
         if not page.public and (refusal := await auth.stop(ctx)):
             return refusal
         if page.method == "POST":
-            ctx.form = await _read_form(ctx.request)
+            if ctx.read_only:
+                raise HTTPException(403, "You may look, but not change anything.")
+            ctx.form = await read_form(ctx.request)
         return await run_in_threadpool(page.show, ctx)
     except HTTPException as error:
         response = ctx.render("error", error.status_code, words=error.detail)
@@ -96,7 +98,7 @@ def _is_our_own(request: Request) -> bool:
     return request.headers.get("origin", "").partition("://")[2] == request.headers.get("host", "unknown")
 
 
-async def _read_form(request: Request) -> QueryParams:
+async def read_form(request: Request) -> QueryParams:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk

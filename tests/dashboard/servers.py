@@ -42,6 +42,19 @@ def texts(response, selector="main"):
     return [" ".join(node.text(separator=" ").split()) for node in LexborHTMLParser(response.text).css(selector)]
 
 
+def form_of(response, action, **typed):
+    """Where the page's first form for that action posts, and its fields."""
+    form = LexborHTMLParser(response.text).css_first(f'form[action$="/do/{action}"]')
+    fields = {}
+    for field in form.css("input[type=hidden]"):
+        fields.setdefault(field.attributes["name"], []).append(field.attributes["value"])
+    return form.attributes["action"], fields | typed
+
+
+def submit(client, form):
+    return client.post(form[0], data=form[1])
+
+
 class Witness(ThreadingHTTPServer):
     """Stands for another site. It serves `html`, and notes every connection, even one that asks for nothing."""
 

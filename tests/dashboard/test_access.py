@@ -126,7 +126,7 @@ def test_an_allowed_host_is_a_bare_name(host):
 def test_a_redirect_stays_on_the_site(client):
     for back in ("//other.test", "/\\other.test", "https://other.test", "/\t/other.test", "/a\r\nX: y"):
         answer = client.post("/do/resume", data={"queue": "a", "back": back}, follow_redirects=False)
-        assert answer.headers["location"] == "/?did=resume&n=0"
+        assert answer.headers["location"] == "/?did=resume&n=0&of=a"
 
 
 def test_an_action_must_show_that_it_is_from_these_pages(url, job):

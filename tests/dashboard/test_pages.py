@@ -168,7 +168,7 @@ def test_bulk_actions_keep_to_their_state_and_queue(client):
     page = client.post("/do/delete", data={"state": "failed", "queue": "a", "back": "/jobs?queue=a"})
     assert "Deleted 2 jobs." in page.text
     assert texts(page, ".count") == ["4", "0", "0", "0", "0"]
-    assert "Nothing was deleted" in client.post("/do/delete", data={"state": "failed", "seen": "1"}).text
+    assert "Nothing was deleted" in client.post("/do/delete", data={"state": "failed", "counted_at": "1"}).text
     assert Queue.failed_count() == 3
 
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import click
 
-from mailq.admin.actions import set_paused
+from mailq.admin import actions
 from mailq.cli.base import AppCommand
 from mailq.runtime.app import current
 
@@ -10,10 +10,10 @@ from mailq.runtime.app import current
 @click.command(cls=AppCommand)
 @click.argument("queues", nargs=-1, metavar="[QUEUE]...")
 def pause(queues: tuple[str, ...]) -> None:
-    """Have every worker start no more jobs of these queues, or of any. Running jobs finish."""
+    """Pause these queues, or all of them, for every worker. Jobs that are running finish."""
     store = current().store
     known = {queue for queue, _ in store.counts()} | {"*"}
     for queue in queues or ["*"]:
-        set_paused(store, queue, True)
+        actions.pause(store, queue)
         remark = "" if queue in known else " It has no jobs so far."  # the name may be mistyped
         click.echo(f"Paused {'every queue' if queue == '*' else queue}.{remark}")

@@ -26,7 +26,9 @@ def status(check: bool, max_age_s: float | None, as_json: bool) -> None:
     """Show each queue, the live workers, and why any mail is held up."""
     store = current().store
     snapshot = take_snapshot(store)
-    problems = [one for one in find_problems(snapshot, store if check else None, max_age_s) if one.alarm]
+    problems = find_problems(snapshot, store if check else None, max_age_s)
+    if check:
+        problems = [one for one in problems if one.alarm]
     if as_json:
         print_json(_report(snapshot) | ({"problems": list(map(str, problems))} if check else {}))
     elif check:
@@ -76,13 +78,13 @@ def _print(snapshot: Snapshot, problems: list[Problem]) -> None:
     ]
     if rows:
         print_table(["queue", *snapshot.queues[0].counts, "oldest due"], rows)
-    if snapshot.all_paused:
-        click.echo("Every queue is paused, until `mailq resume`.")
     for one in snapshot.workers:
         queues = ", ".join(one.queues) or "every queue"
         click.echo(plain(f"Worker {one.pid} on {one.host}, since {local(moment(one.started))}: {queues}"))
     if not snapshot.workers:
         click.echo("No worker is running.")
-    for problem in (one for one in problems if one.kind != "behind"):  # the table shows that
+    for problem in problems:
+        if problem.kind in ("behind", "no worker"):  # the table and the line above show those
+            continue
         since = f", since {local(moment(problem.since))}" if problem.kind == "held" else ""
         click.echo(plain(f"{problem.title[0].upper()}{problem.title[1:]}{since}: {problem.detail}"))

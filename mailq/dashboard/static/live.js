@@ -1,12 +1,16 @@
-// Keeps the parts marked data-live up to date, and shows times in the reader's zone. The pages work without it.
+// Keeps the parts marked data-live up to date and the reader in their place, and shows times in the reader's zone.
+// The pages work without it.
 "use strict";
 
-const here = document.body.dataset.here;
 const pause = document.body.classList.contains("inbox") ? 700 : 2000;
 const formats = {
   full: new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" }),
   hour: new Intl.DateTimeFormat(undefined, { timeStyle: "short", hourCycle: "h23" }),
 };
+const AIM_MS = 1500; // after the pointer moves over a button, for which nothing may move that button
+const SENT_MS = 10000; // after a form is sent, for which no other is, in case the reader stops the next page
+let aimedAt = -Infinity;
+let sentAt = -Infinity;
 
 function localize(root) {
   for (const time of root.querySelectorAll("time")) {
@@ -16,33 +20,87 @@ function localize(root) {
   }
 }
 
-// Changes only what differs, so that focus, selection, scrolling and open details survive.
+// Changes only what differs, so that focus, selection, scrolling and open details survive. Returns the node to keep.
 function patch(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
-  if (old.nodeName !== fresh.nodeName || old.dataset?.key !== fresh.dataset?.key) return old.replaceWith(fresh);
-  if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = fresh.nodeValue);
-  if (old.nodeName === "IFRAME") return old.replaceWith(fresh); // a new src would add to the history
+  if (old.isEqualNode(fresh)) return old;
+  // A frame is replaced, since a new src would add to the history.
+  if (old.nodeName === "IFRAME" || kindOf(old) !== kindOf(fresh)) {
+    old.replaceWith(fresh);
+    return fresh;
+  }
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    old.nodeValue = fresh.nodeValue;
+    return old;
+  }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (name === "open" || name === "tabindex" || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
-  const olds = [...old.childNodes];
-  for (const child of [...fresh.childNodes]) {
-    if (olds.length) patch(olds.shift(), child);
-    else old.append(child);
+  patchChildren(old, fresh);
+  return old;
+}
+
+// A node is only ever patched into one of its own kind, so a row or a button never becomes another.
+function kindOf(node) {
+  return `${node.nodeName} ${node.dataset?.key ?? node.id ?? ""}`;
+}
+
+function patchChildren(old, fresh) {
+  const unused = new Map();
+  for (const child of old.childNodes) unused.set(kindOf(child), [...(unused.get(kindOf(child)) ?? []), child]);
+  const wanted = [...fresh.childNodes].map((child) => {
+    const match = unused.get(kindOf(child))?.shift();
+    return match ? patch(match, child) : child;
+  });
+  for (const child of [...unused.values()].flat()) child.remove();
+  let next = old.firstChild;
+  for (const child of wanted) {
+    if (child !== next && (child.parentNode !== old || child.nodeType !== Node.ELEMENT_NODE)) {
+      old.insertBefore(child, next);
+      continue;
+    }
+    // Moving an element would lose its focus and scrolling. What is in its way is put back when its turn comes.
+    while (next !== child) {
+      next = next.nextSibling;
+      next.previousSibling.remove();
+    }
+    next = child.nextSibling;
   }
-  for (const child of olds) child.remove();
+}
+
+// Where focus goes if `element` is gone: to its row or card, or else to the next row. Never to another button.
+function placesNear(element) {
+  const row = element.closest("li, tr, section");
+  return row ? [row, row.nextElementSibling, row.previousElementSibling, row.parentElement].filter(Boolean) : [];
+}
+
+function focusOn(element) {
+  if (element && element.tabIndex < 0) element.tabIndex = -1;
+  element?.focus({ preventScroll: true });
+}
+
+function isBusy() {
+  const now = performance.now();
+  return document.querySelector(":popover-open") || now - aimedAt < AIM_MS || now - sentAt < SENT_MS;
 }
 
 async function refresh() {
-  const response = await fetch(here, { headers: { "X-Mailq-Live": "1" }, signal: AbortSignal.timeout(30000) });
+  const options = { headers: { "X-Mailq-Live": "1" }, signal: AbortSignal.timeout(30000) };
+  const response = await fetch(document.body.dataset.here, options);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!page.querySelector("[data-live]")) return page.getElementById("problem")?.textContent ?? "Reload it to sign in.";
-  if (document.querySelector(":popover-open")) return ""; // a question must not change while it is being read
+  if (isBusy()) return ""; // a question must not change while it is being read, nor a button as it is pressed
   localize(page);
-  for (const part of document.querySelectorAll("[data-live]")) patch(part, page.getElementById(part.id));
+  const focused = document.activeElement;
+  const places = [focused, ...placesNear(focused)];
+  for (const part of document.querySelectorAll("[data-live]")) {
+    const fresh = page.getElementById(part.id);
+    if (fresh) patch(part, fresh);
+  }
+  if (document.activeElement !== focused) focusOn(places.find((place) => place.isConnected));
+  document.dispatchEvent(new Event("refreshed"));
   return "";
 }
 
@@ -60,8 +118,38 @@ function plan() {
   setTimeout(watch, document.querySelector(".outdated") ? 300 : pause); // new counts are on their way
 }
 
-localize(document);
-if (document.querySelector("[data-live]")) {
-  history.replaceState(null, "", here + location.hash); // so that a reload does not repeat the notice
-  plan();
+function send(event) {
+  const form = event.target;
+  if (form.method !== "post") return;
+  if (performance.now() - sentAt < SENT_MS) return event.preventDefault();
+  sentAt = performance.now();
+  // A page whose subject is deleted leads back to the list that the reader came from.
+  const back = form.elements.back;
+  const list = `${location.origin}${document.body.dataset.root}${back?.value}?`;
+  if (back && !location.href.startsWith(list) && document.referrer.startsWith(list)) {
+    back.value += `?${document.referrer.slice(list.length).replace(/(^|&)(did|n|of)=[^&]*/g, "")}`;
+  }
+  const keys = placesNear(form).map((place) => place.dataset.key);
+  sessionStorage.mailqPlace = JSON.stringify({ here: document.body.dataset.here, top: scrollY, keys });
 }
+
+function returnToPlace() {
+  const place = JSON.parse(sessionStorage.mailqPlace ?? "null");
+  sessionStorage.removeItem("mailqPlace");
+  if (place?.here !== document.body.dataset.here || document.querySelector("[aria-invalid]")) return;
+  scrollTo(0, place.top);
+  const rows = place.keys.map((key) => key && document.querySelector(`[data-key="${CSS.escape(key)}"]`));
+  focusOn(rows.find(Boolean));
+}
+
+addEventListener("submit", send);
+addEventListener("pointermove", (event) => {
+  aimedAt = event.target.closest?.("[data-live] button") ? performance.now() : -Infinity;
+});
+addEventListener("pageshow", (event) => event.persisted && location.reload()); // its forms have been used
+
+localize(document);
+// So that a reload repeats neither a notice nor a form.
+history.replaceState(null, "", document.body.dataset.here + location.hash);
+if (document.querySelector("[data-live]")) plan();
+returnToPlace();
