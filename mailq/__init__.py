@@ -1,8 +1,10 @@
 """Send mail through a durable queue, and run any other background job on it."""
 
+from mailq.api.events import report_event
 from mailq.api.mail import Mail
 from mailq.api.queue import Queue
 from mailq.api.suppressions import Suppressed, Suppressions
+from mailq.deliverability.events.model import Event
 from mailq.errors import (
     ConfigError,
     DeliveryError,
@@ -27,6 +29,7 @@ __all__ = [
     "Address",
     "ConfigError",
     "DeliveryError",
+    "Event",
     "Fail",
     "Failure",
     "InvalidJob",
@@ -45,4 +48,5 @@ __all__ = [
     "add_template_filter",
     "add_template_global",
     "configure",
+    "report_event",
 ]

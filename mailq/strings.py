@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 
 def plain(value: Any) -> Any:
     """A string as an exact `str`, and anything else as it is. `str(value)` would give an enum member's name."""
-    return str.__str__(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return str.__str__(value)
+    # Django's lazy strings, such as gettext_lazy's. They take the language that is active now.
+    lazy = sys.modules.get("django.utils.functional")
+    return str.__str__(str(value)) if lazy and isinstance(value, lazy.Promise) else value
 
 
 def encode_as_plain(value: object) -> str:
     """An `enc_hook` for msgspec, which refuses subclasses."""
-    if isinstance(value, str):
-        return str.__str__(value)
+    if isinstance(text := plain(value), str):
+        return text
     raise TypeError(f"a {type(value).__name__} is not JSON")

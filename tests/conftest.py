@@ -34,7 +34,7 @@ def pytest_runtest_makereport():
 def site(tmp_path, monkeypatch):
     """Every test runs in a home folder of its own, from which the machine's mail system is out of reach."""
     for name in list(os.environ):
-        if name.upper().startswith(("MAIL_", "QUEUE_", "MAILQ_ENV", "MAILQ_DASH")):
+        if name.upper().startswith(("MAIL_", "QUEUE_", "MAILQ_ENV", "MAILQ_DASH", "MAILQ_PUBLIC", "MAILQ_SECRET")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PYTHONPATH", str(HERE.parent))
     home = tmp_path / "site"

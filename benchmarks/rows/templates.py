@@ -64,7 +64,10 @@ def rows() -> Iterator[Row]:
 
 def _rendering(receipt: dict) -> Iterator[Row]:
     loader = jinja2.FileSystemLoader(BUILT_IN)
-    jinja = jinja2.Environment(loader=jinja2.PrefixLoader({"mailq": loader}), autoescape=True)
+    jinja = jinja2.Environment(
+        loader=jinja2.PrefixLoader({"mailq": loader}), autoescape=True, extensions=["jinja2.ext.i18n"]
+    )
+    jinja.install_null_translations(newstyle=True)
     jinja.filters["nl2br"] = lambda text: Markup("<br>").join(text.splitlines())
     inliner, parser = css_inline.CSSInliner(), MarkdownIt()
     page = jinja.from_string('{% extends "mailq/layout.html" %}{% block content %}{{ body | safe }}{% endblock %}')

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mailq.delivery.circuits import (
     MAX_CIRCUITS,
+    MAX_PAUSE_MS,
     MIN_PAUSE_MS,
     OUTAGE,
     Acceptances,
@@ -73,6 +74,9 @@ class CircuitBreaker:
             return Capacity(wanted)
         # A new process probes soon, since its settings may be better.
         pause_ms = circuit.pause_ms if self._failed_at else MIN_PAUSE_MS
+        if circuit.until:
+            asked_ms = circuit.until - circuit.seen
+            pause_ms = asked_ms if self._failed_at else min(asked_ms, MAX_PAUSE_MS)
         if 0 < (left_ms := circuit.seen + pause_ms - self._now()) <= 2 * pause_ms:
             return Capacity(0, left_ms / 1000)
         lately = time.monotonic() - PROBE_WAIT_S

@@ -14,7 +14,7 @@ from mailq.delivery.relays.relay import Relay
 from mailq.delivery.relays.routes import MAX_LOOKUPS, Relays
 from mailq.jobs.executor import Capacity
 from mailq.jobs.heartbeat import served_queues, workers
-from mailq.jobs.pauses import ALL, paused_queues
+from mailq.jobs.pauses import ALL, read_pauses
 from mailq.jobs.record import Record
 from mailq.jobs.store import LOWEST_PRIORITY, Store
 from mailq.jobs.transitions import is_expired
@@ -100,6 +100,6 @@ def _most_urgent(store: Store, lanes: set[str]) -> int:
     heads = [head for head in store.lanes() if head.lane in lanes and head.due <= now]
     if len({(head.queue, head.lane) for head in heads}) < 2 or len({head.priority for head in heads}) < 2:
         return LOWEST_PRIORITY
-    paused, served = paused_queues(store), served_queues(workers(store))
+    (paused, batches), served = read_pauses(store), served_queues(workers(store))
     moving = [head for head in heads if head.queue not in paused and served & {head.queue, ALL}]
-    return max((head.priority for head in moving), default=LOWEST_PRIORITY)
+    return max((head.priority for head in moving if head.batch not in batches), default=LOWEST_PRIORITY)

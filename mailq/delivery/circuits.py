@@ -6,6 +6,7 @@ An acceptance closes the same four. So the circuit that stays open is the one at
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -52,6 +53,7 @@ class Circuit(Struct, omit_defaults=True):
     domain: str = ""  # empty for every domain
     since: int = 0
     seen: int = 0
+    until: int = 0  # when the relay asked to be tried again, if it did
     open: bool = False
     reason: str = ""
     code: str = ""
@@ -86,6 +88,7 @@ class Circuit(Struct, omit_defaults=True):
         self.seen, self.code, self.reason = max(self.seen, refusal.at), result.code, result.describe()[:500]
         if result.scope is Scope.RELAY:
             self.open, self.mails, self.domains, self.kinds = True, [], [], {}
+            self.until = refusal.at + math.ceil(result.retry_after_s * 1000) if result.retry_after_s else 0
         elif self.domain:
             self.open |= throttled or len(self.mails) > RUN_ALIKE
         else:

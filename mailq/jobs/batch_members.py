@@ -9,11 +9,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from mailq.jobs.record import Record, new_id
+from mailq.jobs.record import BATCH, Record, new_id
 from mailq.jobs.shared import SharedValue
 from mailq.jobs.store import Store
 
-_BATCH = "batch:"
 _MEMBER = "member:"
 
 Status = Literal[
@@ -43,7 +42,7 @@ def target_hash(target: str) -> str:
 
 
 def batch_tag(name: str) -> str:
-    return _BATCH + name
+    return BATCH + name
 
 
 def member_tags(name: str, member: Member) -> tuple[str, ...]:
@@ -52,11 +51,11 @@ def member_tags(name: str, member: Member) -> tuple[str, ...]:
 
 def membership(record: Record) -> list[str]:
     """The tags that must go with a job that is rewritten."""
-    return [tag for tag in record.tags if tag.startswith((_BATCH, _MEMBER))]
+    return [tag for tag in record.tags if tag.startswith((BATCH, _MEMBER))]
 
 
 def batch_of(record: Record) -> str | None:
-    return next((tag.removeprefix(_BATCH) for tag in record.tags if tag.startswith(_BATCH)), None)
+    return record.batch or None
 
 
 def member_of(record: Record, status: Status) -> Member:
@@ -85,6 +84,11 @@ def store_members(store: Store, name: str, members: Sequence[Member]) -> None:
 def stored_members(store: Store, name: str) -> Iterator[Member]:
     """Oldest first."""
     return (member for _, page in _pages.items(store, f"{name}:") for member in page)
+
+
+def drop_all_members(store: Store, name: str) -> None:
+    for key, _ in _pages.items(store, f"{name}:"):
+        _pages.set(store, None, key)
 
 
 def drop_members(store: Store, name: str, ids: Set[str]) -> None:

@@ -11,7 +11,7 @@ from typing import Literal
 from mailq.jobs.batch_members import Member, Status
 
 # A status means that the job is left out, for a member that has that status.
-Verdict = Literal["new", "requeued", "updated", "duplicate", "repeat", "doubtful"] | Status
+Verdict = Literal["new", "requeued", "updated", "duplicate", "repeat", "ambiguous"] | Status
 WRITTEN = ("new", "requeued", "updated")
 REPLACEABLE = ("waiting", "cancelled")
 
@@ -22,6 +22,7 @@ class Plan:
 
     verdicts: list[Verdict]
     replaces: dict[int, str] = field(default_factory=dict)  # the id of the member whose place a job takes
+    left_to: dict[int, str] = field(default_factory=dict)  # the id of the job that stands for one which is left out
     changed: list[int] = field(default_factory=list)  # the batch has other content for their targets
     dropped: list[str] = field(default_factory=list)  # ids of waiting members that the call no longer has
     interchangeable: list[str] = field(default_factory=list)  # waiting members, to be replaced all or none
@@ -30,6 +31,7 @@ class Plan:
         return [position for position, verdict in enumerate(self.verdicts) if verdict in verdicts]
 
     def pair(self, position: int, member: Member, same_content: bool) -> None:
+        self.left_to[position] = member.id
         if member.status == "cancelled" or (member.status == "waiting" and not same_content):
             self.verdicts[position] = "requeued" if member.status == "cancelled" else "updated"
             self.replaces[position] = member.id
@@ -73,7 +75,7 @@ def _match_changed(plan: Plan, jobs: Sequence[Member], positions: list[int], gro
             plan.pair(position, member, same_content=False)
     else:
         for position in positions:
-            plan.verdicts[position] = "doubtful"
+            plan.verdicts[position] = "ambiguous"
 
 
 def _covered(jobs: Sequence[Member], positions: list[int], group: list[Member]) -> bool:

@@ -5,7 +5,7 @@ A call is read whole into `StagedJobs`, and then compared with the batch and sto
 
 from __future__ import annotations
 
-import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import cast
@@ -14,26 +14,20 @@ import msgspec
 from msgspec.structs import replace
 
 from mailq.errors import InvalidJob
-from mailq.jobs import batch_members, transitions
+from mailq.jobs import batch_members, batch_state, transitions
 from mailq.jobs.batch_members import Member, Status, batch_of, batch_tag, member_of, member_tags, target_hash
 from mailq.jobs.batch_plan import REPLACEABLE, WRITTEN, Plan, make_plan
+from mailq.jobs.batch_state import check_batch_name as check_batch_name
 from mailq.jobs.enqueue import BATCH_JOBS, NewJob, SpillBuffer, enqueue
 from mailq.jobs.lock import Lock
 from mailq.jobs.operations import PAGE, edit, pages
 from mailq.jobs.options import EnqueueOptions
-from mailq.jobs.record import Record, new_token
+from mailq.jobs.record import PENDING, Record, new_token
 from mailq.jobs.store import Query, Store
 
 PRIORITY = -1  # unless told, so that a batch holds up nothing urgent
 HOLD_MS = 3_600_000  # for members that are about to be replaced; they go as they are if the run dies
-
-_NAME = re.compile(r"\w[\w.-]{0,63}")
-
-
-def check_batch_name(name: str) -> str:
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
-        raise InvalidJob(f"{name!r:.80} is not a batch name: use 1 to 64 letters, digits, '_', '.' and '-'")
-    return name
+RELEASE_S = 2  # in which workers give back the jobs of a paused batch that they have not started
 
 
 class StagedJobs:
@@ -47,9 +41,11 @@ class StagedJobs:
 
     def read(self, jobs: Iterable[tuple[NewJob, Iterable[str]]], where: EnqueueOptions) -> None:
         """Each job comes with its targets, such as addresses. `where.key` is needed, and is joined with its hash."""
+        self.read_placed((job, where, targets) for job, targets in jobs)
 
+    def read_placed(self, jobs: Iterable[tuple[NewJob, EnqueueOptions, Iterable[str]]]) -> None:
         def placed() -> Iterator[tuple[NewJob, EnqueueOptions]]:
-            for job, targets in jobs:
+            for job, where, targets in jobs:
                 self._targets[job.id] = tuple({*map(target_hash, targets)})
                 yield job, where
 
@@ -85,8 +81,7 @@ class Batch:
         self._stored_ids: set[str] = set()
 
     def exists(self) -> bool:
-        tagged = self._store.find(Query(tag=batch_tag(self.name), limit=1))
-        return bool(tagged or next(batch_members.stored_members(self._store, self.name), None))
+        return batch_state.batch_info(self._store, self.name) is not None
 
     def members(self, seen: Callable[[Record, Status], object] = lambda *_: None) -> list[Member]:
         """`seen` is called for each that still has a record."""
@@ -105,24 +100,29 @@ class Batch:
             seen(record, member.status)
         return list((stored | found).values())
 
-    def write(self, jobs: StagedJobs, is_repeat: Callable[[Record], bool] = lambda _: False) -> Plan:
-        """Apply the rerun rule, and say what was done. If a job is doubtful, nothing is.
+    def write(
+        self, jobs: StagedJobs, is_repeat: Callable[[Record], bool] = lambda _: False, then: Record | None = None
+    ) -> Plan:
+        """Apply the rerun rule, and say what was done. If a job is ambiguous, nothing is.
 
         A job whose key is held outside the batch is left out if `is_repeat(holder)`, and the holder stands for it.
+        `then` is queued when no job of the batch is waiting or running any more.
         """
         with Lock(self._store, batch_tag(self.name)) as lock:
             while True:
                 plan = make_plan(jobs.members, self.members())
-                if plan.having("doubtful"):
+                if plan.having("ambiguous"):
                     return plan
                 if self._hold(plan.interchangeable):
                     break
+            batch_state.begin_writing(self._store, self.name)
             for page in jobs.pages():
                 lock.check()
                 self._withdraw(plan, [position for position in page if position in plan.replaces])
                 wanted = {position: one for position, one in page.items() if plan.verdicts[position] in WRITTEN}
-                for position in self._add(jobs, wanted, is_repeat):
-                    plan.verdicts[position] = "repeat"
+                for position, holder in self._add(jobs, wanted, is_repeat).items():
+                    plan.verdicts[position], plan.left_to[position] = "repeat", holder
+            batch_state.end_writing(self._store, self.name, then, wrote=bool(plan.having(*WRITTEN)))
         return plan
 
     def dry_run(self, jobs: StagedJobs, is_repeat: Callable[[Record], bool] = lambda _: False) -> Plan:
@@ -173,8 +173,8 @@ class Batch:
             batch_members.drop_members(self._store, self.name, stored)
         self._store.delete([records[id] for id in withdrawn if batch_of(records[id]) == self.name])
 
-    def _add(self, jobs: StagedJobs, page: dict[int, Record], is_repeat: Callable[[Record], bool]) -> list[int]:
-        """Returns the positions of the repeats."""
+    def _add(self, jobs: StagedJobs, page: dict[int, Record], is_repeat: Callable[[Record], bool]) -> dict[int, str]:
+        """Returns, by position, the id of the job that each repeat repeats."""
 
         def add(records: dict[int, Record]) -> dict[int, str]:
             ids = self._store.add(list(records.values()), jobs.blobs) if records else []
@@ -192,4 +192,30 @@ class Batch:
             for at, id in taken.items()
             if id not in own and id not in outside
         }
-        return [*(taken.keys() - again.keys()), *add(again)]
+        return {at: id for at, id in taken.items() if at not in again} | add(again)
+
+
+def cancel_batch(store: Store, name: str) -> int:
+    """Cancel its waiting jobs, and lift its pause. Returns how many."""
+    batch_state.pause_batch(store, name)
+    waiting, count = Query(tag=batch_tag(name), states=["waiting"]), 0
+    deadline = time.monotonic() + RELEASE_S
+    while store.batch_counts(name).get("running") and time.monotonic() < deadline:
+        time.sleep(0.05)
+    while ids := edit(store, waiting, transitions.cancelled):
+        count += len(ids)
+    batch_state.resume_batch(store, name)
+    return count
+
+
+def delete_batch(store: Store, name: str) -> int:
+    """Delete its records, and who was in it. Returns how many records."""
+    batch_state.require_batch(store, name)
+    with Lock(store, batch_tag(name)):
+        if not store.batch_counts(name).keys().isdisjoint(PENDING):
+            raise InvalidJob(f"the batch {name} has jobs that are waiting or running; cancel it, or let it finish")
+        ended = Query(tag=batch_tag(name), states=["done", "failed", "cancelled"])
+        count = sum(map(store.delete, pages(store, ended)))
+        batch_members.drop_all_members(store, name)
+        batch_state.forget_batch(store, name)
+    return count

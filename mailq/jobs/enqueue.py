@@ -66,6 +66,7 @@ def enqueue(
     """
     buffer = SpillBuffer()  # blobs under their hashes, and full batches under their numbers
     batches: list[str] = []
+    check = getattr(store, "check", None)  # a store that can only add, such as SQS, refuses early what it can't take
     try:
         batch: list[Record] = []
         size = 0
@@ -74,7 +75,9 @@ def enqueue(
                 batches.append(str(len(batches)))
                 buffer.put(batches[-1], msgspec.msgpack.encode(batch))
                 batch, size = [], 0
-            record, held = _record(job, where, bulk)
+            record, held = place(job, where, bulk)
+            if check:
+                check(record, held)
             batch.append(record)
             size += len(record.payload or b"")
             for hash, data in held.items():
@@ -132,7 +135,7 @@ def _unpack(buffer: SpillBuffer, batches: list[str], last: list[Record]) -> Iter
 def _predicted_id(
     store: Store, record: Record, promised: MutableMapping[str, Record], key_policy: Callable[[], KeyPolicy] | None
 ) -> str:
-    if not record.key:
+    if not record.key or hasattr(store, "check"):
         return record.id
     holder = promised.get(record.key) or next(iter(store.find(Query(key=record.key, limit=1))), None)
     if holder and not (key_policy and key_policy().replaces(holder)):
@@ -141,7 +144,8 @@ def _predicted_id(
     return record.id
 
 
-def _record(job: NewJob, at: EnqueueOptions, bulk: bool) -> tuple[Record, Mapping[str, bytes]]:
+def place(job: NewJob, at: EnqueueOptions, bulk: bool) -> tuple[Record, Mapping[str, bytes]]:
+    """The job's record, and its blobs."""
     key, payload, blobs = at.key, job.payload, job.blobs
     if bulk and key:
         dedup_bytes = job.dedup_bytes() if job.dedup_bytes else payload

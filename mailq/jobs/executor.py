@@ -29,6 +29,9 @@ class RunningJob(Protocol):
     def save(self, result: str) -> Future[None]:
         """Keep progress (JSON) for every later attempt. Done when the store has taken or refused it."""
 
+    async def starting(self) -> None:
+        """Frees the key of a job that has `key_until="started"`."""
+
     async def blob(self, hash: str) -> bytes | None: ...
 
 
@@ -59,6 +62,10 @@ class Executor(Protocol):
     def retry_policy(self, record: Record) -> RetryPolicy: ...
 
     def counts_toward_total(self, record: Record) -> bool:
+        return True
+
+    def starts_at_once(self, record: Record) -> bool:
+        """If not, `run` may put the job back, and calls `starting` itself."""
         return True
 
     async def capacity(self, lane: str, wanted: int) -> Capacity:

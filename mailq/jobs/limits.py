@@ -20,7 +20,7 @@ from mailq.strings import plain
 
 FLOOD = 100  # after this many jobs with one value, a producer puts the rest straight into their own lane
 
-_LANE = "#limit-"
+LIMIT_LANE = "#limit-"
 
 
 class Limits(NamedTuple):
@@ -60,11 +60,11 @@ def limit_lane(name: str, limits: Limits, payload: bytes) -> str:
 
 @lru_cache(maxsize=1000)
 def lane_prefix(name: str) -> str:
-    return f"{_LANE}{hashlib.sha256(name.encode()).hexdigest()[:12]}-"
+    return f"{LIMIT_LANE}{hashlib.sha256(name.encode()).hexdigest()[:12]}-"
 
 
 def is_limit_lane(lane: str) -> bool:
-    return lane.startswith(_LANE)
+    return lane.startswith(LIMIT_LANE)
 
 
 def _value(key: str, payload: bytes) -> bytes | None:

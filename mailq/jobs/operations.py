@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from mailq.jobs import batch_members
+from mailq.jobs import batch_members, batch_state
 from mailq.jobs.record import FINISHED, Record, id_at, new_token
 from mailq.jobs.store import Query, Store
 
@@ -44,7 +44,12 @@ def delete(store: Store, query: Query) -> int:
 def remove(store: Store, records: list[Record]) -> int:
     """Delete these records. Their batches keep who they were for, as hashes."""
     batch_members.remember(store, records)
-    return store.delete(records)
+    count = store.delete(records)
+    members = {one.id: one for one in records if one.batch}
+    for kept in store.find(Query(ids=list(members), limit=len(members))) if members and count < len(records) else ():
+        del members[kept.id]
+    batch_state.count_pruned(store, list(members.values())[:count])  # none, if another worker pruned them first
+    return count
 
 
 def prunable(store: Store, keep_s: float) -> Query:

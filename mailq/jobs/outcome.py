@@ -41,6 +41,7 @@ class Outcome(Struct, frozen=True, gc=False):
     note: str = ""  # for the log, so it holds nothing of the job's data
     after_s: float = 0  # for a retry; zero keeps the job's place in line
     lane: str | None = None  # the lane in which to wait next, if another
+    held: bool = False  # a limit kept it from starting, so this was no run
     keep_s: float = 0  # for how long a job that is done keeps its payload and blobs
 
 

@@ -14,6 +14,7 @@ State = Literal["waiting", "running", "done", "failed", "cancelled"]
 STATES: tuple[State, ...] = get_args(State)
 PENDING: tuple[State, ...] = ("waiting", "running")
 FINISHED: tuple[State, ...] = ("done", "cancelled")
+BATCH = "batch:"  # starts the tag that names a job's batch
 KEY_UNTIL = "key-until:"  # starts the tag of a job that gives up its key early
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -25,10 +26,10 @@ class Record(Struct, frozen=True, gc=False):
     id: str
     name: str
     queue: str = "default"
-    lane: str = ""  # claims are per queue and lane. An update may change it
+    lane: str = ""  # claims are per queue, lane and batch. An update may change it
     priority: int = 0
     max_attempts: int | None = None  # None: as its handler says
-    key: str | None = None
+    key: str | None = None  # an update may give it up, by making it empty
     label: str = ""  # one line to display
     tags: tuple[str, ...] = ()  # opaque, indexed, without line breaks
     blobs: tuple[str, ...] = ()  # SHA-256 in hex
@@ -56,6 +57,17 @@ class Record(Struct, frozen=True, gc=False):
     @property
     def keeps_content(self) -> bool:
         return self.state not in FINISHED or self.keep_until is not None
+
+    @property
+    def loses_key(self) -> bool:
+        return self.key == "" or (self.state == "cancelled" and self.key is not None)
+
+    @property
+    def batch(self) -> str:
+        for tag in self.tags:
+            if tag.startswith(BATCH):
+                return tag.removeprefix(BATCH)
+        return ""
 
 
 # What `Store.update` writes, beside the token.

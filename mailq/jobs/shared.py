@@ -39,14 +39,16 @@ class SharedValue(Generic[T]):
             if len(page) < PAGE:
                 return
 
-    def edit(self, store: Store, change: Callable[[T | None], T | None], key: str = "") -> T | None:
+    def edit(
+        self, store: Store, change: Callable[[T | None], T | None], key: str = "", keep_ms: int | None = None
+    ) -> T | None:
         """Change an entry atomically, and return it. `change` is called again if another process wrote first."""
-        name = self.prefix + key
+        name, keep_ms = self.prefix + key, keep_ms or self._keep_ms
         while True:
             old = store.get([name]).get(name)
             value = change(self.load(old))
             new = None if value is None else msgspec.json.encode(value).decode()
-            expires = self._keep_ms and store.now() + self._keep_ms
+            expires = keep_ms and store.now() + keep_ms
             if new == old or store.swap([Swap(name, old, new, expires)])[0]:
                 return value
 

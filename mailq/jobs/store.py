@@ -35,12 +35,23 @@ class Query(Struct, frozen=True):
 
 
 class Head(NamedTuple):
-    """The earliest due time among the waiting jobs of one queue, lane and priority."""
+    """The earliest due time among the waiting jobs of one queue, lane, priority and batch."""
 
     queue: str
     lane: str
     priority: int
     due: int
+    batch: str = ""
+
+    @classmethod
+    def of(cls, queue: str, claim_lane: str, priority: int, due: int) -> Head:
+        lane, _, batch = claim_lane.partition("\x1f")
+        return cls(queue, lane, priority, due, batch)
+
+
+def claim_lane(lane: str, batch: str) -> str:
+    """A lane and a batch as one string, for a store's index of waiting jobs."""
+    return f"{lane}\x1f{batch}" if batch else lane
 
 
 class Swap(NamedTuple):
@@ -70,18 +81,18 @@ class Store(Protocol):
         """
 
     def claim(
-        self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY
+        self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY, batch: str = ""
     ) -> list[Record]:
         """Mark due jobs as running for `lease_ms` under a new token, and return them with their payloads.
 
-        Higher priority goes first, then the longest due, then the lowest id.
+        Higher priority goes first, then the longest due, then the lowest id. Without `batch`, only jobs in none.
         """
 
     def update(self, records: Sequence[Record], token: str, *, durable: bool) -> set[str]:
         """Write the `CHANGEABLE` fields of each record whose stored token is its `.token`, and store `token`.
 
         Returns the ids that were refused. Repeating a call refuses nothing new. A job that becomes done or
-        cancelled loses its payload and blobs unless it has `keep_until`, and a cancelled one loses its key.
+        cancelled loses its payload and blobs unless it has `keep_until`, and one that `loses_key` frees its key.
         Unless `durable`, the write need only reach the disk at the next `sync`.
         """
 
@@ -95,6 +106,9 @@ class Store(Protocol):
         self, states: Sequence[State] = STATES, ended: tuple[int, int] | None = None
     ) -> dict[tuple[str, State], int]:
         """Jobs per queue and state, zeros left out; with `ended`, those that ended in [start, end)."""
+
+    def batch_counts(self, batch: str) -> dict[State, int]:
+        """The batch's jobs in each state, zeros left out. It costs the same however many there are."""
 
     def lanes(self) -> list[Head]:
         """Where jobs wait, due or not."""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import random
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from mailq.jobs.outcome import MAX_ERROR, Outcome
-from mailq.jobs.record import Record, storable
+from mailq.jobs.record import KEY_UNTIL, Record, storable
 
 ISOLATE_AFTER = 2  # after this many lost leases in a row, a job runs apart from the others that lost them
 FAIL_AFTER = 4  # and after this many, it fails
@@ -52,13 +52,19 @@ def next_state(record: Record, outcome: Outcome, retries: RetryPolicy | None, no
     attempts = record.attempts + 1
     record = replace(record, state="done", lease=0, lost=0, attempts=attempts, ended=now, result=result, error=error)
     if outcome.kind == "done":
-        return replace(record, keep_until=now + round(outcome.keep_s * 1000)) if outcome.keep_s else record
+        keep_until = now + round(outcome.keep_s * 1000) if outcome.keep_s else None
+        return record if keep_until == record.keep_until else replace(record, keep_until=keep_until)
     attempt = Attempt(attempts, now, error or "", outcome.trace, storable(outcome.note, MAX_NOTE))
     record = replace(record, history=msgspec.json.encode([*history(record), attempt][-HISTORY:]).decode())
     if not retries or attempts >= (record.max_attempts or retries.max_attempts):
         return replace(record, state="failed")
     wait = retries.backoff_s[min(attempts, len(retries.backoff_s)) - 1] * random.uniform(1, 1 + JITTER)
     return replace(record, state="waiting", ended=None, due=now + round(wait * 1000))
+
+
+def without_key(record: Record, moment: Literal["started", "ended"]) -> Record | None:
+    """If the job gives up its key at that moment."""
+    return replace(record, key="") if KEY_UNTIL + moment in record.tags else None
 
 
 def is_expired(record: Record, now: int) -> bool:
@@ -100,4 +106,4 @@ def after_clock_error(record: Record, now: int, tolerance_ms: int, latest: int) 
 def cancelled(record: Record, now: int) -> Record | None:
     if record.state not in ("waiting", "failed"):
         return None
-    return replace(record, state="cancelled", ended=now)
+    return replace(record, state="cancelled", ended=now, keep_until=None)

@@ -18,11 +18,12 @@ from mailq.jobs.store import Store
 from mailq.message.address import Address, parse_address
 from mailq.runtime import guard
 from mailq.runtime.watch import WorkerWatch
-from mailq.stores import open_store
+from mailq.stores import is_add_only, open_store
 
 if TYPE_CHECKING:
     from mailq.delivery.direct import Sender
     from mailq.delivery.mailer import Mailer
+    from mailq.delivery.relays.checks import RelayChecks
     from mailq.delivery.relays.storage import Storage
     from mailq.drivers.base import Driver
     from mailq.message.mime import Chunks
@@ -61,7 +62,9 @@ class App:
         return self._store
 
     def store_if_any(self) -> Store | None:
-        """None if the store is a file or folder that nothing has made yet, or a test must not reach it."""
+        """None for a file or folder that nothing has made yet, for a store that a test must not reach, and for SQS."""
+        if is_add_only(self.settings.store_url):
+            return None
         path = self._store_path
         return None if (path and not os.path.exists(path)) or guard.store_refusal(path) else self.store
 
@@ -96,7 +99,13 @@ class App:
         from mailq.delivery.mailer import Mailer
         from mailq.delivery.relays.routes import Relays
 
-        return Mailer(Relays(self.settings, now, storage, driver), self.settings.mail_redirect_to)
+        return Mailer(Relays(self.settings, now, storage, driver), self.settings)
+
+    @cached_property
+    def relay_checks(self) -> RelayChecks:
+        from mailq.delivery.relays.checks import RelayChecks
+
+        return RelayChecks(self.settings)
 
     def check_relay(self, name: str) -> None:
         """Raise `ConfigError` if it is already certain that `.via(name)` leads nowhere."""
@@ -134,6 +143,7 @@ class App:
                     self,
                     self.settings.mail_timeout,
                     lambda via: None if self.driver else guard.check_relay(self.settings, via),
+                    keep_records=not self.driver,
                 )
             return self._sender
 

@@ -16,20 +16,28 @@ from typing import Any, NamedTuple
 
 from mailq.admin.alerts.alerter import Alerter
 from mailq.admin.status import take_snapshot
+from mailq.deliverability.events.dispatch import EventDispatcher
+from mailq.deliverability.events.handlers import EVENTS_QUEUE
+from mailq.deliverability.events.results import ResultReporter
 from mailq.delivery.circuits import prune_relay_states
 from mailq.delivery.job import SendMailJob
-from mailq.delivery.new_job import LANE
+from mailq.delivery.new_job import JOB_NAME, LANE
 from mailq.delivery.policy import DEFAULT_BACKOFF_S
 from mailq.errors import ConfigError, StoreError
+from mailq.jobs.batch_state import queue_callbacks
 from mailq.jobs.definition import Definition, find_by_name, registry
 from mailq.jobs.heartbeat import Heartbeat
 from mailq.jobs.hooks import ALERTS_QUEUE
+from mailq.jobs.record import Record
 from mailq.jobs.transitions import RetryPolicy
+from mailq.runtime import guard
 from mailq.runtime.app import App
 from mailq.runtime.child import child_command
+from mailq.stores import is_add_only
 from mailq.threads import to_thread
 from mailq.worker.config import WorkerConfig
 from mailq.worker.executors.handlers import HandlerExecutor, Pool, ThreadPool
+from mailq.worker.limits import LimitedExecutor
 from mailq.worker.loop import run_loop
 from mailq.worker.maintenance import Task, check_clock, prune
 from mailq.worker.scheduler import Scheduler
@@ -51,27 +59,49 @@ class WorkerOptions(NamedTuple):
     last_grace_s: float  # when `max_time_s` is up
 
 
-def build_worker(app: App, pool: Pool, tasks: Mapping[str, Task] = {}, **changes: Any) -> tuple[Worker, SendMailJob]:
+def build_worker(
+    app: App, pool: Pool, tasks: Mapping[str, Task] = {}, *, forever: bool = False, **changes: Any
+) -> tuple[Worker, SendMailJob]:
     """Call it inside the loop that will run the worker. `changes` are fields of its `WorkerConfig`."""
     settings, store = app.settings, app.store
+    if is_add_only(settings.store_url):
+        raise ConfigError(
+            "a worker can't keep its jobs in SQS. Set QUEUE_INTAKE to the sqs:// URL, and QUEUE_URL to a store"
+            " such as PostgreSQL or SQLite"
+        )
     retries = RetryPolicy(settings.queue_default_max_attempts, settings.queue_backoff)
     config = WorkerConfig(retries, settings.queue_timeout, settings.queue_lease, settings.queue_concurrency)
-    config = replace(config, internal=(ALERTS_QUEUE,), **changes)
-    alerter, mail = Alerter(store, settings, lambda: app.from_address), _mail_executor(app)
+    config = replace(config, internal=(ALERTS_QUEUE, EVENTS_QUEUE), erase_expired=(JOB_NAME,), **changes)
+    results = ResultReporter(store)
+    alerter, mail = Alerter(store, settings, lambda: app.from_address), _mail_executor(app, results)
     own = {definition.name: definition for definition in alerter.definitions}
 
     def find(name: str) -> Definition | None:
         return own.get(name) or find_by_name(name)
 
+    def failing(records: Sequence[Record]) -> None:
+        results.failing(records)
+        alerter.failing(records)
+
     tasks = {
         **tasks,
         "checking the clock": partial(check_clock, store),
         "scheduling": Scheduler(store, registry.values()).tick,
+        "dispatching events": EventDispatcher(store).tick,
         "alerting": alerter.tick,
-        "pruning": partial(prune, store, settings.queue_keep_days * 86400),
+        "pruning": partial(prune, store, settings.keep_jobs_s),
+        "queueing batches' callbacks": partial(queue_callbacks, store),
         "pruning relays": partial(prune_relay_states, store),
     }
-    return Worker(store, config, {"": HandlerExecutor(config, find, pool), LANE: mail}, tasks, alerter.failing), mail
+    if settings.queue_intake and not app.driver and not guard.active():  # a test must not take real jobs
+        from mailq.runtime.intake import Intake
+
+        url = settings.queue_intake.get_secret_value()
+        tasks["reading QUEUE_INTAKE"] = Intake(store, url, settings.queue_lease, forever, alerter.failing).tick
+    handlers = LimitedExecutor(HandlerExecutor(config, find, pool), store, find, registry.values())
+    worker = Worker(store, config, {"": handlers, LANE: mail}, tasks, failing)
+    handlers.on_free = worker.wake
+    return worker, mail
 
 
 def run_worker(app: App, options: WorkerOptions) -> str | None:
@@ -87,7 +117,7 @@ def run_worker(app: App, options: WorkerOptions) -> str | None:
     return "; ".join(dict.fromkeys(hold.reason for hold in ours[:5])) or None
 
 
-def _mail_executor(app: App) -> SendMailJob:
+def _mail_executor(app: App, results: ResultReporter) -> SendMailJob:
     settings = app.settings
     # Only the shape: the full check would keep a heavy library in a worker that has no use for it.
     if (sender := settings.mail_from_address) and not re.search(r"[^\s@<]@[^\s@>]", sender):
@@ -95,7 +125,7 @@ def _mail_executor(app: App) -> SendMailJob:
     usual = RetryPolicy(len(DEFAULT_BACKOFF_S) + 1, DEFAULT_BACKOFF_S)
     if settings.model_fields_set & {"queue_default_max_attempts", "mail_backoff"}:
         usual = RetryPolicy(settings.queue_default_max_attempts, settings.mail_backoff)
-    return SendMailJob(app.new_mailer(app.store.now), app.store, usual, settings.mail_backoff)
+    return SendMailJob(app.new_mailer(app.store.now), app.store, usual, settings.mail_backoff, results.attempted)
 
 
 async def _work(app: App, options: WorkerOptions) -> None:
@@ -105,7 +135,12 @@ async def _work(app: App, options: WorkerOptions) -> None:
     pool = ThreadPool() if options.threads else ProcessPool(child_command(options.modules, app.settings.app_folder))
     heartbeat = Heartbeat(app.store, options.queues or (), brief=options.mode != "forever" or bool(options.max_time_s))
     worker, mail = build_worker(
-        app, pool, {"the heartbeat": heartbeat.beat}, grace_s=options.grace_s, queues=options.queues
+        app,
+        pool,
+        {"the heartbeat": heartbeat.beat},
+        forever=options.mode == "forever",
+        grace_s=options.grace_s,
+        queues=options.queues,
     )
 
     def stop() -> None:

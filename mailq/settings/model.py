@@ -105,6 +105,11 @@ class Settings(BaseSettings, RelaySettings):
         return "file://storage/queue" if self.queue_driver == "file" else DEFAULT_URL
 
     @property
+    def keep_jobs_s(self) -> float:
+        """A record is not pruned while its content is to be kept."""
+        return max(self.queue_keep_days * 86400, self.mail_keep_content)
+
+    @property
     def templates_folder(self) -> Path:
         return self.app_folder / Path(self.mail_templates).expanduser()
 

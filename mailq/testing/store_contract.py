@@ -315,11 +315,15 @@ class StoreContract:
         assert store.lanes() == []
         add(store, job(), job(due=later), job(priority=2, due=later), job(queue="b", lane="mail", due=9))
         claim(store)
-        assert sorted(store.lanes()) == [("b", "mail", 0, 9), ("default", "", 0, later), ("default", "", 2, later)]
+        assert sorted(store.lanes()) == [
+            Head("b", "mail", 0, 9),
+            Head("default", "", 0, later),
+            Head("default", "", 2, later),
+        ]
 
     def test_many_priorities_keep_their_order(self, store: Store) -> None:
         records = add(store, *(job(priority=-n, due=due) for n in range(60) for due in (2, 3)))
-        assert sorted(store.lanes(), reverse=True) == [("default", "", -n, 2) for n in range(60)]
+        assert sorted(store.lanes(), reverse=True) == [Head("default", "", -n, 2) for n in range(60)]
         assert ids(claim(store, 120)) == ids(records)
 
     def test_values_change_only_from_what_was_expected(self, store: Store) -> None:
@@ -403,3 +407,47 @@ class StoreContract:
         while store.purge():
             pass
         assert store.scan("") == {"lasting": "1", "new": "1", "old0": "renewed"}
+
+    def test_a_batch_is_claimed_apart(self, store: Store) -> None:
+        plain, member = add(store, job(), job(tags=("t", "batch:jan")))
+        assert sorted(store.lanes()) == [Head("default", "", 0, 1), Head("default", "", 0, 1, "jan")]
+        assert (ids(claim(store, batch="ja")), ids(claim(store)), ids(claim(store))) == ([], [plain.id], [])
+        assert [(one.id, one.lane, one.batch) for one in claim(store, batch="jan")] == [(member.id, "", "jan")]
+
+    def test_a_batch_is_counted_through_every_write_and_its_repeats(self, store: Store) -> None:
+        members = [job(tags=("batch:jan",)) for _ in range(5)]
+        for _ in range(2):
+            add(store, *members)
+        add(store, job(), job(tags=("batch:feb",), state="failed", ended=5))
+        first, second, third = claim(store, 3, batch="jan")
+        assert store.batch_counts("jan") == {"waiting": 2, "running": 3}
+        changes = [replace(first, state="done", ended=5), replace(second, state="failed", ended=5)]
+        token, stale = new_token(), replace(third, state="done", ended=5, token="stale")
+        for _ in range(2):
+            assert store.update([*changes, stale], token, durable=False) == {third.id}
+        assert store.batch_counts("jan") == {"waiting": 2, "running": 1, "done": 1, "failed": 1}
+        write(store, second, state="waiting", ended=None)
+        write(store, third, state="cancelled", ended=5)
+        assert store.delete([read(store, first), replace(read(store, third), token="stale")]) == 1
+        assert store.batch_counts("jan") == {"waiting": 3, "cancelled": 1}
+        assert (store.batch_counts("feb"), store.batch_counts("march")) == ({"failed": 1}, {})
+
+    def test_a_batch_is_counted_while_threads_race(self, store: Store) -> None:
+        add(store, *[job(tags=("batch:jan",)) for _ in range(120)])
+
+        def work(_: int) -> None:
+            while records := claim(store, 3, batch="jan"):
+                store.update([replace(one, state="done", ended=5) for one in records], new_token(), durable=False)
+                store.delete([read(store, records[0])])
+
+        with ThreadPoolExecutor(3) as threads:
+            list(threads.map(work, range(3)))
+        assert store.batch_counts("jan") == {"done": store.counts()["default", "done"]}
+
+    def test_an_update_gives_up_a_key(self, store: Store) -> None:
+        (record,) = add(store, job(key="k"))
+        write(store, claim(store)[0], key="")
+        assert (read(store, record).key, read(store, record).state) == (None, "running")
+        (second,) = add(store, job(key="k"))
+        write(store, record, state="cancelled", ended=5)
+        assert store.add([job(key="k")], {}) == [second.id]

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from mailq.errors import StoreError
 from mailq.jobs.record import Record, new_token
 from mailq.jobs.store import Store, Swap
-from mailq.jobs.transitions import is_expired, without_result
+from mailq.jobs.transitions import is_expired, without_key, without_result
 from mailq.threads import to_thread
 
 T = TypeVar("T")
@@ -81,6 +81,11 @@ class Claim:
         self.write(replace(self.record, result=result))
         self._completer.hurry()
         return self.written()
+
+    async def starting(self) -> None:
+        if self.record.key and (keyless := without_key(self.record, "started")):
+            self.write(keyless)
+            await self.written()
 
     async def blob(self, hash: str) -> bytes | None:
         return await to_thread(self._completer.store.blob, hash)

@@ -23,6 +23,8 @@ RELEASE_AFTER_S = 1  # and release what has not started after this long
 MIN_WAIT_S = 0.002  # before asking again when a claim found nothing
 MAX_WAIT_S = 0.25  # and the longest, since more urgent jobs may have come
 
+Serves = Callable[[str, str], bool]  # whether this worker may now start the jobs of that queue and batch
+
 log = logging.getLogger("mailq")
 
 
@@ -69,6 +71,11 @@ class _Target:
     claiming: asyncio.Task[None] | None = None
 
 
+def _source(head: Head) -> tuple[str, str, str]:
+    """What one claim takes from."""
+    return head.queue, head.lane, head.batch
+
+
 class Dispatcher:
     def __init__(
         self, client: StoreClient, completer: Completer, runner: Runner, executors: Mapping[str, Executor]
@@ -77,8 +84,8 @@ class Dispatcher:
         self.on_idle: Callable[[], None] = lambda: None
         self._client, self._completer, self._runner, self._executors = client, completer, runner, executors
         self._targets: dict[str, _Target] = {}
-        self._blocked: dict[tuple[str, str], tuple[float, float]] = {}  # by queue and lane: since and until
-        self._serves: Callable[[str], bool] = lambda queue: True
+        self._blocked: dict[tuple[str, str, str], tuple[float, float]] = {}  # by `_source`: since and until
+        self._serves: Serves = lambda queue, batch: True
         self._claims = 0  # under way
         self._finished_at = 0.0
         self._claim_lock = asyncio.Lock()  # or thousands of targets would take a thread each
@@ -87,18 +94,18 @@ class Dispatcher:
     def idle(self) -> bool:
         return not (self.running or self._claims)
 
-    def offer(self, heads: Iterable[Head], serves: Callable[[str], bool]) -> list[float]:
+    def offer(self, heads: Iterable[Head], serves: Serves) -> list[float]:
         """Jobs are due at these heads. Returns, for each, the seconds for which its executor wants no claim."""
         now, waits, blocked = time.monotonic(), [], self._blocked
         self._serves, self._blocked = serves, {}
         due: dict[tuple[_Target, _Queue], list[Head]] = {}
         for head in sorted(heads, key=lambda head: (-head.priority, head.due)):
-            since, until = blocked.get((head.queue, head.lane), (0, 0))
+            since, until = blocked.get(_source(head), (0, 0))
             if since < self._finished_at:  # how that job ended may have changed the executor's mind
                 until = 0
             waits.append(max(until - now, 0))
             if until > now:
-                self._blocked[head.queue, head.lane] = since, until
+                self._blocked[_source(head)] = since, until
             if until <= now or now > since + MAX_WAIT_S:
                 due.setdefault(self._place_of(head), []).append(head)
         for name, target in list(self._targets.items()):
@@ -117,19 +124,23 @@ class Dispatcher:
 
     async def run_one(self, head: Head) -> bool:
         """Claim and start one job there, if its executor has the capacity."""
-        return await self._claim(*self._place_of(head), head.lane, 1, LOWEST_PRIORITY) > 0
+        return await self._claim(*self._place_of(head), head, 1, LOWEST_PRIORITY) > 0
 
     def release_stale(self) -> None:
-        """Give back the prefetched jobs that have waited too long, or whose queue is no longer served."""
+        """Give back the prefetched jobs that have waited too long, or whose queue or batch is no longer served."""
         limit = time.monotonic() - RELEASE_AFTER_S
         for target in self._targets.values():
             for queue in target.queues.values():
-                while queue.prefetched and (queue.prefetched[0].claimed_at < limit or not self._serves(queue.name)):
-                    self._runner.release(queue.prefetched.popleft())
+                for _ in range(len(queue.prefetched)):
+                    claim = queue.prefetched.popleft()
+                    if claim.claimed_at < limit or not self._serves(queue.name, claim.record.batch):
+                        self._runner.release(claim)
+                    else:
+                        queue.prefetched.append(claim)
 
     def stop(self) -> None:
         """Start no more jobs."""
-        self.offer([], lambda queue: False)
+        self.offer([], lambda queue, batch: False)
 
     def _place_of(self, head: Head) -> tuple[_Target, _Queue]:
         name = head.lane.partition("#")[0]
@@ -149,19 +160,19 @@ class Dispatcher:
                 return
 
     async def _take_turn(self, target: _Target, queue: _Queue, heads: list[Head], wanted: int) -> None:
-        lane = heads[0].lane
-        others = [head for head in heads if head.lane != lane]
+        source = _source(heads[0])
+        others = [head for head in heads if _source(head) != source]
         floor = others[0].priority if others else LOWEST_PRIORITY  # below that, another lane comes first
         more = False
         try:
-            more = await self._claim(target, queue, lane, wanted, floor) == wanted
+            more = await self._claim(target, queue, heads[0], wanted, floor) == wanted
         except Exception as error:
             if not isinstance(error, StoreError):  # which is already logged
                 log.exception("claiming failed, and will be tried again")
-            self._blocked[queue.name, lane] = time.monotonic(), time.monotonic() + 2
+            self._blocked[source] = time.monotonic(), time.monotonic() + 2
         finally:
             if queue.heads is heads:  # otherwise the store has been asked since
-                rest = [head for head in heads if head.lane == lane and (more or head.priority < floor)]
+                rest = [head for head in heads if _source(head) == source and (more or head.priority < floor)]
                 queue.heads = sorted(others + rest, key=lambda head: -head.priority)
             if target.turns.pop(queue.name, None) and queue.heads:
                 target.turns[queue.name] = queue
@@ -171,31 +182,33 @@ class Dispatcher:
             if self.idle:
                 self.on_idle()
 
-    async def _claim(self, target: _Target, queue: _Queue, lane: str, wanted: int, floor: int) -> int:
+    async def _claim(self, target: _Target, queue: _Queue, head: Head, wanted: int, floor: int) -> int:
         """Returns how many jobs were claimed, or `wanted` if that was all that the executor allowed."""
-        capacity = await target.executor.capacity(lane, wanted)
+        capacity = await target.executor.capacity(head.lane, wanted)
         records: list[Record] = []
-        if capacity.jobs and self._serves(queue.name):
+        if capacity.jobs and self._serves(queue.name, head.batch):
             async with self._claim_lock:
-                records = await self._client.call(self._fetch, target.executor, queue.name, lane, capacity, floor)
+                records = await self._client.call(self._fetch, target.executor, head, capacity, floor)
         if not records:
             now = time.monotonic()
-            self._blocked[queue.name, lane] = now, now + max(capacity.wait_s, MIN_WAIT_S)
+            self._blocked[_source(head)] = now, now + max(capacity.wait_s, MIN_WAIT_S)
             return 0
-        self._blocked.pop((queue.name, lane), None)
+        self._blocked.pop(_source(head), None)
         if self._completer.flushed:
             self._client.recovered()
         queue.prefetched += self._completer.hold(records)
-        if not self._serves(queue.name):
+        if not self._serves(queue.name, head.batch):
             self.release_stale()
         self._start(target, queue)
         return wanted if len(records) == capacity.jobs else len(records)
 
-    def _fetch(self, executor: Executor, queue: str, lane: str, capacity: Capacity, floor: int) -> list[Record]:
+    def _fetch(self, executor: Executor, head: Head, capacity: Capacity, floor: int) -> list[Record]:
         lowest = max(capacity.min_priority, floor)
-        records = self._client.store.claim(queue, lane, capacity.jobs, self._completer.lease_ms, lowest)
+        records = self._client.store.claim(
+            head.queue, head.lane, capacity.jobs, self._completer.lease_ms, lowest, head.batch
+        )
         if records:
-            executor.claimed(lane, records)
+            executor.claimed(head.lane, records)
         return records
 
     def _start(self, target: _Target, queue: _Queue) -> None:

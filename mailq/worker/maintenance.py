@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from mailq.errors import StoreError
+from mailq.errors import MailqError, StoreError
 from mailq.jobs import operations
 from mailq.jobs.record import id_at
 from mailq.jobs.shared import SharedValue
@@ -42,10 +42,13 @@ class Maintenance:
             pause_s = await step()
         except StoreError:
             raise
-        except Exception:
+        except Exception as error:
             if name not in self.failing or time.monotonic() > self.failing[name] + 60:
                 self.failing[name] = time.monotonic()
-                log.exception("%s failed, and will be tried again", name)
+                if isinstance(error, MailqError):
+                    log.error("%s failed, and will be tried again: %s", name, error)
+                else:
+                    log.exception("%s failed, and will be tried again", name)
             return RETRY_S
         self.failing.pop(name, None)
         return pause_s

@@ -6,6 +6,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -14,16 +15,17 @@ from mailq.jobs.executor import Executor
 from mailq.jobs.outcome import RELEASED, Outcome, raised, stopped
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
-from mailq.jobs.transitions import FAIL_AFTER, ISOLATE_AFTER, is_expired, next_state
+from mailq.jobs.transitions import FAIL_AFTER, ISOLATE_AFTER, is_expired, next_state, without_key
 from mailq.worker.completer import Claim
 
 log = logging.getLogger("mailq")
 
 
 class Runner:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, erase_expired: Collection[str] = ()) -> None:
         self.runs: Counter[str] = Counter()  # by queue
-        self._store = store
+        self.held = 0  # jobs that a limit put back
+        self._store, self._erase_expired = store, erase_expired
         self._isolation = asyncio.Lock()
 
     async def run(self, claim: Claim, executor: Executor) -> None:
@@ -41,9 +43,21 @@ class Runner:
         finally:
             now = self._store.now()
             retries = executor.retry_policy(claim.record) if outcome.kind == "error" else None
-            claim.write(record := next_state(claim.record, outcome, retries, now))
-            self.runs[record.queue] += 1
-            _log(record, outcome, round((time.perf_counter() - started) * 1000), now)
+            record = next_state(claim.record, outcome, retries, now)
+            if record.key and record.ended is not None:
+                record = without_key(record, "ended") or without_key(record, "started") or record
+            if record.expires and record.state == "failed" and record.name in self._erase_expired:
+                record = replace(record, keep_until=record.expires)
+            claim.write(record)
+            if outcome.held:
+                self.held += 1
+            else:
+                self.runs[record.queue] += 1
+                _log(record, outcome, round((time.perf_counter() - started) * 1000), now)
+
+    @property
+    def finished(self) -> int:
+        return self.runs.total() + self.held
 
     def release(self, claim: Claim) -> None:
         """Give back a job that has not started."""
@@ -73,6 +87,8 @@ class Runner:
             payload = await claim.blob(record.blobs[0]) if record.payload == b"" and record.blobs else record.payload
             if payload is None:
                 return stopped("fail", "its stored data is missing")
+            if record.key and executor.starts_at_once(record):
+                await claim.starting()
             return await executor.run(claim, payload)
         except StoreError as error:
             return Outcome("retry", error=str(error), note=str(error), after_s=1)

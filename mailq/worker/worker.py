@@ -14,13 +14,13 @@ from typing import Literal
 
 from mailq.errors import StoreError
 from mailq.jobs.executor import Executor
-from mailq.jobs.pauses import paused_queues
+from mailq.jobs.pauses import read_pauses
 from mailq.jobs.record import Record
 from mailq.jobs.store import Head, Store
 from mailq.threads import to_thread
 from mailq.worker.completer import Completer, StoreClient
 from mailq.worker.config import WorkerConfig
-from mailq.worker.dispatcher import Dispatcher
+from mailq.worker.dispatcher import Dispatcher, Serves
 from mailq.worker.executors.timeouts import ABANDON
 from mailq.worker.leases import LeaseKeeper
 from mailq.worker.maintenance import Maintenance, Task
@@ -52,7 +52,7 @@ class Worker:
         self._client = StoreClient(store)
         self._completer = Completer(self._client, config.lease_s, on_failing)
         self._leases = LeaseKeeper(self._client, self._completer)
-        self._runner = Runner(store)
+        self._runner = Runner(store, config.erase_expired)
         self._dispatcher = Dispatcher(self._client, self._completer, self._runner, executors)
         self._maintenance = Maintenance()
         self._tasks = {name: partial(self._client.call, task) for name, task in tasks.items()}
@@ -67,6 +67,10 @@ class Worker:
         if (silence_s := time.monotonic() - self._renewed_at) > max(self._config.lease_s, 2):
             return f"its event loop has been blocked for {silence_s:.0f} s"
         return next((f"{name} is failing" for name in list(self._maintenance.failing)), None)
+
+    def wake(self) -> None:
+        """Look at the store now."""
+        self._wakeup.set()
 
     def stop(self, grace_s: float) -> None:
         """Start nothing more, and give what is running at most that long."""
@@ -107,7 +111,7 @@ class Worker:
         client, dispatcher = self._client, self._dispatcher
         while self._deadline is None:
             self._wakeup.clear()
-            settled, ran = dispatcher.idle and self._completer.flushed, self._runner.runs.total()
+            settled, ran = dispatcher.idle and self._completer.flushed, self._runner.finished
             try:
                 due, serves, pause_s = await self._poll()
             except StoreError:
@@ -117,7 +121,7 @@ class Worker:
                 continue
             if drain and client.error and time.monotonic() > client.down_since + self._config.lease_s:
                 raise client.error
-            settled = settled and dispatcher.idle and ran == self._runner.runs.total()
+            settled = settled and dispatcher.idle and ran == self._runner.finished
             waits = dispatcher.offer(due if self._deadline is None else [], serves)
             if drain and settled and all(wait_s > DRAIN_WAIT_S for wait_s in waits):
                 return
@@ -128,9 +132,9 @@ class Worker:
         await self._rescue()
         await self._work(drain=True)
         while self._deadline is None and not self._client.error:
-            ran, finished = self._runner.runs.total(), await self._maintain()
+            ran, finished = self._runner.finished, await self._maintain()
             await self._work(drain=True)
-            if finished and ran == self._runner.runs.total():
+            if finished and ran == self._runner.finished:
                 return
 
     async def _work_once(self) -> None:
@@ -155,18 +159,21 @@ class Worker:
         steps: dict[str, Callable[[], Awaitable[float]]] = {"the executors' upkeep": self._tick, **self._tasks}
         return all([await self._maintenance.once(name, step) for name, step in steps.items()])
 
-    async def _poll(self) -> tuple[list[Head], Callable[[str], bool], float]:
+    async def _poll(self) -> tuple[list[Head], Serves, float]:
         """Where jobs are due for this worker, which queues it serves, and the seconds until it should look again."""
 
-        def read() -> tuple[list[Head], set[str]]:
+        def read() -> tuple[list[Head], tuple[set[str], set[str]]]:
             heads = self._store.lanes()
-            return heads, paused_queues(self._store) if heads or not self._dispatcher.idle else set()
+            return heads, read_pauses(self._store) if heads or not self._dispatcher.idle else (set(), set())
 
-        heads, paused = await self._client.call(read)
+        def serves(queue: str, batch: str) -> bool:
+            return batch not in batches and self._config.serves(queue, queues)
+
+        heads, (queues, batches) = await self._client.call(read)
         if self._completer.flushed and time.monotonic() > self._client.failed_at + RECOVERY_S:
             self._client.recovered()
-        now, serves = self._store.now(), partial(self._config.serves, paused=paused)
-        heads = [head for head in heads if serves(head.queue)]
+        now = self._store.now()
+        heads = [head for head in heads if serves(head.queue, head.batch)]
         waits = [(head.due - now) / 1000 for head in heads if head.due > now]
         return [head for head in heads if head.due <= now], serves, min([POLL_S, *waits])
 

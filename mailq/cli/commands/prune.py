@@ -13,5 +13,5 @@ from mailq.runtime.app import current
 def prune(older_than_s: float | None) -> None:
     """Delete old records of done and cancelled jobs, as workers do by themselves. Failed jobs stay."""
     app = current()
-    keep_s = app.settings.queue_keep_days * 86400 if older_than_s is None else older_than_s
+    keep_s = app.settings.keep_jobs_s if older_than_s is None else older_than_s
     click.echo(f"Pruned {actions.prune(app.store, keep_s):,}.")

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from mailq.jobs.limits import LIMIT_LANE
 from mailq.jobs.shared import SharedValue
-from mailq.jobs.store import Store
+from mailq.jobs.store import LAST, Store
 from mailq.rates import DAY_MS, Limit
 
 HOLD_MS = 6000  # that permits last unless renewed; after that they count as used
@@ -71,13 +72,15 @@ def reserve(store: Store, relay: str, limits: Sequence[Limit], request: Request)
         # An empty window stays listed, or it would be taken for a new one.
         return state if any(state.used.values()) or state.held else None
 
-    _states.edit(store, change, relay)
+    _states.edit(store, change, relay, keep_ms=2 * max(limit.window for limit in limits) + DAY_MS)
     return grants[-1]
 
 
 def spent_rates(store: Store) -> dict[str, int]:
     """For each relay whose rate is keeping mail waiting, when it lets mail go again."""
-    return {relay: state.spent_until for relay, state in _states.items(store) if state.spent_until > store.now()}
+    states = _states.items(store, after=LIMIT_LANE + LAST)  # jobs' limits sort before every relay's name
+    usual = [("", state)] if (state := _states.get(store)) else []
+    return {relay: state.spent_until for relay, state in (*usual, *states) if state.spent_until > store.now()}
 
 
 def _reserve(state: RateState, limits: Sequence[Limit], request: Request, now: int) -> Grant:

@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import asdict
 
 from mailq.jobs.record import Record
-from mailq.jobs.store import HIGHEST_PRIORITY
+from mailq.jobs.store import HIGHEST_PRIORITY, claim_lane
 
 is_id = re.compile(r"[0-9A-Za-z_-]{1,100}").fullmatch
 _EPOCH = 10**15  # added to times, so that those before 1970 sort as text too
@@ -88,14 +88,21 @@ def listing(state: str, id: str, queue: str) -> str:
     return f"{state}\n{id}\t{queue}"
 
 
+def batch_prefix(batch: str, state: str) -> str:
+    return f"batch\n{batch}\n{state}\n"
+
+
 def moving_entries(record: Record) -> set[str]:
     """The index entries that come and go with the job's state: each is its kind and more, a line each.
 
     Running jobs are few, and need none to be listed."""
-    id, state = record.id, record.state
+    id, state, batch = record.id, record.state, record.batch
     entries = set() if state == "running" else {listing(state, id, record.queue)}
     if state == "waiting":
-        entries.add(f"due\n{record.queue}\n{record.lane}\n{rank(record.priority)}\n{stamp(record.due)}\n{id}")
+        lane = claim_lane(record.lane, batch)
+        entries.add(f"due\n{record.queue}\n{lane}\n{rank(record.priority)}\n{stamp(record.due)}\n{id}")
+    if batch and state != "running":
+        entries.add(batch_prefix(batch, state) + id)
     if record.ended is not None:
         entries.add(f"ended\n{stamp(record.ended)}\n{listing(state, id, record.queue)}")
     if record.key is not None and state != "cancelled":

@@ -18,6 +18,18 @@ from mailq.stores.files.folder import Folder
 
 PAGE = 200
 FILE = "entries.sqlite3"
+# The entries of batches are counted by all but their last line, which `rtrim` takes off.
+_TABLES = """
+    CREATE TABLE entries (entry TEXT PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE counts (prefix TEXT PRIMARY KEY, entries INTEGER) WITHOUT ROWID;
+    CREATE TRIGGER added AFTER INSERT ON entries WHEN substr(new.entry, 1, 5) = 'batch' BEGIN
+        INSERT INTO counts VALUES (rtrim(new.entry, replace(new.entry, char(10), '')), 1)
+        ON CONFLICT (prefix) DO UPDATE SET entries = entries + 1;
+    END;
+    CREATE TRIGGER removed AFTER DELETE ON entries WHEN substr(old.entry, 1, 5) = 'batch' BEGIN
+        UPDATE counts SET entries = entries - 1 WHERE prefix = rtrim(old.entry, replace(old.entry, char(10), ''));
+    END;
+"""
 
 _inherited: list[sqlite3.Connection] = []  # over a fork: closing one could roll back the parent's transaction
 
@@ -36,7 +48,7 @@ class Index:
         self._folder.make(self._part)
         self._folder.write(f"{self._part}/{FILE}", b"")  # so that it has the store's mode and owner
         with self._database(check=False) as db:
-            db.execute("CREATE TABLE entries (entry TEXT PRIMARY KEY) WITHOUT ROWID")
+            db.executescript(_TABLES)
             db.execute("CREATE TABLE origin AS SELECT ? AS origin", [self._origin()])
 
     def some(self, low: str, high: str, *, reverse: bool = False, limit: int = PAGE) -> list[str]:
@@ -44,6 +56,11 @@ class Index:
         sql = f"SELECT entry FROM entries WHERE entry >= ? AND entry < ? ORDER BY entry {'DESC' * reverse} LIMIT ?"
         with self._database() as db:
             return [entry for (entry,) in db.execute(sql, (low, high, limit))]
+
+    def count(self, prefix: str) -> int:
+        """How many entries are a batch's `prefix` and an id."""
+        with self._database() as db:
+            return sum(jobs for (jobs,) in db.execute("SELECT entries FROM counts WHERE prefix = ?", [prefix]))
 
     def add(self, entries: Iterable[str]) -> None:
         with self._database() as db:

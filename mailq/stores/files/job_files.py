@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from mailq.jobs.record import STATES, Record
-from mailq.jobs.store import LAST
+from mailq.jobs.store import LAST, Head
 from mailq.stores.files import documents
 from mailq.stores.files.documents import ValueFile, id_in, job_file, value_file
 from mailq.stores.files.folder import Folder
@@ -65,6 +65,10 @@ class JobFiles:
                 records.append(record)
             else:
                 stale.append(entry)
+                if entry.startswith("due\n") and not (record and record.state == "waiting"):
+                    stale.append(
+                        documents.batch_prefix(Head.of("", entry.split("\n")[2], 0, 0).batch, "waiting") + id_in(entry)
+                    )
                 if record:  # a person may have edited the file
                     self.reindex(record, record.state)
                 elif entry.startswith("due\n"):  # so that its file counts as new if a person brings it back

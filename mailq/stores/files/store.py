@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from mailq.errors import InvalidJob
 from mailq.jobs.record import CHANGEABLE, PENDING, STATES, Record, State, new_token
-from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query
-from mailq.stores.files.documents import dump_job, is_id, job_file, rank, stamp, unstamp
+from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query, claim_lane
+from mailq.stores.files.documents import batch_prefix, dump_job, is_id, job_file, rank, stamp, unstamp
 from mailq.stores.files.folder import Folder
 from mailq.stores.files.job_files import Change, JobFiles
 from mailq.stores.files.search import STEP, Search
@@ -76,11 +76,12 @@ class FileStore:
         return ids
 
     def claim(
-        self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY
+        self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY, batch: str = ""
     ) -> list[Record]:
         def work() -> list[Record]:
             now, token = self.now(), new_token()
-            low, high = f"due\n{queue}\n{lane}\n", f"due\n{queue}\n{lane}\n{rank(min_priority)}\n{LAST}"
+            low = f"due\n{queue}\n{claim_lane(lane, batch)}\n"
+            high = f"{low}{rank(min_priority)}\n{LAST}"
             due: list[Record] = []
             while len(due) < limit and (entries := self._index.some(low, high, limit=limit - len(due))):
                 group = entries[0].rsplit("\n", 2)[0]
@@ -132,13 +133,22 @@ class FileStore:
                 return {group: n for group, n in self._search.count_ended(*ended).items() if group[1] in states}
             return self._search.count(states)
 
+    def batch_counts(self, batch: str) -> dict[State, int]:
+        def work() -> dict[State, int]:
+            counts = {state: self._index.count(batch_prefix(batch, state)) for state in STATES}
+            running = (self._files.identify("running", name) for name in list(self._folder.names("running")))
+            counts["running"] = sum(one.state == "running" and one.batch == batch for one in running if one)
+            return {state: jobs for state, jobs in counts.items() if jobs}
+
+        return self._locked(work)
+
     def lanes(self) -> list[Head]:
         def work() -> list[Head]:
             heads, low = [], "due\n"
             while entries := self._index.some(low, f"due\n{LAST}", limit=20):
                 _, queue, lane, place, due, id = entries[0].split("\n")
                 if self._folder.exists(job_file("waiting", id)) or self._files.jobs(entries[:1]):
-                    heads.append(Head(queue, lane, HIGHEST_PRIORITY - int(place), unstamp(due)))
+                    heads.append(Head.of(queue, lane, HIGHEST_PRIORITY - int(place), unstamp(due)))
                     low = f"due\n{queue}\n{lane}\n{place}\n{LAST}"
                 else:
                     self._files.jobs(entries)  # where one is stale many may be, and these go in one write
@@ -192,4 +202,4 @@ class FileStore:
 def _updated(old: Record, wanted: Record, token: str) -> Record:
     changes = {name: getattr(wanted, name) for name in CHANGEABLE}
     new = replace(old, **changes, token=token, payload=old.payload if wanted.keeps_content else None)
-    return replace(new, key=None) if new.state == "cancelled" else new
+    return replace(new, key=None) if new.state == "cancelled" or wanted.loses_key else new

@@ -15,8 +15,16 @@ local function attached(n) return ARGV[n + 2] end
 local function whole(number) return string.format('%.0f', number) end
 local function group(kind, state, queue) return P .. kind .. ':' .. state .. ':' .. queue end
 
--- One name for a queue, lane and priority, which sorts the higher priority first.
-local function claim_group(job) return job.queue .. '\n' .. job.lane .. '\n' .. string.format('%07d', TOP - job.priority) end
+-- One name for a queue, lane, batch and priority, which sorts the higher priority first.
+local function claim_group(job)
+  local lane = job.batch and job.lane .. '\31' .. job.batch or job.lane
+  return job.queue .. '\n' .. lane .. '\n' .. string.format('%07d', TOP - job.priority)
+end
+
+local function count(batch, state, jobs)
+  local key = batch and P .. 'batch:' .. batch
+  if key and call('HINCRBY', key, state, jobs) == 0 then call('HDEL', key, state) end
+end
 
 -- Runs `work` once for this call. A repeat gets the first answer.
 local function once(work)
@@ -40,6 +48,7 @@ local function load(id)
 end
 
 local function unlist(job)
+  count(job.batch, job.state, -1)
   call('ZREM', group('ids', job.state, job.queue), job.id)
   if job.ended ~= 'null' then call('ZREM', group('ended', job.state, job.queue), job.id) end
   if job.state == 'waiting' then
@@ -52,6 +61,7 @@ end
 local function write(job, change, token)
   local state, due, lease, ended, keep, lane, notes = unpack(change, 3)
   job.lane = lane
+  count(job.batch, state, 1)
   call('HSET', P .. 'job:' .. job.id,
     'token', token, 'state', state, 'due', due, 'lease', lease, 'ended', ended, 'lane', lane, 'notes', notes)
   if keep ~= 'null' then
@@ -135,7 +145,7 @@ function writes.claim()
   local token, lease = request.call, whole(request.now + request.lease)
   return read(once(function()
     local ids, queue = {}, request.queue
-    local first = claim_group({ queue = queue, lane = request.lane, priority = TOP })
+    local first = claim_group({ queue = queue, lane = request.lane, batch = request.batch, priority = TOP })
     for _, track in ipairs(call('ZRANGEBYLEX', P .. 'tracks', '[' .. first, '[' .. claim_group(request))) do
       if #ids < request.limit then
         local due = P .. 'due:' .. track
@@ -151,6 +161,10 @@ function writes.claim()
         if call('EXISTS', due) == 0 then call('ZREM', P .. 'tracks', track) end
       end
     end
+    if #ids > 0 then
+      count(request.batch, 'waiting', -#ids)
+      count(request.batch, 'running', #ids)
+    end
     return ids
   end), true, token)
 end
@@ -158,12 +172,12 @@ end
 function writes.update()
   local refused = {}
   for _, change in ipairs(request.jobs) do
-    local job, state = load(change[1]), change[3]
+    local job, loses_key = load(change[1]), change[10]
     if job and job.token == change[2] then
       unlist(job)
       write(job, change, request.token)
       if loses_content(change) then drop_content(job) end
-      if state == 'cancelled' and job.key ~= null then
+      if (loses_key or change[3] == 'cancelled') and job.key ~= null then
         drop_key(job)
         call('HSET', P .. 'job:' .. job.id, 'keyless', 1)
       end
@@ -176,7 +190,7 @@ end
 
 function writes.delete()
   return once(function()
-    local count, queues = 0, {}
+    local deleted, queues = 0, {}
     for _, item in ipairs(request.jobs) do
       local job = load(item[1])
       if job and job.token == item[2] then
@@ -185,7 +199,7 @@ function writes.delete()
         drop_key(job)
         call('ZREM', P .. 'kept', job.id)
         for _, tag in ipairs(job.tags) do call('ZREM', P .. 'tags', tag .. '\n' .. job.id) end
-        count, queues[job.queue] = count + call('DEL', P .. 'job:' .. job.id), true
+        deleted, queues[job.queue] = deleted + call('DEL', P .. 'job:' .. job.id), true
       end
     end
     for queue in pairs(queues) do
@@ -193,7 +207,7 @@ function writes.delete()
       for _, state in ipairs(STATES) do left = left + call('EXISTS', group('ids', state, queue)) end
       if left == 0 then call('SREM', P .. 'queues', queue) end
     end
-    return count
+    return deleted
   end)
 end
 
@@ -251,6 +265,7 @@ end
 function reads.ping() return 1 end
 function reads.read() return read(request.ids, request.payloads) end
 function reads.blob() return call('GET', P .. 'blob:' .. request) end
+function reads.batch() return call('HMGET', P .. 'batch:' .. request, unpack(STATES)) end
 function reads.holder() return { call('HGET', P .. 'keys', request) or nil } end
 function reads.tagged() return cjson.encode(descending(P .. 'tags')) end
 
@@ -275,9 +290,9 @@ function reads.counts()
   local rows, ended = {}, request.ended
   for _, queue in ipairs(call('SMEMBERS', P .. 'queues')) do
     for _, state in ipairs(request.states) do
-      local count = ended and call('ZCOUNT', group('ended', state, queue), whole(ended[1]), '(' .. whole(ended[2]))
+      local jobs = ended and call('ZCOUNT', group('ended', state, queue), whole(ended[1]), '(' .. whole(ended[2]))
         or call('ZCARD', group('ids', state, queue))
-      if count > 0 then rows[#rows + 1] = { queue, state, count } end
+      if jobs > 0 then rows[#rows + 1] = { queue, state, jobs } end
     end
   end
   return rows

@@ -48,7 +48,7 @@ class RedisStore:
         jobs, places = [], {}
         for record in records:
             live = record.keeps_content
-            fixed = _encode({name: getattr(record, name) for name in _FIXED}).decode()
+            fixed = _encode({name: getattr(record, name) for name in _FIXED} | _named(record.batch)).decode()
             payload = attach(record.payload)[0] if live and record.payload is not None else 0
             jobs.append((_change(record), fixed, payload))
             for hash in record.blobs:
@@ -58,11 +58,11 @@ class RedisStore:
         return _texts(self._run("add", {"jobs": jobs, "blobs": places}, *attached))
 
     def claim(
-        self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY
+        self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY, batch: str = ""
     ) -> list[Record]:
         self._role.start_working()
         request = {"queue": queue, "lane": lane, "priority": min_priority, "limit": limit, "lease": lease_ms}
-        return self._read("claim", request | {"call": new_token(), "now": self.now()})
+        return self._read("claim", request | _named(batch) | {"call": new_token(), "now": self.now()})
 
     def update(self, records: Sequence[Record], token: str, *, durable: bool) -> set[str]:
         return set(_texts(self._run("update", {"jobs": list(map(_change, records)), "token": token})))
@@ -80,9 +80,12 @@ class RedisStore:
         rows = self._run("counts", {"states": list(states), "ended": ended or False})
         return {(queue.decode(), state.decode()): count for queue, state, count in rows}
 
+    def batch_counts(self, batch: str) -> dict[State, int]:
+        return {state: int(jobs) for state, jobs in zip(STATES, self._run("batch", batch), strict=True) if jobs}
+
     def lanes(self) -> list[Head]:
         rows = ((*track.decode().split("\n"), due) for track, due in self._run("lanes", None))
-        return [Head(queue, lane, HIGHEST_PRIORITY - int(rank), due) for queue, lane, rank, due in rows]
+        return [Head.of(queue, lane, HIGHEST_PRIORITY - int(rank), due) for queue, lane, rank, due in rows]
 
     def blob(self, hash: str) -> bytes | None:
         data: bytes | None = self._run("blob", hash)
@@ -175,7 +178,11 @@ def _change(record: Record) -> tuple[Any, ...]:
     numbers = [
         "null" if one is None else str(one) for one in (record.due, record.lease, record.ended, record.keep_until)
     ]
-    return record.id, record.token, record.state, *numbers, record.lane, _encode(notes).decode()
+    return record.id, record.token, record.state, *numbers, record.lane, _encode(notes).decode(), record.loses_key
+
+
+def _named(batch: str) -> dict[str, str]:
+    return {"batch": batch} if batch else {}
 
 
 def _texts(reply: list[bytes]) -> list[str]:

@@ -36,6 +36,10 @@ class Session:
         """Run a query that has a `?` for each value. If it is the `last`, the commit may travel with it."""
         raise NotImplementedError
 
+    def write(self, sql: str, values: Sequence[Any], count: bool = False) -> int:
+        """Run a statement that has a `?` for each value, and returns no rows."""
+        raise NotImplementedError
+
     def insert(self, table: str, rows: Sequence[Row], count: bool = False) -> int:
         """Add rows of the table's `COLUMNS`, but for those that a unique index refuses."""
         raise NotImplementedError

@@ -24,10 +24,12 @@ class Dialect(NamedTuple):
     partial_indexes: bool
     extras: tuple[str, ...]  # statements that follow the tables and indexes
     using: str  # makes a query follow the index `{}`
+    by_id: str  # makes a query follow the primary key
     join: str  # reads the left table first
     payload: str  # reads the payload as bytes
     for_update: str  # empty where a writer locks the whole database
     for_share: str
+    or_update: str  # ends an insert that is to set `{column}` where a row has the `{key}` already
     as_locked: str  # makes a subquery see every commit that the locking read around it sees
     heads: Callable[[Session, str, str], Iterable[Row]]  # in a range of claim groups: each with its first due time
     by_state: Walk
@@ -66,6 +68,7 @@ _QUEUES = """
     )
     SELECT name FROM queues
 """
+_ON_CONFLICT = "ON CONFLICT ({key}) DO UPDATE SET {column} = excluded.{column}"
 _BY_STATE = "CREATE INDEX mailq_jobs_state ON mailq_jobs (state, id)"
 
 
@@ -96,10 +99,12 @@ SQLITE = Dialect(
     partial_indexes=True,
     extras=(),
     using="INDEXED BY {}",
+    by_id="",
     join="CROSS JOIN",
     payload="CAST(payload AS BLOB)",
     for_update="",
     for_share="",
+    or_update=_ON_CONFLICT,
     as_locked="",
     heads=_hop_in_one_query("INDEXED BY mailq_jobs_waiting"),
     by_state=Walk("mailq_jobs_queue", "state = '{state}' AND queue IN (" + _QUEUES + ")", "id DESC"),
@@ -122,11 +127,13 @@ POSTGRES = Dialect(
     partial_indexes=True,
     extras=(_BY_STATE, "ALTER TABLE mailq_blobs ALTER data SET STORAGE EXTERNAL"),
     using="",
+    by_id="",
     join="CROSS JOIN",
     payload="CAST(payload AS VARCHAR)",  # which mailq's connections load as bytes
     for_update="FOR UPDATE SKIP LOCKED",
     # At a stricter level, locking a row that has gone since the snapshot would fail the caller's transaction.
     for_share="AND current_setting('transaction_isolation') = 'read committed' FOR KEY SHARE SKIP LOCKED",
+    or_update=_ON_CONFLICT,
     as_locked="",
     heads=_hop_in_one_query(""),
     # With `=`, the primary key would give the same order, and be chosen for a state that most jobs once had.
@@ -149,10 +156,12 @@ MYSQL = Dialect(
     partial_indexes=False,
     extras=(_BY_STATE,),
     using="FORCE INDEX ({})",
+    by_id="FORCE INDEX (PRIMARY)",
     join="STRAIGHT_JOIN",
     payload="CAST(payload AS BINARY)",
     for_update="FOR UPDATE SKIP LOCKED",
     for_share="/*M! LOCK IN SHARE MODE */ /*!80001 FOR SHARE */ SKIP LOCKED",
+    or_update="ON DUPLICATE KEY UPDATE {column} = VALUES({column})",
     # InnoDB locks the newest rows, but gives a plain subquery a snapshot, which may be older than their commit.
     as_locked="LOCK IN SHARE MODE",
     heads=_hop_by_queries,

@@ -11,7 +11,7 @@ import msgspec
 from mailq.jobs.record import Record
 from mailq.stores.sql.database import HAS_TOKEN, Names, Row
 from mailq.stores.sql.dialects import HOPS, POSTGRES
-from mailq.stores.sql.rows import COLUMNS, claim_group, record_of, row_of, selection
+from mailq.stores.sql.rows import COLUMNS, group_of, record_of, row_of, selection
 from mailq.stores.sql.schema import NUMBER_COLUMNS
 from mailq.stores.sql.server import ServerSession, Statement
 
@@ -86,7 +86,7 @@ class PostgresSession(ServerSession):
         self.positions.pop((first, last), None)
         if len(records) == limit >= POSITION_JOBS and len(self.positions) < 1000:
             end = records[-1]
-            self.positions[first, last] = claim_group(end.queue, end.lane, end.priority), end.due, until
+            self.positions[first, last] = group_of(end), end.due, until
         return records
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
 from mailq.jobs.record import CHANGEABLE, Record
-from mailq.jobs.store import HIGHEST_PRIORITY, Head
+from mailq.jobs.store import HIGHEST_PRIORITY, Head, claim_lane
 from mailq.stores.sql.dialects import Dialect
 
 Row = tuple[Any, ...]
@@ -37,19 +38,19 @@ COLUMNS = {
     "mailq_tags": ("job_id", "tag"),
     "mailq_blob_uses": ("job_id", "hash"),
     "mailq_blobs": ("hash", "copy", "part", "data"),
+    "mailq_batch_counts": ("batch", "entry", "from_state", "to_state", "jobs"),
     "mailq_values": ("name", "value", "expires_at"),
 }
 CHANGED_COLUMNS = (*(_RENAMED.get(name, name) for name in _CHANGING), "claim_group", "token")
 
 
 def row_of(record: Record) -> Row:
-    group = claim_group(record.queue, record.lane, record.priority)
-    return (*_plain(record), "\n".join(record.tags), "\n".join(record.blobs), group)
+    return (*_plain(record), "\n".join(record.tags), "\n".join(record.blobs), group_of(record))
 
 
 def changes_of(record: Record, token: str) -> Row:
     """The values of `CHANGED_COLUMNS`, then the id and the token that the row must have."""
-    return (*_changing(record), claim_group(record.queue, record.lane, record.priority), token, record.id, record.token)
+    return (*_changing(record), group_of(record), token, record.id, record.token)
 
 
 def selection(dialect: Dialect, payload: bool, locking: bool = False) -> str:
@@ -69,11 +70,16 @@ def record_of(row: Row) -> Record:
     return Record(*values)
 
 
-def claim_group(queue: str, lane: str, priority: int) -> str:
-    """One indexed string for a queue, lane and priority, which sorts the higher priority first."""
-    return f"{queue}\t{lane}\t{HIGHEST_PRIORITY - priority:07}"
+@lru_cache(maxsize=1000)
+def claim_group(queue: str, lane: str, batch: str, priority: int) -> str:
+    """One indexed string for a queue, lane, batch and priority, which sorts the higher priority first."""
+    return f"{queue}\t{claim_lane(lane, batch)}\t{HIGHEST_PRIORITY - priority:07}"
+
+
+def group_of(record: Record) -> str:
+    return claim_group(record.queue, record.lane, record.batch, record.priority)
 
 
 def head_of(group: str, due: int) -> Head:
     queue, lane, rank = group.split("\t")
-    return Head(queue, lane, HIGHEST_PRIORITY - int(rank), due)
+    return Head.of(queue, lane, HIGHEST_PRIORITY - int(rank), due)

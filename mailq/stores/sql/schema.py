@@ -83,6 +83,17 @@ _EXTRAS = """
         keep_until {number}
     ){slim}
 """
+# How many jobs of a batch went from one state to another. batch_counts.py explains.
+_BATCH_COUNTS = """
+    CREATE TABLE mailq_batch_counts (
+        batch {word} NOT NULL,
+        entry {word} NOT NULL,
+        from_state {word} NOT NULL,
+        to_state {word} NOT NULL,
+        jobs {number} NOT NULL,
+        PRIMARY KEY (batch, entry, from_state)
+    ){busy}
+"""
 NUMBER_COLUMNS = frozenset(re.findall(r"(\w+) (?:INTEGER|\{number\})", _TABLES + _EXTRAS))
 
 
@@ -128,6 +139,7 @@ def _from_1(dialect: Dialect) -> list[str]:
 def _new_in_2(dialect: Dialect) -> list[str]:
     return [
         *_tables(dialect, _EXTRAS),
+        *_tables(dialect, _BATCH_COUNTS),
         "CREATE INDEX mailq_job_extras_keep ON mailq_job_extras (keep_until)"
         + _only(dialect, "keep_until IS NOT NULL"),
         "CREATE INDEX mailq_values_expiry ON mailq_values (expires_at)" + _only(dialect, "expires_at IS NOT NULL"),

@@ -93,7 +93,7 @@ class ServerSession(Session):
         self.held.append((sql, values))
         return (self.commit() if last and self._commit else self.flush())[0]
 
-    def write(self, sql: str, values: Sequence[Any], count: bool) -> int:
+    def write(self, sql: str, values: Sequence[Any], count: bool = False) -> int:
         self.held.append((sql, values))
         return self.flush()[1] if count or not self._commit else 0
 

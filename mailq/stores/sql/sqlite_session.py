@@ -34,6 +34,9 @@ class SqliteSession(Session):
     def many(self, sql: str, rows: Sequence[Row]) -> int:
         raise NotImplementedError
 
+    def write(self, sql: str, values: Sequence[Any], count: bool = False) -> int:
+        return self.many(sql, [tuple(values)])
+
     def insert(self, table: str, rows: Sequence[Row], count: bool = False) -> int:
         return self.many(_insert(table), rows) if rows else 0
 

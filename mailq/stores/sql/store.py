@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import random
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
@@ -10,8 +12,9 @@ from operator import attrgetter
 from mailq.errors import StoreError
 from mailq.jobs.record import PENDING, STATES, Record, State, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query, Swap
+from mailq.stores.sql import batch_counts
 from mailq.stores.sql import blobs as blob_table
-from mailq.stores.sql.database import Database, Row, Session, select_in
+from mailq.stores.sql.database import Database, Row, Session, groups, select_in
 from mailq.stores.sql.dialects import Dialect
 from mailq.stores.sql.group_commit import GroupCommit, can_share
 from mailq.stores.sql.rows import CHANGED_COLUMNS, changes_of, claim_group, head_of, record_of
@@ -19,6 +22,7 @@ from mailq.stores.sql.search import in_states, selects
 
 SWEEP_INTERVAL_S = 60
 PURGE_PAGE = 500
+COMPACT_CHANCE = 0.01  # that a write to a batch also sums its counts. Any process may be the only writer
 
 
 class SqlStore:
@@ -43,9 +47,9 @@ class SqlStore:
         return self._add_own(records, blobs)
 
     def claim(
-        self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY
+        self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY, batch: str = ""
     ) -> list[Record]:
-        first, last = claim_group(queue, lane, HIGHEST_PRIORITY), claim_group(queue, lane, min_priority)
+        first, last = claim_group(queue, lane, batch, HIGHEST_PRIORITY), claim_group(queue, lane, batch, min_priority)
         return self._db.write(
             lambda db: db.claim(first, last, limit, now := self.now(), now + lease_ms, new_token()), durable=False
         )
@@ -53,30 +57,33 @@ class SqlStore:
     def update(self, records: Sequence[Record], token: str, *, durable: bool) -> set[str]:
         spent = [one for one in records if not one.keeps_content]
         kept = [one for one in records if one.keep_until is not None]
+        members = [one for one in records if one.state != "running" and one.batch]
 
         # Each statement tests the token itself, so that a server gets them all in one round trip.
         def work(db: Session) -> set[str]:
+            batch_counts.count_changes(db, members)
             count = db.update(
                 "mailq_jobs", CHANGED_COLUMNS, ("id", "token"), [changes_of(one, token) for one in records]
             )
             _drop_content(db, spent, None if count == len(records) else token)
-            keyless = [(None, one.id, token) for one in records if one.key and one.state == "cancelled"]
+            keyless = [(None, one.id, token) for one in records if one.loses_key]
             db.update("mailq_jobs", ("job_key",), ("id", "token"), keyless)
-            refused = set()
-            if count < len(records):
-                tokens = db.tokens(records, last=not kept)
-                refused = {one.id for one in records if tokens.get(one.id) != token}
-            if times := [(one.keep_until, one.id) for one in kept if one.id not in refused]:
-                db.insert("mailq_job_extras", [(id, None, until) for until, id in times])
-                db.update("mailq_job_extras", ("keep_until",), ("job_id",), times)
-            return refused
+            _keep(db, kept, token)
+            if count == len(records):
+                return set()
+            tokens = db.tokens(records, last=True)
+            return {one.id for one in records if tokens.get(one.id) != token}
 
         refused = self._db.write(work, durable=durable, notify=any(one.state == "waiting" for one in records))
         self._free([hash for one in spent for hash in one.blobs])
+        self._compact(members, COMPACT_CHANCE)
         return refused
 
     def delete(self, records: Sequence[Record]) -> int:
+        members = [one for one in records if one.batch]
+
         def work(db: Session) -> int:
+            batch_counts.count_changes(db, members, deleted=True)
             count = db.delete("mailq_jobs", ("id", "token"), [(one.id, one.token) for one in records], count=True)
             kept = db.tokens(records) if count < len(records) else {}
             gone = [one for one in records if one.id not in kept]
@@ -87,6 +94,7 @@ class SqlStore:
 
         count = self._db.write(work, durable=True)
         self._free([hash for one in records for hash in one.blobs])
+        self._compact(members, 1)
         return count
 
     def find(self, query: Query) -> list[Record]:
@@ -103,6 +111,9 @@ class SqlStore:
         condition = in_states(states) + (" AND ended_at >= ? AND ended_at < ?" if ended else "")
         sql = f"SELECT queue, state, COUNT(*) FROM mailq_jobs {using} WHERE {condition} GROUP BY state, queue"
         return {(queue, state): n for queue, state, n in self._db.read(lambda db: db.rows(sql, ended or ()))}
+
+    def batch_counts(self, batch: str) -> dict[State, int]:
+        return self._db.read(lambda db: batch_counts.read(db, batch))
 
     def lanes(self) -> list[Head]:
         return self._db.read(lambda db: [head_of(*row) for row in self._dialect.heads(db, "", LAST)])
@@ -165,10 +176,17 @@ class SqlStore:
         if hashes and (unused := self._db.read(lambda db: blob_table.unused(db, sorted(set(hashes))))):
             self._db.write(lambda db: blob_table.free(db, self._dialect, unused), durable=False)
 
+    def _compact(self, members: Sequence[Record], chance: float) -> None:
+        if members and random.random() < chance:
+            for batch in {one.batch for one in members}:
+                self._db.write(partial(batch_counts.compact, batch=batch), durable=False)
+
     def _add_own(self, records: Sequence[Record], blobs: Mapping[str, bytes]) -> list[str]:
         """In a transaction of mailq's own."""
         write = partial(self._db.write, durable=True, notify=True)
-        return self._add(records, lambda some: write(lambda db: self._insert(db, some, blobs)))
+        ids = self._add(records, lambda some: write(lambda db: self._insert(db, some, blobs)))
+        self._compact([one for one in records if one.batch], COMPACT_CHANCE)
+        return ids
 
     def _add(self, records: Sequence[Record], insert: Callable[[Sequence[Record]], dict[str, str]]) -> list[str]:
         ids: dict[str, str] = {}
@@ -194,7 +212,11 @@ class SqlStore:
             ],
             "mailq_blob_uses": uses,
         }
-        added = db.insert_jobs(records, {table: rows for table, rows in parts.items() if rows}, last=not uses)
+        members = [one for one in records if one.batch]
+        repeats = members and db.tokens(members)  # of a call whose answer was lost, and which has counted them
+        added = db.insert_jobs(records, {table: rows for table, rows in parts.items() if rows}, not (uses or members))
+        if members:
+            batch_counts.count_added(db, [one for one in members if one.id in added and one.id not in repeats])
         if hashes := {hash for id, hash in uses if id in added}:
             blob_table.keep(db, self._dialect, hashes, blobs)
         ids = {id: id for id in added}
@@ -238,6 +260,21 @@ def _drop_content(db: Session, records: Sequence[Record], token: str | None = No
     db.delete(
         "mailq_blob_uses", ("hash", "job_id"), [(hash, one.id) for one in records for hash in one.blobs], token=token
     )
+
+
+def _keep(db: Session, records: Sequence[Record], token: str) -> None:
+    """Write `keep_until` for those that have this token."""
+    by_time = defaultdict(list)
+    for one in records:
+        by_time[one.keep_until].append(one.id)
+    for until, ids in by_time.items():
+        for marks, some in groups(ids):
+            sql = f"""
+                INSERT INTO mailq_job_extras (job_id, keep_until)
+                SELECT id, ? FROM mailq_jobs {db.dialect.by_id} WHERE id IN ({marks}) AND token = ?
+                {db.dialect.or_update.format(key="job_id", column="keep_until")}
+            """
+            db.write(sql, (until, *some, token))
 
 
 def _swap(db: Session, name: str, old: str | None, new: str | None, expires: int | None) -> bool:
