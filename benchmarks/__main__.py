@@ -15,6 +15,7 @@ TOPICS = [
     "jobs",
     "stores",
     "providers",
+    "newsletter",
     "templates",
     "django",
     "calls",

@@ -1,10 +1,13 @@
 """Send mail through a durable queue, and run any other background job on it."""
 
 from mailq.api.events import report_event
+from mailq.api.functions import JobFunction, job
 from mailq.api.mail import Mail
 from mailq.api.queue import Queue
 from mailq.api.suppressions import Suppressed, Suppressions
+from mailq.api.worker import Worker
 from mailq.deliverability.events.model import Event
+from mailq.delivery.result import MailResult
 from mailq.errors import (
     ConfigError,
     DeliveryError,
@@ -15,9 +18,10 @@ from mailq.errors import (
     StoreError,
     TemplateError,
 )
-from mailq.jobs.definition import Job
-from mailq.jobs.hooks import Failure
-from mailq.jobs.info import JobInfo
+from mailq.jobs.definition import Job, JobOptions
+from mailq.jobs.hooks import CurrentJob, Failure, PushedJob, current_job
+from mailq.jobs.info import JobFailed, JobId, JobInfo
+from mailq.jobs.options import Options as PushOptions
 from mailq.jobs.outcome import Fail, Retry
 from mailq.message.address import Address
 from mailq.rendering import add_template_filter, add_template_global
@@ -28,6 +32,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Address",
     "ConfigError",
+    "CurrentJob",
     "DeliveryError",
     "Event",
     "Fail",
@@ -35,9 +40,16 @@ __all__ = [
     "InvalidJob",
     "InvalidMail",
     "Job",
+    "JobFailed",
+    "JobFunction",
+    "JobId",
     "JobInfo",
+    "JobOptions",
     "Mail",
+    "MailResult",
     "MailqError",
+    "PushOptions",
+    "PushedJob",
     "Queue",
     "Receipt",
     "Retry",
@@ -45,8 +57,11 @@ __all__ = [
     "Suppressed",
     "Suppressions",
     "TemplateError",
+    "Worker",
     "add_template_filter",
     "add_template_global",
     "configure",
+    "current_job",
+    "job",
     "report_event",
 ]

@@ -6,7 +6,7 @@ import pytest
 
 import mailq
 from mailq.jobs.definition import registry
-from mailq.jobs.hooks import hooks
+from mailq.jobs.hooks import REGISTRIES
 from mailq.stores import open_store
 from tests.support.site import Site
 from tests.support.smtp import ScriptedServer
@@ -40,14 +40,15 @@ def site(tmp_path, monkeypatch):
     home = tmp_path / "site"
     home.mkdir()
     monkeypatch.chdir(home)
-    known, hooked = dict(registry), list(hooks)
+    known, hooked = dict(registry), [list(one) for one in REGISTRIES]
     site = Site(home).set(MAIL_FROM_ADDRESS="app@sender.test", MAIL_SENDMAIL_PATH=home / "no-sendmail")
     yield site
     site.close()
     mailq.configure()
     registry.clear()
     registry.update(known)
-    hooks[:] = hooked
+    for one, before in zip(REGISTRIES, hooked, strict=True):
+        one[:] = before
 
 
 @pytest.fixture

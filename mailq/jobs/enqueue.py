@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from mailq.errors import InvalidMail, StoreError
 from mailq.jobs.data import encode
+from mailq.jobs.hooks import headers_from_hooks, push_hooks
 from mailq.jobs.options import EnqueueOptions
 from mailq.jobs.record import KEY_UNTIL, Record
 from mailq.jobs.store import Query, Store
@@ -152,6 +153,7 @@ def place(job: NewJob, at: EnqueueOptions, bulk: bool) -> tuple[Record, Mapping[
         key += ":" + hashlib.sha256(job.name.encode() + b"\0" + dedup_bytes).hexdigest()[:32]
     if len(payload) > INLINE_PAYLOAD:
         payload, blobs = b"", {hashlib.sha256(payload).hexdigest(): payload, **blobs}
+    headers = headers_from_hooks(job.id, job.name, at.queue, job.headers) if push_hooks else job.headers
     record = Record(
         id=job.id,
         name=job.name,
@@ -165,7 +167,7 @@ def place(job: NewJob, at: EnqueueOptions, bulk: bool) -> tuple[Record, Mapping[
         blobs=tuple(blobs),
         created=at.created,
         expires=at.expires,
-        headers=encode(job.headers).decode() if job.headers else None,
+        headers=encode(headers).decode() if headers else None,
         due=at.due,
         payload=payload,
     )

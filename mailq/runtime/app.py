@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from mailq.errors import ConfigError, InvalidMail, MailqError
 from mailq.jobs import integration
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from mailq.message.mime import Chunks
     from mailq.message.model import Attachment, Message
     from mailq.settings import Settings
+    from mailq.settings.keywords import SettingsKeywords, Strings
 
 MAX_RELAY_NAMES = 10_000  # remembered as checked
 
@@ -37,6 +38,7 @@ class App:
     def __init__(self, settings: Settings, driver: Driver | None = None) -> None:
         """A `driver` stands in for every relay."""
         self.settings, self.driver = settings, driver
+        self.after_commit: Callable[[object], object] | None = None  # a test's stand-in can't write on a `connection=`
         self._store: Store | None = None
         self._sender: Sender | None = None
         self._relay_names: set[str] = set()
@@ -181,6 +183,10 @@ def settings_with(**changes: Any) -> Settings:
     return load_settings(_overrides | changes, integration.active.default_settings)
 
 
+@overload
+def configure(**settings: Unpack[SettingsKeywords]) -> None: ...
+@overload
+def configure(*, mail_relays: Strings, **settings: Any) -> None: ...  # a named relay's keys can't be listed
 def configure(**settings: Any) -> None:
     """Set settings in code, by their names in lower case. Wins over the environment; replaces an earlier call."""
     from mailq.settings import load_settings
@@ -216,6 +222,8 @@ def use(app: App) -> Iterator[App]:
 def transaction(app: App, connection: object) -> object:
     """The connection that an enqueue should write on, if any. Every enqueue asks, so it also watches for a worker."""
     connection = integration.active.transaction(app, connection)
+    if app.after_commit and connection is not None:
+        connection = app.after_commit(connection)
     if not app.driver:  # a test's stand-in has no worker
         app.watch.look_if_due(in_transaction=connection is not None)
     return connection

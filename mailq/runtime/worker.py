@@ -23,7 +23,7 @@ from mailq.delivery.circuits import prune_relay_states
 from mailq.delivery.job import SendMailJob
 from mailq.delivery.new_job import JOB_NAME, LANE
 from mailq.delivery.policy import DEFAULT_BACKOFF_S
-from mailq.errors import ConfigError, StoreError
+from mailq.errors import ConfigError, DeliveryError, Receipt, StoreError
 from mailq.jobs.batch_state import queue_callbacks
 from mailq.jobs.definition import Definition, find_by_name, registry
 from mailq.jobs.heartbeat import Heartbeat
@@ -37,6 +37,7 @@ from mailq.stores import is_add_only
 from mailq.threads import to_thread
 from mailq.worker.config import WorkerConfig
 from mailq.worker.executors.handlers import HandlerExecutor, Pool, ThreadPool
+from mailq.worker.executors.observed import observed
 from mailq.worker.limits import LimitedExecutor
 from mailq.worker.loop import run_loop
 from mailq.worker.maintenance import Task, check_clock, prune
@@ -99,7 +100,13 @@ def build_worker(
         url = settings.queue_intake.get_secret_value()
         tasks["reading QUEUE_INTAKE"] = Intake(store, url, settings.queue_lease, forever, alerter.failing).tick
     handlers = LimitedExecutor(HandlerExecutor(config, find, pool), store, find, registry.values())
-    worker = Worker(store, config, {"": handlers, LANE: mail}, tasks, failing)
+    worker = Worker(
+        store,
+        config,
+        {"": handlers, LANE: observed(mail, lambda outcome: DeliveryError(outcome.note, Receipt("", [], "")))},
+        tasks,
+        failing,
+    )
     handlers.on_free = worker.wake
     return worker, mail
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -14,10 +14,14 @@ T = TypeVar("T")
 EXIT_WAIT_S = 2  # for the tasks that handlers left behind
 
 
-def run_loop(main: Coroutine[Any, Any, T]) -> T:
+def _new_uvloop() -> asyncio.AbstractEventLoop:
     import uvloop
 
-    loop = uvloop.new_event_loop()
+    return uvloop.new_event_loop()
+
+
+def run_loop(main: Coroutine[Any, Any, T], new_loop: Callable[[], asyncio.AbstractEventLoop] = _new_uvloop) -> T:
+    loop = new_loop()
     loop.set_default_executor(DaemonExecutor())
     task = loop.create_task(main)
     try:

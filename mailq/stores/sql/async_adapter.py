@@ -32,7 +32,7 @@ class AsyncAdapter(AppConnection):
     """Each statement is run by the task that awaits `serve`, just as if that task had made it."""
 
     def __init__(self, connection: Any) -> None:
-        self._connection = connection
+        self.connection = connection
         self._loop = asyncio.get_running_loop()
         self._requests: asyncio.Queue[tuple[str, tuple[Any, ...], Future[Any]] | None] = asyncio.Queue()
         self._reply: Future[Any] | None = None
@@ -69,6 +69,11 @@ class AsyncAdapter(AppConnection):
         mode: Mode = self._ask("mode")
         return mode
 
+    def call(self, function: Callable[[], T]) -> T:
+        """In the task that the connection belongs to."""
+        result: T = self._ask("call", function)
+        return result
+
     def _ask(self, name: str, *arguments: Any) -> Any:
         self._reply = reply = Future[Any]()
         if self._closed:
@@ -80,7 +85,9 @@ class AsyncAdapter(AppConnection):
         def on(caller: AppConnection) -> Any:
             return caller.vendor if name == "vendor" else getattr(caller, name)(*arguments)
 
-        connection = self._connection
+        if name == "call":
+            return arguments[0]()
+        connection = self.connection
         if not is_async(connection):  # it may be bound to this thread, as sqlite3's are
             return on(wrap_connection(connection))
         with explained():
