@@ -1,4 +1,4 @@
-"""The suppression list, for addresses as a person types them."""
+"""The suppression list, or those who have left a mailing list, for addresses as a person types them."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ from itertools import chain
 from typing import NamedTuple
 
 from mailq.admin.search import PAGE, as_stored
-from mailq.delivery.suppression import Suppression, lift, suppress, suppressed
-from mailq.errors import StoreError
+from mailq.delivery import suppression
+from mailq.delivery.suppression import Suppression, lift, look_up, suppress, suppressed
+from mailq.errors import InvalidMail, StoreError
 from mailq.jobs import operations
 from mailq.jobs.store import Store
 from mailq.message.address import Address, parse_address, split_addresses
+from mailq.message.lists import check_list_name
 
 
 class SuppressionPage(NamedTuple):
@@ -26,20 +28,38 @@ class Changes(NamedTuple):
     changed: int
 
 
-def find(store: Store, start: str = "", after: str = "") -> SuppressionPage:
+def find(store: Store, start: str = "", after: str = "", mailing_list: str = "") -> SuppressionPage:
     """The addresses that begin with `start`. The last address of a page, as `after`, gives the next."""
-    entries = suppressed(store, as_stored(start), after, PAGE + 1)
+    entries = suppressed(store, as_stored(start), after, PAGE + 1, mailing_list and check_list_name(mailing_list))
     return SuppressionPage(entries[:PAGE], len(entries) > PAGE)
 
 
-def add(store: Store, typed: Iterable[str], reason: str, more: Iterable[Address] = ()) -> Changes:
+def add(
+    store: Store, typed: Iterable[str], reason: str, more: Iterable[Address] = (), mailing_list: str = ""
+) -> Changes:
     """Each of `typed` may be several addresses, with commas between them. Those that are new count as changed."""
-    return _apply(lambda page: suppress(store, page, reason), typed, more)
+    name = mailing_list and check_list_name(mailing_list)
+    return _apply(lambda page: suppress(store, page, reason, mailing_list=name), typed, more)
 
 
-def remove(store: Store, typed: Iterable[str], more: Iterable[Address] = ()) -> Changes:
+def remove(store: Store, typed: Iterable[str], more: Iterable[Address] = (), mailing_list: str = "") -> Changes:
     """Those that were listed count as changed."""
-    return _apply(lambda page: lift(store, page), typed, more)
+    name = mailing_list and check_list_name(mailing_list)
+    return _apply(lambda page: lift(store, page, name), typed, more)
+
+
+def mailing_lists(store: Store) -> list[str]:
+    """The lists that anyone has left, in order."""
+    return suppression.mailing_lists(store)
+
+
+def lists_left(store: Store, address: str) -> list[Suppression]:
+    """An entry for each list that the address has left. Words that are no address have left none."""
+    try:
+        email = parse_address(as_stored(address)).email
+    except InvalidMail:
+        return []
+    return [entry for name in mailing_lists(store) for entry in look_up(store, [email], name).values()]
 
 
 def _apply(change: Callable[[list[str]], int], typed: Iterable[str], more: Iterable[Address]) -> Changes:

@@ -3,30 +3,32 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Unpack
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from msgspec.structs import replace
 
 from mailq.api.content import NO_CONTENT, Content, TemplateName
-from mailq.api.finalize import FinalMail, finalize
+from mailq.api.finalize import FinalMail, as_received, finalize
 from mailq.api.offload import off_loop
+from mailq.api.queueing import MailOptions, queue_batch, queue_finalized, queue_one
 from mailq.api.steps import step, warn_if_dropped
-from mailq.delivery.new_job import new_mail_job
+from mailq.deliverability.events import handlers
 from mailq.errors import InvalidJob, InvalidMail, InvalidMailOption, Receipt, TemplateError
 from mailq.jobs.data import dump_data, load_data
-from mailq.jobs.enqueue import KeyPolicy, enqueue
-from mailq.jobs.options import Options, check_options
 from mailq.message.address import AddressLike, parse_address, parse_addresses
 from mailq.message.attachment import Source, load_attachment
 from mailq.message.headers import check_date, check_header, check_subject
+from mailq.message.lists import ONE_CLICK, RENDERED_URL, check_list_name, unsubscribe_header, with_placeholder
 from mailq.message.model import Body, Message
-from mailq.runtime.app import App, current, transaction
+from mailq.runtime.app import App, current
 from mailq.strings import plain
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
     from email.message import Message as StandardMessage
+
+    from mailq.api.batch import BatchResult
 
 Addresses = AddressLike | Iterable[AddressLike]
 
@@ -38,13 +40,14 @@ MAX_TAGS = 50
 
 _EMPTY = Message()
 _RELAY_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
-_HTTPS_URL = re.compile(r"https://[!#-;=?-~]+")
 
 
 class Mail:
     """A mail being written. It is immutable: each step returns a new one."""
 
     __slots__ = ("_blobs", "_content", "_message", "_used")
+
+    on = staticmethod(handlers.on)
 
     def __init__(self) -> None:
         self._message = _EMPTY
@@ -104,13 +107,21 @@ class Mail:
         return self._with_rendering(self._content.with_template(plain(name), data, variables))
 
     @step
+    def django_template(self, name: str, context: Mapping[str, Any] | None = None, /, **variables: Any) -> Mail:
+        """Render NAME.html, NAME.txt and NAME_subject.txt, whichever exist, with Django's template engines."""
+        from importlib import import_module
+
+        templates = import_module("mailq.django.templates")  # by name, since that package is built on this one
+        return self._with_rendering(self._content.with_renderer(templates.renderer(plain(name), context, variables)))
+
+    @step
     def markdown(self, source: str) -> Mail:
         """HTML in the built-in layout, and text, from Markdown. HTML in `source` is kept."""
         return self._with_rendering(self._content.with_markdown(plain(source)))
 
     @step
-    def locale(self, locale: str) -> Mail:
-        """Prefer the template's translation, such as welcome.de.html. It may come before or after `.template()`."""
+    def locale(self, locale: str | None) -> Mail:
+        """Write the mail in this language; None is the default one. It may come before or after `.template()`."""
         return self._with_content(self._content.with_locale(plain(locale)))
 
     @step
@@ -145,12 +156,22 @@ class Mail:
         return self._with_file(source, name, content_type, cid or "")
 
     @step
-    def unsubscribe(self, url: str) -> Mail:
-        """Offer one-click unsubscribe (RFC 8058). The URL must take a POST."""
-        url = plain(url)
-        if not isinstance(url, str) or not _HTTPS_URL.fullmatch(url):
-            raise InvalidMail(f"{url!r:.200} can't unsubscribe in one click: give an https:// URL, percent-encoded")
-        return self.header("List-Unsubscribe", f"<{url}>").header("List-Unsubscribe-Post", "List-Unsubscribe=One-Click")
+    def mailing_list(self, name: str) -> Mail:
+        """Give the mail an unsubscribe link for this list, and skip it if its recipient has left the list."""
+        name = check_list_name(name)
+        mail = self._with(mailing_list=name)
+        if not self._message.entity:
+            mail._content = self._content.with_variables({"unsubscribe_url": RENDERED_URL, "mailing_list": name})
+        return mail
+
+    @step
+    def unsubscribe(self, url: str, *more: str) -> Mail:
+        """Offer unsubscribe links of your own: an https:// URL that takes a POST (RFC 8058), a mailto:, or both."""
+        links, one_click = unsubscribe_header([url, *more])
+        mail = self.header("List-Unsubscribe", links)
+        if one_click:
+            return mail.header(*ONE_CLICK)
+        return mail._with(headers=tuple(one for one in mail._message.headers if one[0].lower() != ONE_CLICK[0].lower()))
 
     @step
     def via(self, relay: str) -> Mail:
@@ -163,7 +184,9 @@ class Mail:
     def metadata(self, **values: Any) -> Mail:
         """JSON values for the handlers of this mail's events. They stay in mailq's store, and are not sent."""
         try:
-            data = dump_data({**self._message.metadata, **values}, "metadata")
+            data = dump_data(
+                self._message.metadata | {name: plain(value) for name, value in values.items()}, "metadata"
+            )
         except InvalidJob as error:
             raise InvalidMail(str(error)) from None
         if len(data) > MAX_METADATA_BYTES:
@@ -173,7 +196,7 @@ class Mail:
     @step
     def tag(self, *tags: str) -> Mail:
         """Add tags, by which a provider groups its statistics."""
-        for tag in tags:
+        for tag in map(plain, tags):
             if not isinstance(tag, str) or not 0 < len(tag) <= MAX_TAG or not tag.isprintable():
                 raise InvalidMail(f"{tag!r:.80} is not a tag: use 1 to {MAX_TAG} printable characters")
         unique = tuple(dict.fromkeys([*self._message.tags, *map(plain, tags)]))
@@ -193,36 +216,61 @@ class Mail:
         mail._message, mail._blobs = from_stdlib(message, current().settings.mail_max_size, recipients)
         return mail
 
-    def queue(self, **options: Unpack[Options]) -> str:
+    def queue(self, **options: Unpack[MailOptions]) -> str:
         """Store the mail for a worker to send, and return its job's id. It is on disk when this returns."""
-        app = current()
-        mail = self._finalize(app)
+        return queue_one(self._finalize(current()), options)
 
-        def key_policy() -> KeyPolicy:
-            from mailq.api.keys import MailKey
-
-            return MailKey(app.store, mail.message)
-
-        return queue_finalized([mail], options, bulk=False, key_policy=key_policy)[0]
-
+    @overload
     @staticmethod
-    def queue_many(mails: Iterable[Mail], **options: Unpack[Options]) -> list[str]:
-        """Queue them all, or none if one is bad."""
+    def queue_many(
+        mails: Iterable[Mail], *, batch: str, then: object = None, **options: Unpack[MailOptions]
+    ) -> BatchResult: ...
+    @overload
+    @staticmethod
+    def queue_many(
+        mails: Iterable[Mail], *, batch: str | None = None, then: object = None, **options: Unpack[MailOptions]
+    ) -> list[str]: ...
+    @staticmethod
+    def queue_many(
+        mails: Iterable[Mail], *, batch: str | None = None, then: object = None, **options: Unpack[MailOptions]
+    ) -> list[str]:
+        """Queue them all, or none if one is bad.
+
+        In a `batch`, each address gets its mail once, however often this is called. `then` is a job and its data,
+        to be queued when the whole batch has ended.
+        """
         if not isinstance(mails, Iterable):
             raise InvalidMail(f"queue_many takes an iterable of Mail, not {type(mails).__name__}")
+        if batch is not None:
+            return queue_batch(_each_finalized(mails), options, batch, then)
+        if then is not None:
+            raise InvalidMailOption("then= needs batch=, the name of the batch after which it runs")
         return queue_finalized(_each_finalized(mails), options, bulk=True)
+
+    @staticmethod
+    def resend(job_id: str, to: Addresses | None = None, **options: Unpack[MailOptions]) -> str:
+        """Queue a copy of a kept or failed mail, for the same people or for `to`. Returns the new job's id."""
+        from mailq.api.history import resend
+
+        return resend(plain(job_id), None if to is None else parse_addresses([to]), options)
 
     def send(self) -> Receipt:
         """Deliver now, without the queue. Raises `DeliveryError` unless every recipient was accepted."""
         return self._start_sending().result()
 
-    async def aqueue(self, **options: Unpack[Options]) -> str:
+    async def aqueue(self, **options: Unpack[MailOptions]) -> str:
         self._used = True
         return await off_loop(self.queue, **options)
 
     @staticmethod
-    async def aqueue_many(mails: Iterable[Mail], **options: Unpack[Options]) -> list[str]:
-        return await off_loop(Mail.queue_many, mails, **options)
+    async def aqueue_many(
+        mails: Iterable[Mail], *, batch: str | None = None, then: object = None, **options: Unpack[MailOptions]
+    ) -> list[str]:
+        return await off_loop(Mail.queue_many, mails, batch=batch, then=then, **options)
+
+    @staticmethod
+    async def aresend(job_id: str, to: Addresses | None = None, **options: Unpack[MailOptions]) -> str:
+        return await off_loop(Mail.resend, job_id, to, **options)
 
     async def asend(self) -> Receipt:
         import asyncio
@@ -234,7 +282,8 @@ class Mail:
         from mailq.message.mime import encode_files
 
         app = current()
-        _, message, _, blobs = self._finalize(app)
+        job_id, message, _, blobs = self._finalize(app)
+        message = as_received(app, message, job_id)
         return b"".join(app.as_sent(message, encode_files(message, blobs.__getitem__)))
 
     def _start_sending(self) -> Future[Receipt]:
@@ -246,7 +295,8 @@ class Mail:
         self._used = True
         if self._content is NO_CONTENT:
             return finalize(app, self._message, self._blobs)
-        return finalize(app, *self._content.fill(app, self._message, self._blobs))
+        message, blobs = self._content.fill(app, self._message, self._blobs)
+        return finalize(app, with_placeholder(message) if message.mailing_list else message, blobs)
 
     def _with(self, **changes: Any) -> Mail:
         mail = object.__new__(type(self))
@@ -268,11 +318,11 @@ class Mail:
         return self._with_content(content, bodies=tuple(b for b in self._message.bodies if b.content_type == kept))
 
     def _with_body(self, content_type: str, content: str) -> Mail:
-        if not isinstance(content, str):
+        if not isinstance(content := plain(content), str):
             raise InvalidMail(f"a body must be a string, not {type(content).__name__}")
         self._refuse_if_from_stdlib()
         others = [body for body in self._message.bodies if body.content_type != content_type]
-        return self._with(bodies=(*others, Body(content_type, plain(content))))
+        return self._with(bodies=(*others, Body(content_type, content)))
 
     def _with_file(self, source: Source, name: str | None, content_type: str | None, cid: str | None) -> Mail:
         self._refuse_if_from_stdlib()
@@ -308,16 +358,3 @@ def _each_finalized(mails: Iterable[Mail]) -> Iterator[FinalMail]:
     except (InvalidMail, TemplateError) as error:
         error.args = (f"item {done} of queue_many, counting from 0: {error}",)
         raise
-
-
-def queue_finalized(
-    mails: Iterable[FinalMail], options: Options, bulk: bool, key_policy: Callable[[], KeyPolicy] | None = None
-) -> list[str]:
-    app = current()
-    try:
-        where = check_options(options, app.store.now())
-    except InvalidJob as error:
-        raise InvalidMailOption(str(error)) from None
-    new_jobs = ((new_mail_job(*mail), where) for mail in mails)
-    connection = transaction(app, options.get("connection"))
-    return enqueue(app.store, new_jobs, bulk=bulk, connection=connection, key_policy=key_policy)

@@ -17,6 +17,12 @@ def addressed_mail(to: Sequence[str], cc: Sequence[str], bcc: Sequence[str], rep
     return mail.reply_to(*map(split_addresses, reply_to))
 
 
+def resend_to(job_id: str, to: Sequence[str]) -> str:
+    """With nothing in `to`, it goes to the same people."""
+    addresses = [address for text in to for address in split_addresses(text)]
+    return Mail.resend(job_id, addresses if to else None)
+
+
 def read_body(stdin: BinaryIO) -> str:
     limit = current().settings.mail_max_size
     data = stdin.read(limit + 1)

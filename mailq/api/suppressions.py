@@ -9,6 +9,7 @@ from datetime import datetime
 from mailq.delivery import suppression
 from mailq.jobs.operations import PAGE
 from mailq.message.address import AddressLike, parse_address, parse_addresses
+from mailq.message.lists import check_list_name
 from mailq.runtime.app import current
 from mailq.words import moment
 
@@ -19,34 +20,52 @@ class Suppressed:
     reason: str
     since: datetime
     only_unsubscribable: bool = False  # it stops only mail that has an unsubscribe link
+    mailing_list: str | None = None  # it stops only mail on this list
 
 
 class Suppressions:
-    """The suppression list. It is checked at delivery, so it also holds for mail that is already queued."""
+    """The suppression list. It is checked at delivery, so it also holds for mail that is already queued.
+
+    With `mailing_list`, each method is about those who have left that list instead.
+    """
 
     @staticmethod
-    def add(*addresses: AddressLike | Iterable[AddressLike], reason: str = "added by hand") -> int:
+    def add(
+        *addresses: AddressLike | Iterable[AddressLike], reason: str = "added by hand", mailing_list: str | None = None
+    ) -> int:
         """Returns how many were new."""
-        return suppression.suppress(current().store, parse_addresses(addresses), reason)
+        name = _checked(mailing_list)
+        return suppression.suppress(current().store, parse_addresses(addresses), reason, mailing_list=name)
 
     @staticmethod
-    def remove(*addresses: AddressLike | Iterable[AddressLike]) -> int:
+    def remove(*addresses: AddressLike | Iterable[AddressLike], mailing_list: str | None = None) -> int:
         """Returns how many were listed."""
-        return suppression.lift(current().store, parse_addresses(addresses))
+        return suppression.lift(current().store, parse_addresses(addresses), _checked(mailing_list))
 
     @staticmethod
-    def get(address: AddressLike) -> Suppressed | None:
-        found = suppression.look_up(current().store, [parse_address(address).email])
+    def get(address: AddressLike, *, mailing_list: str | None = None) -> Suppressed | None:
+        found = suppression.look_up(current().store, [parse_address(address).email], _checked(mailing_list))
         return next(map(_public, found.values()), None)
 
     @staticmethod
-    def all(prefix: str = "") -> Iterator[Suppressed]:
+    def all(prefix: str = "", *, mailing_list: str | None = None) -> Iterator[Suppressed]:
         """In order of address."""
-        store, after = current().store, ""
-        while page := suppression.suppressed(store, prefix, after, PAGE):
+        store, after, name = current().store, "", _checked(mailing_list)
+        while page := suppression.suppressed(store, prefix, after, PAGE, name):
             yield from map(_public, page)
             after = page[-1].address
 
+    @staticmethod
+    def mailing_lists() -> list[str]:
+        """The lists that anyone has left."""
+        return suppression.mailing_lists(current().store)
+
+
+def _checked(mailing_list: str | None) -> str:
+    """An empty name is refused: it must not stop all of a person's mail by accident."""
+    return "" if mailing_list is None else check_list_name(mailing_list)
+
 
 def _public(entry: suppression.Suppression) -> Suppressed:
-    return Suppressed(entry.address, entry.reason, moment(entry.at), entry.only_unsubscribable)
+    since = moment(entry.at)
+    return Suppressed(entry.address, entry.reason, since, entry.only_unsubscribable, entry.mailing_list or None)

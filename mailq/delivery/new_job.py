@@ -50,6 +50,11 @@ def tagged_recipients(record: Record) -> list[str]:
     return [tag[3:] for tag in record.tags if tag.startswith("to:")]
 
 
+def list_of(record: Record) -> str:
+    """The mailing list that the mail is on, if any."""
+    return next((tag[5:] for tag in record.tags if tag.startswith("list:")), "")
+
+
 def metadata_of(record: Record) -> dict[str, Any]:
     return dict(msgspec.json.decode(record.headers).get(METADATA, {})) if record.headers else {}
 
@@ -67,6 +72,8 @@ def new_mail_job(job_id: str, message: Message, payload: bytes, blobs: Mapping[s
     tags = [*map(recipient_tag, message.recipients()), subject_tag(message.subject)]
     if job_id not in message.message_id:
         tags.append(message_id_tag(message.message_id))
+    if message.mailing_list:
+        tags.append("list:" + message.mailing_list)
     return NewJob(
         id=job_id,
         name=JOB_NAME,

@@ -15,4 +15,4 @@ def redirected(message: Message, to: Sequence[str]) -> Message:
     intended = [(f"X-Intended-{name}", ", ".join(map(str, real))) for name, real in fields.items() if real]
     # A message that was built elsewhere may carry these as plain headers, and relays refuse a second To.
     own = [(f"X-Intended-{name}" if name.title() in fields else name, value) for name, value in message.headers]
-    return replace(message, to=tuple(map(Address, to)), cc=(), bcc=(), headers=(*own, *intended))
+    return replace(message, to=tuple(map(Address, to)), cc=(), bcc=(), redirect_to=(), headers=(*own, *intended))

@@ -1,4 +1,4 @@
-"""The suppression list: addresses that get no mail."""
+"""The suppression list, of addresses that get no mail; and for each mailing list, the addresses that have left it."""
 
 from __future__ import annotations
 
@@ -18,9 +18,11 @@ from mailq.jobs.shared import SharedValue
 from mailq.jobs.store import Store, Swap
 from mailq.message.address import AddressLike, parse_address, parse_addresses
 
-_ANY = "suppressed"
-_PLAIN = _ANY + ":"
-_HASHED = _ANY + "#"  # of people who were forgotten: they stay suppressed, and the list does not name them
+_SUPPRESSED = "suppressed"
+_UNSUBSCRIBED = "unsubscribed:"
+# What follows the prefix of the suppression list, or of a mailing list.
+_PLAIN = ":"
+_HASHED = "#"  # of people who were forgotten: they stay suppressed, and the list does not name them
 
 
 class Suppression(Struct, frozen=True, gc=False):
@@ -28,9 +30,13 @@ class Suppression(Struct, frozen=True, gc=False):
     reason: str
     at: int  # milliseconds since 1970
     only_unsubscribable: bool = False  # it stops only mail that has an unsubscribe link
+    mailing_list: str = ""  # it stops only mail on this list
+    by_link: bool = False  # the unsubscribe page made it, and so may undo it
 
     def explain(self) -> str:
         """Why a mail skipped this address, and the way out."""
+        if self.mailing_list:
+            return f"skipped, because the address has left the list {self.mailing_list} ({self.reason})"
         lift = f"mailq suppress remove {'-- ' * self.address.startswith('-')}{shlex.quote(self.address)}"
         scope = " for mail with an unsubscribe link" * self.only_unsubscribable
         return f"skipped, because the address is suppressed{scope} ({self.reason}). To lift that: {lift}"
@@ -40,6 +46,12 @@ class _Entry(Struct, frozen=True, omit_defaults=True, gc=False):
     reason: str
     at: Annotated[int, Meta(ge=0, le=253_402_300_799_000)]  # what a datetime can hold
     only_unsubscribable: bool = False
+    by_link: bool = False
+
+    @property
+    def weak(self) -> bool:
+        """It gives way to an entry that stops more mail, or that the unsubscribe page can't undo."""
+        return self.only_unsubscribable or self.by_link
 
 
 _entries = SharedValue("", _Entry)
@@ -47,67 +59,98 @@ _DAMAGED = _Entry("its entry is damaged", 0)  # someone listed the address, so i
 
 
 def suppress(
-    store: Store, addresses: AddressLike | Iterable[AddressLike], reason: str, only_unsubscribable: bool = False
+    store: Store,
+    addresses: AddressLike | Iterable[AddressLike],
+    reason: str,
+    only_unsubscribable: bool = False,
+    *,
+    mailing_list: str = "",
+    by_link: bool = False,
 ) -> int:
     """Returns how many were new. An entry is replaced only by one that stops more. A bad address lists none."""
     if not isinstance(reason, str):
         raise InvalidMail(f"the reason must be a string, not {type(reason).__name__}")
-    entry = _Entry(storable(" ".join(reason.split()), 500), store.now(), only_unsubscribable)
+    entry = _Entry(storable(" ".join(reason.split()), 500), store.now(), only_unsubscribable, by_link)
     value, count, rest = msgspec.json.encode(entry).decode(), 0, iter(_normal(addresses))
-    while names := [_PLAIN + address for address in islice(rest, PAGE)]:
+    prefix = _prefix(mailing_list) + _PLAIN
+    while names := [prefix + address for address in islice(rest, PAGE)]:
         added = store.swap([Swap(name, None, value) for name in names])
-        listed = [name for name, new in zip(names, added, strict=True) if not (new or only_unsubscribable)]
-        narrower = {name: old for name, old in store.get(listed).items() if _load(name, old).only_unsubscribable}
-        count += sum(added) + _swap_all(store, (Swap(name, old, value) for name, old in narrower.items()))
+        listed = [name for name, new in zip(names, added, strict=True) if not (new or entry.weak)]
+        weaker = {name: old for name, old in store.get(listed).items() if _entry(old).weak}
+        replaced = _swap_all(store, (Swap(name, old, value) for name, old in weaker.items()))
+        count += sum(added) + (0 if mailing_list else replaced)  # on a list, the new entry stops no more mail
     return count
 
 
-def lift(store: Store, addresses: AddressLike | Iterable[AddressLike]) -> int:
+def lift(
+    store: Store, addresses: AddressLike | Iterable[AddressLike], mailing_list: str = "", *, only_by_link: bool = False
+) -> int:
     """Returns how many of them were listed."""
-    names = _names(_normal(addresses))
-    found = store.get(list(names))
+    names = _names(_normal(addresses), mailing_list)
+    found = {name: old for name, old in store.get(list(names)).items() if not only_by_link or _entry(old).by_link}
     _swap_all(store, (Swap(name, value, None) for name, value in found.items()))
     return len({names[name] for name in found})
 
 
-def suppressed(store: Store, prefix: str = "", after: str = "", limit: int = 100) -> list[Suppression]:
+def suppressed(
+    store: Store, prefix: str = "", after: str = "", limit: int = 100, mailing_list: str = ""
+) -> list[Suppression]:
     """A page of the list, in order of address. The last address of a page, as `after`, gives the next."""
-    prefix, after = storable(prefix.lower(), 300), storable(after.lower(), 300)
-    found = store.scan(_PLAIN + prefix, after and _PLAIN + after, limit)
-    return [_load(name.removeprefix(_PLAIN), value) for name, value in found.items()]
+    prefix, after, start = storable(prefix.lower(), 300), storable(after.lower(), 300), _prefix(mailing_list) + _PLAIN
+    found = store.scan(start + prefix, after and start + after, limit)
+    return [_load(name.removeprefix(start), value, mailing_list) for name, value in found.items()]
 
 
-def look_up(store: Store, emails: Iterable[str]) -> dict[str, Suppression]:
-    """Those of these checked addresses that are suppressed, by the address in lower case."""
-    first = next(iter(store.scan(_ANY, limit=1)), None)  # hashes sort first, so this tells what is worth asking for
-    if first is None:
-        return {}
-    lower = map(str.lower, emails)
-    names = _names(lower) if first.startswith(_HASHED) else {_PLAIN + email: email for email in lower}
-    found = [_load(names[name], value) for name, value in store.get(list(names)).items()]
-    return {one.address: one for one in sorted(found, key=lambda one: not one.only_unsubscribable)}  # the wider wins
+def mailing_lists(store: Store) -> list[str]:
+    """The lists that anyone has left, in order. It reads one entry of each."""
+    names: list[str] = []
+    while first := store.scan(_UNSUBSCRIBED, _prefix(names[-1]) + "~" if names else "", 1):
+        names.append(min(first).removeprefix(_UNSUBSCRIBED).partition(" ")[0])
+    return names
+
+
+def look_up(store: Store, emails: Iterable[str], mailing_list: str = "") -> dict[str, Suppression]:
+    """Those of these checked addresses that are suppressed, or have left that list, by the address in lower case."""
+    hashed = True
+    if not mailing_list:  # most stores have no entry. Hashes sort first, so this tells what is worth asking for
+        if not (first := store.scan(_SUPPRESSED, limit=1)):
+            return {}
+        hashed = min(first).startswith(_SUPPRESSED + _HASHED)
+    names = _names(map(str.lower, emails), mailing_list, hashed)
+    found = [_load(names[name], value, mailing_list) for name, value in store.get(list(names)).items()]
+    found.sort(key=lambda one: not (one.only_unsubscribable or one.by_link))  # the stronger wins
+    return {one.address: one for one in found}
 
 
 def conceal(store: Store, address: AddressLike) -> bool:
-    """Replace the address's entry, if it has one, with one under its hash."""
-    email = parse_address(address).email.lower()
-    listed = look_up(store, [email]).get(email)
-    if listed:
-        _entries.set(store, _Entry("forgotten on request", listed.at, listed.only_unsubscribable), _hashed(email))
-        _entries.set(store, None, _PLAIN + email)
-    return bool(listed)
+    """Replace each of the address's entries with one under its hash. Returns whether it has any."""
+    email, any_listed = parse_address(address).email.lower(), False
+    for mailing_list in ("", *mailing_lists(store)):
+        if listed := look_up(store, [email], mailing_list).get(email):
+            plain, hashed = _names([email], mailing_list)
+            _entries.set(store, _Entry("forgotten on request", listed.at, listed.only_unsubscribable), hashed)
+            _entries.set(store, None, plain)
+            any_listed = True
+    return any_listed
 
 
 def _normal(addresses: AddressLike | Iterable[AddressLike]) -> Sequence[str]:
     return sorted({address.email.lower() for address in parse_addresses([addresses])})
 
 
-def _names(emails: Iterable[str]) -> dict[str, str]:
-    return {name: email for email in emails for name in (_PLAIN + email, _hashed(email))}
+def _prefix(mailing_list: str) -> str:
+    # The space sorts before anything in a list's name, which keeps each list's entries together.
+    return f"{_UNSUBSCRIBED}{mailing_list} " if mailing_list else _SUPPRESSED
 
 
-def _hashed(email: str) -> str:
-    return _HASHED + hashlib.sha256(email.encode()).hexdigest()
+def _names(emails: Iterable[str], mailing_list: str, hashed: bool = True) -> dict[str, str]:
+    """The names under which these addresses may be listed, each with its address."""
+    prefix, names = _prefix(mailing_list), {}
+    for email in emails:
+        names[prefix + _PLAIN + email] = email
+        if hashed:
+            names[prefix + _HASHED + hashlib.sha256(email.encode()).hexdigest()] = email
+    return names
 
 
 def _swap_all(store: Store, swaps: Iterable[Swap]) -> int:
@@ -118,6 +161,10 @@ def _swap_all(store: Store, swaps: Iterable[Swap]) -> int:
     return count
 
 
-def _load(address: str, value: str) -> Suppression:
-    entry = _entries.load(value) or _DAMAGED
-    return Suppression(address, entry.reason, entry.at, entry.only_unsubscribable)
+def _entry(value: str) -> _Entry:
+    return _entries.load(value) or _DAMAGED
+
+
+def _load(address: str, value: str, mailing_list: str) -> Suppression:
+    entry = _entry(value)
+    return Suppression(address, entry.reason, entry.at, entry.only_unsubscribable, mailing_list, entry.by_link)

@@ -1,20 +1,25 @@
-"""The suppression list at delivery: who is skipped."""
+"""Who is skipped at delivery: those who are suppressed, and those who have left the mail's list."""
 
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from mailq.delivery.new_job import JOB_NAME, tagged_recipients
+from mailq.delivery.new_job import JOB_NAME, list_of, tagged_recipients
+from mailq.delivery.progress import Recipient
 from mailq.delivery.suppression import Suppression, look_up
 from mailq.errors import StoreError
 from mailq.jobs.operations import pages
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query, Store
+from mailq.message.model import Message
 from mailq.threads import to_thread
 
 FRESH_S = 1.0  # for which what was read at a claim holds
+
+Listed = Mapping[str, Suppression]  # by address in lower case
 
 
 class SuppressionFilter:
@@ -22,21 +27,22 @@ class SuppressionFilter:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._read: dict[str, tuple[float, Mapping[str, Suppression]]] = {}  # by job id
+        self._read: dict[str, tuple[float, Listed]] = {}  # by job id
 
     def read_ahead(self, records: Sequence[Record]) -> None:
         """Blocks, so it runs off the loop."""
         with suppress(StoreError):  # each job will then ask for itself
-            emails = (email for record in records for email in tagged_recipients(record))
-            read = time.monotonic() + FRESH_S, look_up(self._store, emails)
-            self._read.update({record.id: read for record in records})
+            for mailing_list, some in _by_list(records).items():
+                emails = [email for record in some for email in tagged_recipients(record)]
+                read = time.monotonic() + FRESH_S, _listed(self._store, emails, mailing_list)
+                self._read.update({record.id: read for record in some})
 
-    async def check(self, job_id: str, emails: Sequence[str], unsubscribable: bool) -> dict[str, str]:
-        """Those to skip, each with the reason."""
+    async def check(self, job_id: str, emails: Sequence[str], message: Message) -> dict[str, Recipient]:
+        """Those to skip, each with the status and reason to record."""
         until, listed = self._read.pop(job_id, (0, {}))
         if until < time.monotonic():
-            listed = await to_thread(look_up, self._store, emails)
-        return reasons_to_skip(emails, listed, unsubscribable) if listed else {}
+            return await to_thread(recipients_to_skip, self._store, emails, message)
+        return _skipped(emails, listed, message) if listed else {}
 
     def expire(self) -> None:
         now = time.monotonic()
@@ -44,16 +50,37 @@ class SuppressionFilter:
             self._read.pop(job_id, None)
 
 
-def reasons_to_skip(emails: Iterable[str], listed: Mapping[str, Suppression], unsubscribable: bool) -> dict[str, str]:
-    entries = ((email, listed.get(email.lower())) for email in emails)
-    return {email: one.explain() for email, one in entries if one and (unsubscribable or not one.only_unsubscribable)}
+def recipients_to_skip(store: Store, emails: Sequence[str], message: Message) -> dict[str, Recipient]:
+    return _skipped(emails, _listed(store, emails, message.mailing_list), message)
 
 
 def still_suppressed(store: Store, job_ids: Sequence[str], most: int = 20) -> list[str]:
-    """For whoever retries these jobs: a line for each recipient who will be skipped again."""
+    """For whoever retries or resends these jobs: a line for each recipient who will be skipped."""
     listed: dict[str, Suppression] = {}
     for start in range(0, len(job_ids), 500):
         for page in pages(store, Query(ids=job_ids[start : start + 500], name=JOB_NAME)):
-            listed |= look_up(store, (email for record in page for email in tagged_recipients(record)))
+            for mailing_list, some in _by_list(page).items():
+                listed |= _listed(store, [email for one in some for email in tagged_recipients(one)], mailing_list)
     lines = [f"{email} will be {one.explain()}" for email, one in sorted(listed.items())[:most]]
     return lines + [f"and so will {len(listed) - most:,} more; see `mailq suppress list`"] * (len(listed) > most)
+
+
+def _by_list(records: Iterable[Record]) -> dict[str, list[Record]]:
+    groups = defaultdict(list)
+    for record in records:
+        groups[list_of(record)].append(record)
+    return groups
+
+
+def _listed(store: Store, emails: Sequence[str], mailing_list: str) -> Listed:
+    """Having left the list wins over being suppressed, since it is no failure."""
+    listed = look_up(store, emails)
+    return listed | look_up(store, emails, mailing_list) if mailing_list else listed
+
+
+def _skipped(emails: Iterable[str], listed: Listed, message: Message) -> dict[str, Recipient]:
+    return {
+        email: Recipient("unsubscribed" if one.mailing_list else "suppressed", one.explain())
+        for email in emails
+        if (one := listed.get(email.lower())) and (not one.only_unsubscribable or message.unsubscribable())
+    }

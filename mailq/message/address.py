@@ -42,10 +42,9 @@ def quote(text: str) -> str:
 
 def parse_address(value: AddressLike) -> Address:
     """Exactly one checked address. No DNS look-up is made."""
-    if isinstance(value, str):
-        value = plain(value)
+    if isinstance(value := plain(value), str):
         email, name = unfold(value.strip()), ""
-    elif isinstance(value, Address) and isinstance(value.email, str) and isinstance(value.name or "", str):
+    elif isinstance(value, Address) and all(isinstance(plain(part), str) for part in (value.email, value.name or "")):
         email, name = plain(value.email).strip(), value.name or ""
         name = name if isinstance(name, Normalized) else plain(name).strip()
     else:
@@ -67,9 +66,9 @@ def parse_address(value: AddressLike) -> Address:
 def parse_addresses(values: Iterable[AddressLike | Iterable[AddressLike]]) -> tuple[Address, ...]:
     """Each value is one address or a collection of them."""
     found: list[Address] = []
-    for value in values:
+    for value in map(plain, values):
         if isinstance(value, (str, bytes, dict)) or not isinstance(value, Iterable):
-            found.append(parse_address(value))  # type: ignore[arg-type]
+            found.append(parse_address(value))
         else:
             found.extend(map(parse_address, value))
     return tuple(found)

@@ -67,7 +67,10 @@ class Message(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.return_path or (self.from_.email if self.from_ else "")
 
     def unsubscribable(self) -> bool:
-        return bool(self.headers) and any(name.lower() == "list-unsubscribe" for name, _ in self.headers)
+        return bool(self.mailing_list) or (bool(self.headers) and self.has_header("list-unsubscribe"))
+
+    def has_header(self, lower_name: str) -> bool:
+        return any(name.lower() == lower_name for name, _ in self.headers)
 
     def files(self) -> Iterator[Attachment]:
         yield from self.attachments

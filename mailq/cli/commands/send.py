@@ -18,6 +18,7 @@ from mailq.cli.base import AppCommand, warn_if_no_worker
 @click.option("--text", help="The text. With no --text and no --html, it is read from standard input.")
 @click.option("--html", help='The HTML itself. For a file, write "$(cat mail.html)".')
 @click.option("--attach", multiple=True, metavar="PATH", help="Repeatable.")
+@click.option("--list", "mailing_list", metavar="NAME", help="Send it on this mailing list, with an unsubscribe link.")
 @click.option("--now", is_flag=True, help="Deliver it now, without the queue.")
 def send(
     to: tuple[str, ...],
@@ -29,6 +30,7 @@ def send(
     text: str | None,
     html: str | None,
     attach: tuple[str, ...],
+    mailing_list: str | None,
     now: bool,
 ) -> None:
     """Queue a mail and print its job's id."""
@@ -37,6 +39,8 @@ def send(
     mail = addressed_mail(to, cc, bcc, reply_to).subject(subject)
     if sender:
         mail = mail.from_(sender)
+    if mailing_list is not None:
+        mail = mail.mailing_list(mailing_list)
     for path in attach:
         mail = mail.attach(path)
     if text is None and html is None:
@@ -47,7 +51,7 @@ def send(
         mail = mail.html(html)
     if now:
         receipt = mail.send()
-        click.echo(f"Sent {receipt.message_id}: {receipt.reply}")
+        click.echo(f"Sent {receipt.message_id}: {receipt.reply}" if receipt.accepted else f"Not sent: {receipt.reply}")
     else:
         click.echo(mail.queue())
         warn_if_no_worker()

@@ -18,48 +18,72 @@ _file = click.option("--file", type=click.File("rb"), help="One address a line, 
 _encoding = click.option("--encoding", default="UTF-8", show_default=True, metavar="NAME", help="Of the file.")
 
 
+def _named(ctx: click.Context, param: click.Parameter, name: str | None) -> str:
+    if name == "":  # as from a shell variable that is not set
+        raise click.BadParameter("give a list's name, or leave the option out to mean all mail")
+    return name or ""
+
+
+_list = click.option(
+    "--list", "mailing_list", metavar="NAME", callback=_named, help="For this mailing list only, instead of all mail."
+)
+
+
 @click.group()
 def suppress() -> None:
-    """Keep the list of addresses that get no mail."""
+    """Manage the addresses that get no mail, or no mail from one list."""
 
 
 @suppress.command(cls=AppCommand)
 @_addresses
+@_list
 @_file
 @_encoding
-@click.option("--reason", default="added by hand", show_default=True)
-def add(addresses: tuple[str, ...], file: BinaryIO | None, encoding: str, reason: str) -> None:
+@click.option("--reason", default="added by hand", show_default=True, help="Shown beside each address.")
+def add(addresses: tuple[str, ...], mailing_list: str, file: BinaryIO | None, encoding: str, reason: str) -> None:
     """Send no more mail to these addresses, even what is already queued."""
     more = _from_file(addresses, file, encoding)
-    wanted, added = suppression_list.add(current().store, addresses, reason, more)
-    click.echo(f"Suppressed {added:,}." + (f" {wanted - added:,} already listed." if added < wanted else ""))
+    wanted, added = suppression_list.add(current().store, addresses, reason, more, mailing_list)
+    done = f"Unsubscribed {added:,} from {mailing_list}." if mailing_list else f"Suppressed {added:,}."
+    click.echo(done + (f" {wanted - added:,} already listed." if added < wanted else ""))
 
 
 @suppress.command(cls=AppCommand)
 @_addresses
+@_list
 @_file
 @_encoding
-def remove(addresses: tuple[str, ...], file: BinaryIO | None, encoding: str) -> None:
-    """Let mail go to these addresses again. `mailq retry` then sends what skipped them."""
+def remove(addresses: tuple[str, ...], mailing_list: str, file: BinaryIO | None, encoding: str) -> None:
+    """Let mail go to these addresses again.
+
+    `mailq retry` then sends the mail that failed because they were suppressed.
+    """
     more = _from_file(addresses, file, encoding)
-    wanted, removed = suppression_list.remove(current().store, addresses, more)
-    click.echo(f"Removed {removed:,}.")
+    wanted, removed = suppression_list.remove(current().store, addresses, more, mailing_list)
+    click.echo(f"Subscribed {removed:,} to {mailing_list} again." if mailing_list else f"Removed {removed:,}.")
     if removed < wanted:
-        raise click.ClickException(f"not on the list: {wanted - removed:,} of {wanted:,}")
+        missed = f"had not left {mailing_list}" if mailing_list else "not on the list"
+        raise click.ClickException(f"{missed}: {wanted - removed:,} of {wanted:,}")
 
 
 @suppress.command("list", cls=AppCommand)
 @click.argument("prefix", default="")
+@_list
 @json_option
-def list_(prefix: str, as_json: bool) -> None:
-    """Show the list, or the addresses that begin with PREFIX."""
-    entries = Suppressions.all(prefix)
+def list_(prefix: str, mailing_list: str, as_json: bool) -> None:
+    """Show the suppressed addresses, or those of them that begin with PREFIX."""
+    entries = Suppressions.all(prefix, mailing_list=mailing_list or None)
     if as_json:
         print_json_list(entries)
-    elif first := next(entries, None):
+        return
+    if first := next(entries, None):
         print_table(["address", "since", "reason"], map(_as_row, chain([first], entries)), 254)
+    elif mailing_list:
+        click.echo(f"No address {f'that begins with {plain(prefix)} ' * bool(prefix)}has left {mailing_list}.")
     else:
         click.echo(f"No suppressed address begins with {plain(prefix)}." if prefix else "No address is suppressed.")
+    if not (first and mailing_list) and (names := Suppressions.mailing_lists()):
+        click.echo(f"People have left these lists: {', '.join(names)}. See who with --list NAME.", err=True)
 
 
 def _as_row(entry: Suppressed) -> list[str]:

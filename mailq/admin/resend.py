@@ -1,0 +1,98 @@
+"""Stored mail that can be shown and sent again, and which job is a resend of which."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec import DecodeError
+from msgspec.structs import replace
+
+from mailq.delivery.new_job import is_mail
+from mailq.delivery.progress import load_progress
+from mailq.errors import InvalidMail
+from mailq.jobs.operations import edit, payload_of
+from mailq.jobs.record import FINISHED, PENDING, Record, storable
+from mailq.jobs.store import Query, Store
+from mailq.jobs.transitions import is_expired
+from mailq.message.model import Message, load_message
+
+_RESENT = "resent:"
+
+
+class StoredMail(NamedTuple):
+    record: Record
+    message: Message
+    blobs: Mapping[str, bytes]
+
+
+def read_mail(store: Store, job_id: str) -> StoredMail:
+    """A mail with all its content. Raises `InvalidMail`, with the reason, if that is not in the store."""
+    if not isinstance(job_id, str):
+        raise InvalidMail(f"a job's id is a string, not {type(job_id).__name__}")
+    job_id = storable(job_id.strip(), 64)
+    if not (found := store.find(Query(ids=[job_id], payloads=True))):
+        raise InvalidMail(f"there is no job {job_id}; find a mail's id with `mailq jobs --recipient ADDRESS`")
+    record = found[0]
+    if reason := _why_no_content(record, store.now()):
+        raise InvalidMail(reason)
+
+    def present(data: bytes | None) -> bytes:
+        if data is None:  # erased a moment ago, or damaged
+            raise InvalidMail(f"the content of mail {job_id} is no longer in the store")
+        return data
+
+    message = load_message(present(payload_of(store, record)))
+    return StoredMail(record, message, {file.hash: present(store.blob(file.hash)) for file in message.files()})
+
+
+def why_not_resend(record: Record, now: int) -> str:
+    """Empty if it can be resent."""
+    if is_mail(record.lane) and record.state in PENDING:
+        return f"mail {record.id} is still {record.state}; only a mail that was sent or has failed can be resent"
+    return _why_no_content(record, now)
+
+
+def resend_tag(original_id: str) -> str:
+    return _RESENT + original_id
+
+
+def resent_from(record: Record) -> str:
+    """The id of the mail that this one repeats, if any."""
+    return next((tag.removeprefix(_RESENT) for tag in record.tags if tag.startswith(_RESENT)), "")
+
+
+def resends_of(store: Store, job_id: str) -> list[Record]:
+    """Newest first."""
+    return store.find(Query(tag=resend_tag(job_id)))
+
+
+def leave_failed(store: Store, job_id: str) -> None:
+    """Before a failed mail is resent: the worker must not put it back too, should the fault prove to be the relay's."""
+
+    def change(record: Record, now: int) -> Record | None:
+        if reason := why_not_resend(record, now):
+            raise InvalidMail(reason)
+        if record.state != "failed" or not record.result:
+            return None
+        try:
+            return replace(record, result=replace(load_progress(record.result), requeued=True).dump())
+        except DecodeError:
+            return None
+
+    edit(store, Query(ids=[job_id]), change)
+
+
+def _why_no_content(record: Record, now: int) -> str:
+    if not is_mail(record.lane):
+        return f"job {record.id} is not a mail"
+    if record.state == "failed" and is_expired(record, now):
+        return f"mail {record.id} has expired, so its content is not kept"
+    if record.state not in FINISHED or (record.keep_until or 0) > now:
+        return ""
+    if record.state == "cancelled":
+        return f"mail {record.id} was cancelled, so its content is not kept"
+    return (
+        f"the content of mail {record.id} is not kept. A sent mail is kept only as long as the worker's"
+        " MAIL_KEEP_CONTENT says, such as 30d, and never if it was queued with keep=False"
+    )

@@ -1,0 +1,52 @@
+"""Mail that has been sent: its source, and sending it again."""
+
+from __future__ import annotations
+
+from email.utils import formatdate
+
+from msgspec.structs import replace
+
+from mailq.admin.resend import leave_failed, read_mail, resend_tag, why_not_resend
+from mailq.api.finalize import as_received, finalize
+from mailq.api.queueing import MailOptions, queue_one
+from mailq.errors import ConfigError, InvalidMail
+from mailq.message.address import Address
+from mailq.message.mime import compose, encode_files
+from mailq.message.model import Message
+from mailq.runtime.app import current
+
+
+def as_eml(job_id: str) -> bytes:
+    """The stored mail as a file for a mail client, dated when it was sent. It has no DKIM signature."""
+    app = current()
+    record, message, blobs = read_mail(app.store, job_id)
+    if not message.has_header("date"):
+        date = formatdate((record.ended or record.created) / 1000, localtime=True)
+        message = replace(message, headers=(*message.headers, ("Date", date)))
+    try:
+        message = as_received(app, message, record.id)
+    except ConfigError:  # without the key, the mail can still be read; its unsubscribe link leads nowhere
+        message = as_received(app, replace(message, mailing_list=""), record.id)
+    return b"".join(compose(message, encode_files(message, blobs.__getitem__)))
+
+
+def resend(job_id: str, to: tuple[Address, ...] | None, options: MailOptions) -> str:
+    app = current()
+    record, message, blobs = read_mail(app.store, job_id)
+    if reason := why_not_resend(record, app.store.now()):
+        raise InvalidMail(reason)
+    message = _without(replace(message, message_id=""), "date")
+    if to is not None:
+        before = {*map(str.lower, message.recipients())}
+        message = _without(replace(message, to=to, cc=(), bcc=()), "to", "cc")  # from_message() may have these
+        if not before.issuperset(map(str.lower, message.recipients())):  # one click would unsubscribe someone else
+            message = _without(message, "list-unsubscribe", "list-unsubscribe-post")
+    mail = finalize(app, message, blobs)
+    leave_failed(app.store, record.id)
+    # Someone is waiting for it, so it does not go behind a newsletter.
+    usual: MailOptions = {"queue": record.queue, "priority": max(record.priority, 0)}
+    return queue_one(mail, usual | options, tags=(resend_tag(record.id),))
+
+
+def _without(message: Message, *lower_names: str) -> Message:
+    return replace(message, headers=tuple(one for one in message.headers if one[0].lower() not in lower_names))

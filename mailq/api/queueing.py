@@ -1,0 +1,100 @@
+"""Puts finished mail in the store, with the options of `queue()`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, cast
+
+from msgspec.structs import replace
+
+from mailq.api import queue
+from mailq.api.finalize import FinalMail
+from mailq.delivery.new_job import new_mail_job
+from mailq.delivery.progress import load_progress
+from mailq.errors import InvalidJob, InvalidMailOption
+from mailq.jobs.enqueue import KeyPolicy, NewJob, enqueue
+from mailq.jobs.options import Options, check_options
+from mailq.jobs.record import Record
+from mailq.message.model import Message, dump_message
+from mailq.runtime.app import current, transaction
+
+if TYPE_CHECKING:
+    from mailq.api.batch import BatchResult
+
+
+class MailOptions(Options, total=False):
+    keep: bool | None
+
+
+def queue_one(mail: FinalMail, options: MailOptions, tags: tuple[str, ...] = ()) -> str:
+    """`tags` are added to its job's."""
+
+    def key_policy() -> KeyPolicy:
+        from mailq.deliverability.keys import MailKey
+
+        return MailKey(current().store, mail.message)
+
+    return queue_finalized([mail], options, bulk=False, key_policy=key_policy, tags=tags)[0]
+
+
+def queue_finalized(
+    mails: Iterable[FinalMail],
+    options: MailOptions,
+    bulk: bool,
+    key_policy: Callable[[], KeyPolicy] | None = None,
+    tags: tuple[str, ...] = (),
+) -> list[str]:
+    app = current()
+    job_options, keep = _split(options)
+    try:
+        where = check_options(job_options, app.store.now())
+    except InvalidJob as error:
+        raise InvalidMailOption(str(error)) from None
+    new_jobs = ((_new_job(mail, keep, tags), where) for mail in mails)
+    connection = transaction(app, options.get("connection"))
+    return enqueue(app.store, new_jobs, bulk=bulk, connection=connection, key_policy=key_policy)
+
+
+def queue_batch(mails: Iterable[FinalMail], options: MailOptions, name: str, then: object) -> BatchResult:
+    from mailq.api.batch import enqueue_batch
+    from mailq.jobs.batches import PRIORITY
+
+    app = current()
+    job_options, keep = _split(options)
+    try:
+        where = check_options(job_options, app.store.now(), priority=PRIORITY)
+        callback = None if then is None else queue.callback_job(then)
+        members = ((_new_job(mail, keep), where, _addressees(mail.message)) for mail in mails)
+        return enqueue_batch(app, name, members, job_options, callback, did_some=may_have_arrived)
+    except InvalidJob as error:
+        raise InvalidMailOption(str(error)) from None
+
+
+def may_have_arrived(record: Record) -> bool:
+    """Whether anyone may have a copy of this unfinished mail."""
+    progress = load_progress(record.result) if record.result else None
+    return bool(
+        progress and (progress.unknown_tries or progress.having("accepted", "unknown", "bounced", "complained"))
+    )
+
+
+def _addressees(message: Message) -> list[str]:
+    """Who counts as having had the batch's mail. Someone who is in copy on many mails does not."""
+    return [address.email.lower() for address in message.to or message.cc or message.bcc]
+
+
+def _split(options: MailOptions) -> tuple[Options, bool]:
+    """The options that any job has, and `keep`."""
+    if "keep" not in options:
+        return options, True
+    if not isinstance(keep := options["keep"], bool | None):
+        raise InvalidMailOption(f"keep must be True or False, not {keep!r:.60}; MAIL_KEEP_CONTENT says for how long")
+    return cast(Options, {name: value for name, value in options.items() if name != "keep"}), keep is not False
+
+
+def _new_job(mail: FinalMail, keep: bool, tags: tuple[str, ...] = ()) -> NewJob:
+    if not keep:
+        message = replace(mail.message, keep=False)
+        mail = mail._replace(message=message, payload=dump_message(message))
+    job = new_mail_job(*mail)
+    return replace(job, tags=job.tags + tags) if tags else job

@@ -1,0 +1,79 @@
+"""The unsubscribe page. A GET changes nothing, because scanners follow the links in mail."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from mailq.api.content import templates_of
+from mailq.deliverability import lists
+from mailq.delivery.links import Links
+from mailq.errors import ConfigError
+from mailq.public.messages import Request, Response
+from mailq.runtime.app import App, current
+
+DEFAULT_COLOR = "#4f46e5"
+
+_COLOR = re.compile(r"#[0-9a-fA-F]{3,8}|[a-zA-Z]{3,20}|(?:rgb|hsl)a?\([\w\s.,%/]+\)")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src https: data:;"
+    " form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",  # the logo's host must not learn the link
+    "X-Robots-Tag": "noindex",
+}
+
+
+def respond(request: Request, token: str) -> Response:
+    app = current()
+    if not app.settings.mailq_secret_key:
+        raise ConfigError("the unsubscribe page needs the MAILQ_SECRET_KEY with which the links were made")
+    if not (link := Links(app.settings).read(token)):
+        return _page(app, 404, state="invalid")
+    undone = request.method == "POST" and request.body == b"undo=yes"
+    if undone:
+        lists.undo(app.store, link)
+    elif request.method == "POST":  # the page's button, or a mail client's one click (RFC 8058) in either encoding
+        lists.unsubscribe(app.store, link)
+    entry = lists.entry_of(app.store, link)
+    return _page(
+        app,
+        200,
+        state="left" if entry else "undone" if undone else "ask",
+        can_undo=bool(entry and entry.by_link),
+        mailing_list=link.mailing_list,
+        address=_masked(link.address),
+    )
+
+
+def _masked(address: str) -> str:
+    """Enough for its owner to know it. Links end up in logs, and whoever reads those can open the page."""
+    local, _, domain = address.rpartition("@")
+    return f"{local[:1]}•••@{domain}"
+
+
+def _page(app: App, status: int, **values: object) -> Response:
+    html = _template().render(_brand(app), **values)
+    return Response(status, html.encode(errors="replace"), "text/html; charset=utf-8", _HEADERS)
+
+
+def _brand(app: App) -> dict[str, str]:
+    """The values that the mail's layout has, as far as a web page can use them."""
+    try:
+        values = templates_of(app).brand()
+    except ConfigError:  # a server that has no templates folder must still let people leave
+        values = {"brand_name": app.settings.mail_from_name or ""}
+    name, logo, color = (values.get(f"brand_{key}", "") for key in ("name", "logo", "color"))
+    return {
+        "brand_name": name,
+        "brand_logo": logo if logo.startswith(("https://", "data:image/")) else "",
+        "brand_color": color if _COLOR.fullmatch(color) else DEFAULT_COLOR,
+    }
+
+
+@cache
+def _template() -> jinja2.Template:
+    source = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
+    return jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).from_string(source)
