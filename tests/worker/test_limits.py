@@ -1,0 +1,146 @@
+"""`max_running`, `rate_limit`, `key_until` and a batch's callback, with real workers."""
+
+import importlib.util
+import os
+import signal
+from collections import Counter
+
+import pytest
+
+import mailq
+from mailq import InvalidJob, Job, Queue
+from mailq.jobs.limits import FLOOD, is_limit_lane
+from mailq.runtime.app import current
+from tests.support.waiting import wait_until
+
+JOBS = """
+    import asyncio, os, time
+    from pathlib import Path
+    import mailq
+
+    def note(*words):
+        with open("marks", "a") as file:
+            file.write(" ".join(map(str, (time.time(), os.getpid(), *words))) + "\\n")
+
+    @mailq.job(max_running=2, limit_by="customer")
+    async def export(customer: str, n: int):
+        note("start", customer, n)
+        while Path(f"hold-{customer}").exists():
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(0.01)
+        note("end", customer, n)
+
+    @mailq.job(rate_limit="5/s")
+    async def ping(n: int):
+        note("ping", "-", n)
+
+    @mailq.job
+    async def finished(name: str):
+        note("finished", name, 0)
+"""
+
+
+@pytest.fixture
+def jobs(site):
+    spec = importlib.util.spec_from_file_location("limited", site.write("limited.py", JOBS))
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    site.write("marks", "")
+    return module
+
+
+def marks(site, *words):
+    lines = sorted(line.split() for line in (site.home / "marks").read_text().splitlines())
+    return [line for line in lines if line[2 : 2 + len(words)] == list(words)]
+
+
+def most_at_once(lines):
+    running = most = 0
+    for line in lines:
+        running += {"start": 1, "end": -1}[line[2]]
+        most = max(most, running)
+    return most
+
+
+def test_limits_and_a_callback_hold_over_two_workers_and_a_kill(site, store_url, jobs):
+    site.set(QUEUE_LEASE=1.5, QUEUE_APP="limited")
+    hold = site.write("hold-a", "")
+    rows = [{"customer": customer, "n": n} for customer in "ab" for n in range(10)]
+    ids = Queue.push_many(jobs.export, rows, batch="all", then=(jobs.finished, {"name": "all"}))
+    Queue.push_many(jobs.ping, [{"n": n} for n in range(11)])
+    first = site.worker()
+    wait_until(lambda: len(marks(site, "start", "a")) == 2)
+    site.start("worker")
+    wait_until(lambda: len(marks(site, "end", "b")) == 10 and len(marks(site, "ping")) == 11)
+    assert len(marks(site, "start", "a")) == 2 and not marks(site, "finished")
+    wait_until(lambda: Queue.batch("all").counts()["done"] == 10 and Queue.pending_count() == 10)
+
+    os.killpg(first.pid, signal.SIGKILL)
+    first.wait()
+    hold.unlink()
+    wait_until(lambda: marks(site, "finished") and not Queue.pending_count())
+
+    lines = [line for line in marks(site) if line[2] in ("start", "end")]
+    assert most_at_once([line for line in lines if line[3] == "a" and line[1] != str(first.pid)]) == 2
+    assert most_at_once([line for line in lines if line[3] == "b"]) == 2
+    assert {Queue.job(id).attempts for id in ids} == {1}
+    times = [float(line[0]) for line in marks(site, "ping")]
+    assert min(later - earlier for earlier, later in zip(times, times[5:], strict=False)) >= 1
+    assert len(marks(site, "finished")) == 1
+
+
+def test_a_flood_for_one_value_waits_in_a_lane_of_its_own(site, jobs):
+    Queue.push_many(jobs.export, [{"customer": "flood", "n": n} for n in range(FLOOD + 50)])
+    Queue.push_many(jobs.export, [{"customer": f"c{n}", "n": 0} for n in range(500)])
+    assert sorted(is_limit_lane(head.lane) for head in current().store.lanes()) == [False, True]
+    assert len(current().store.claim("default", "", 1000, 1000)) == FLOOD + 500
+
+
+def test_a_held_job_is_no_run(site, jobs):
+    Queue.push_many(jobs.ping, [{"n": n} for n in range(7)])
+    assert Queue.work_all() == len(marks(site, "ping")) == 7
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"max_running": 0}, "max_running must be a whole number"),
+        ({"rate_limit": "often"}, "rate_limit must be like '10/s'"),
+        ({"limit_by": "customer"}, "limit_by needs max_running or rate_limit"),
+    ],
+)
+def test_bad_limits_are_refused_where_they_are_written(options, words):
+    with pytest.raises(InvalidJob, match=words):
+        mailq.job(name="bad", **options)(lambda customer: None)
+
+
+def test_data_must_have_the_key_that_it_is_limited_by():
+    class Sync(Job):
+        max_running, limit_by = 1, "customer"
+
+        def handle(self, data): ...
+
+    with pytest.raises(InvalidJob, match="limited by 'customer'"):
+        Queue.push(Sync, {"client": 7})
+
+
+@pytest.mark.parametrize(("until", "runs"), [(None, 1), ("ended", 2), ("started", 3)])
+def test_a_key_is_free_again_when_its_job_has_started_or_ended(site, store_url, until, runs):
+    count = Counter()
+
+    class Reindex(Job):
+        def handle(self, data):
+            count["runs"] += 1
+            if count["runs"] == 1:
+                Queue.push(Reindex, key="k", key_until=until)
+
+    first = Queue.push(Reindex, key="k", key_until=until)
+    assert Queue.push(Reindex, key="k", key_until=until) == first
+    Queue.work_all()
+    Queue.push(Reindex, key="k", key_until=until)
+    Queue.work_all()
+    assert count["runs"] == runs
+
+
+def test_key_until_needs_a_key():
+    with pytest.raises(InvalidJob, match="needs a key"):
+        mailq.Mail.to("ann@example.org").text("Hello").queue(key_until="ended")
