@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec import DecodeError
 
 from mailq.admin.mail_view import MailView, view_stored
-from mailq.delivery.new_job import is_mail, tagged_recipients
+from mailq.admin.timeline import Step, timeline
+from mailq.delivery.new_job import is_mail, metadata_of, tagged_recipients
 from mailq.delivery.progress import Progress, Recipient, load_progress
 from mailq.delivery.suppression import Suppression, look_up
 from mailq.errors import InvalidMail
@@ -31,6 +33,9 @@ class JobDetails:
     message_id: str = ""
     recipients: dict[str, Recipient] = field(default_factory=dict)
     suppressions: dict[str, Suppression] = field(default_factory=dict)  # by address in lower case
+    timeline: dict[str, list[Step]] = field(default_factory=dict)  # by recipient
+    metadata: dict[str, Any] = field(default_factory=dict)
+    tags: tuple[str, ...] = ()  # known only while the content is kept
     mail: MailView | None = None
     content_error: str = ""
 
@@ -62,8 +67,15 @@ def read_job(store: Store, job_id: str, content: bool = True) -> JobDetails | No
         job.damage.append("The record of what became of each recipient is damaged.")
         job.result = record.result or ""
     job.suppressions = look_up(store, tagged_recipients(record))
+    job.timeline = timeline(store, record)
     try:
-        job.mail = view_stored(load_message(payload), store.blob) if payload else None
+        job.metadata = metadata_of(record)
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        job.damage.append("Its metadata is damaged.")
+    try:
+        if payload:
+            message = load_message(payload)
+            job.tags, job.mail = message.tags, view_stored(message, store.blob)
     except InvalidMail as error:
         job.content_error = str(error)
     return job

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, get_args
+
+from msgspec.structs import replace
 
 from mailq.admin.counts import Counts, total
 from mailq.admin.job_details import progress_of
-from mailq.admin.search import Found, browse, newest
+from mailq.admin.search import PAGE, Found, browse, newest
 from mailq.delivery.new_job import is_mail, tagged_recipients
+from mailq.delivery.progress import Status
 from mailq.jobs.record import STATES, Record, State
 from mailq.jobs.store import Query, Store
+
+RECIPIENT_STATUSES: tuple[Status, ...] = get_args(Status)
+READ_AT_ONCE = 1000
+MAX_READS = 20  # for one page of the mail with a recipient's status, which no index finds
 
 
 class Summary(NamedTuple):
@@ -22,10 +30,40 @@ def latest_jobs(store: Store, count: int) -> list[Record]:
     return newest(store, Query(limit=count))
 
 
-def list_jobs(store: Store, state: str | None, queue: str | None, before: str | None) -> Found:
-    """A page of the jobs in that state, or in any."""
-    states = [one for one in STATES if one == state] or STATES
-    return browse(store, Query(states=states, queue=queue, before=before))
+def list_jobs(
+    store: Store, state: str | None, queue: str | None, before: str | None, recipient_status: str | None = None
+) -> Found:
+    """A page of the jobs in that state, or in any. By a recipient's status, even a short page may have more."""
+    query = Query(states=[one for one in STATES if one == state] or STATES, queue=queue, before=before)
+    if not recipient_status:
+        return browse(store, query)
+    found: list[Record] = []
+    for reads, (matches, older) in enumerate(with_recipient_status(store, query, recipient_status), 1):
+        found += matches
+        if len(found) > PAGE:
+            return Found(found[:PAGE], found[PAGE - 1].id)
+        if reads == MAX_READS:
+            return Found(found, older)
+    return Found(found, None)
+
+
+def with_recipient_status(store: Store, query: Query, status: str) -> Iterator[tuple[list[Record], str | None]]:
+    """Reads the query's records, newest first. Yields the matches of each read, and the id where the next begins."""
+
+    def has(record: Record) -> bool:
+        if not is_mail(record.lane) or (record.result and f'"{status}"' not in record.result):  # quicker than decoding
+            return False
+        progress = progress_of(record)
+        return progress is not None and any(one.status == status for one in progress.recipients.values())
+
+    query = replace(query, limit=READ_AT_ONCE)
+    while True:
+        records = newest(store, query)
+        older = records[-1].id if len(records) == READ_AT_ONCE else None
+        yield list(filter(has, records)), older
+        if not older:
+            return
+        query = replace(query, before=older)
 
 
 def counts_by_state(counts: Counts, queue: str | None) -> dict[State, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from mailq.delivery.new_job import is_mail, recipient_tag
@@ -17,9 +18,17 @@ from mailq.strings import plain
 STATE_CHOICES = STATES  # of the `state` filter
 
 
-def find_jobs(store: Store, **filters: Any) -> list[JobInfo]:
-    """The newest jobs that match the filters of `search_query`."""
-    return [describe(record) for record in store.find(search_query(store, **filters))]
+def find_jobs(store: Store, recipient_status: str | None = None, **filters: Any) -> list[JobInfo]:
+    """The newest jobs that match the filters of `search_query`, and that have a recipient in that status."""
+    query = search_query(store, **filters)
+    if recipient_status is None:
+        return list(map(describe, store.find(query)))
+    from mailq.admin.job_list import RECIPIENT_STATUSES, with_recipient_status
+
+    if (status := plain(recipient_status)) not in RECIPIENT_STATUSES:
+        raise InvalidJob(f"{status!r:.60} is not a recipient's status; there are {', '.join(RECIPIENT_STATUSES)}")
+    found = (record for matches, _ in with_recipient_status(store, query, status) for record in matches)
+    return list(map(describe, islice(found, query.limit)))
 
 
 def find_job(store: Store, job_id: str) -> tuple[JobInfo, bool] | None:

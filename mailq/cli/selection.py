@@ -25,11 +25,11 @@ ids_argument = click.argument("ids", nargs=-1, metavar="[ID]...")
 
 def filter_options(command: F) -> F:
     options = [
-        click.option("--queue", metavar="NAME"),
-        click.option("--name", help="The job's name."),
-        click.option("--recipient", metavar="ADDRESS"),
-        click.option("--key"),
-        click.option("--since", type=when, help="Made since then: 2h, 7d or a date."),
+        click.option("--queue", metavar="NAME", help="Only jobs in this queue."),
+        click.option("--name", help="Only jobs with this name."),
+        click.option("--recipient", metavar="ADDRESS", help="Only mail to this address."),
+        click.option("--key", help="Only the job that was queued with this key."),
+        click.option("--since", type=when, help="Only jobs made since then: 2h, 7d or a date."),
     ]
     for option in reversed(options):
         command = option(command)

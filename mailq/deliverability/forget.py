@@ -1,4 +1,4 @@
-"""Removes a person from the store: their waiting mail, their address and what was sent to them."""
+"""Removes a person from the store: their waiting mail, their address, what was sent to them and its events."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from mailq.deliverability.events import pending
 from mailq.deliverability.scrub import Scrubber
 from mailq.deliverability.waiting import poll_briefly
 from mailq.delivery.new_job import JOB_NAME, recipient_tag
@@ -37,6 +38,7 @@ def forget(store: Store, address: AddressLike) -> Forgotten:
     email = parse_address(address).email
     typed = (address if isinstance(address, str) else address.email).rpartition("<")[2].strip("> ")
     scrubber, outcome = Scrubber(email, [typed]), Forgotten()
+    _forget_events(store, scrubber)  # before the jobs, or a worker could make new ones of them
     # Their own mail first: it may be about to leave.
     for query in (Query(tag=recipient_tag(email)), Query()):
         unsettled = []
@@ -51,6 +53,13 @@ def forget(store: Store, address: AddressLike) -> Forgotten:
     _forget_in_values(store, scrubber)
     store.scrub()
     return outcome
+
+
+def _forget_events(store: Store, scrubber: Scrubber) -> None:
+    for place in (pending.fresh, pending.unmatched):
+        for key, one in place.items(store):
+            if scrubber.is_them(one.event.recipient):
+                place.set(store, None, key)
 
 
 def _forget_in_values(store: Store, scrubber: Scrubber) -> None:
@@ -69,25 +78,27 @@ def _forget_in(store: Store, records: list[Record], scrubber: Scrubber, outcome:
     unsettled = []
     for record in records:
         # One at a time: a page of payloads could fill the memory.
-        whole = store.find(Query(ids=[record.id], payloads=True)) if record.state not in FINISHED else [record]
+        whole = store.find(Query(ids=[record.id], payloads=True)) if record.keeps_content else [record]
         if whole and not _forget_one(store, whole[0], scrubber, outcome):
             unsettled.append(record.id)
     return unsettled
 
 
 def _forget_one(store: Store, record: Record, scrubber: Scrubber, outcome: Forgotten) -> bool:
-    payload = None if record.state in FINISHED else payload_of(store, record)
-    theirs = scrubber.is_recipient(record)
+    payload = payload_of(store, record) if record.keeps_content else None
+    theirs = scrubber.is_recipient(record) or scrubber.is_their_event(record, payload)
     if not (theirs or scrubber.in_record(record) or scrubber.in_json(payload)):
         return True
     if record.state == "running":
         return False
     new, blobs, listed = scrubber.record(record), _blobs(store, record), outcome.scrubbed
-    if payload and record.name == JOB_NAME and (kept := scrubber.for_others(record, payload)):
+    if record.state in FINISHED:  # what was kept of it can't be resent without the address, so it all goes
+        new, payload = replace(new, keep_until=None, payload=None), None
+    elif payload and record.name == JOB_NAME and (kept := scrubber.for_others(record, payload)):
         new, payload = _carrying(*kept, record, blobs), kept[1]
         listed = outcome.kept_for_others if theirs else outcome.scrubbed
-    elif theirs and record.state not in FINISHED:
-        new = replace(new, state="cancelled", ended=store.now(), key=None, payload=None, blobs=())
+    elif theirs:
+        new = replace(new, state="cancelled", ended=store.now(), key=None, payload=None, blobs=(), keep_until=None)
         payload, listed = None, outcome.cancelled
     if new != record:
         if not _exchange(store, record, new, blobs):

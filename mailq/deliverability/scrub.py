@@ -10,10 +10,10 @@ from urllib.parse import quote
 import msgspec
 from msgspec.structs import replace
 
+from mailq.deliverability.events.handlers import NAME_PREFIX
 from mailq.delivery.new_job import JOB_NAME, new_mail_job, recipient_tag
 from mailq.delivery.progress import BARRED, OPEN, load_progress
 from mailq.errors import InvalidMail
-from mailq.jobs.batch_members import membership
 from mailq.jobs.record import FINISHED, Record
 from mailq.message.address import Address
 from mailq.message.model import Message, dump_message, load_message
@@ -35,23 +35,33 @@ class Scrubber:
     def is_recipient(self, record: Record) -> bool:
         return record.name == JOB_NAME and recipient_tag(self.email) in record.tags
 
+    def is_their_event(self, record: Record, payload: bytes | None) -> bool:
+        """Whether the job is a handler's call, for an event about this person."""
+        try:
+            event = msgspec.json.decode(payload) if payload and record.name.startswith(NAME_PREFIX) else {}
+            return self.is_them(event.get("recipient", ""))
+        except (msgspec.DecodeError, AttributeError):
+            return False
+
+    def is_them(self, address: str) -> bool:
+        return address.lower() == self.email
+
     def in_record(self, record: Record) -> bool:
         plain = (record.key, record.label, record.error, *record.tags)
-        return (
-            self._found("\n".join(filter(None, plain))) or self.in_json(record.result) or self.in_json(record.history)
-        )
+        json = (record.result, record.history, record.headers)
+        return self._found("\n".join(filter(None, plain))) or any(map(self.in_json, json))
 
     def in_json(self, stored: str | bytes | None) -> bool:
         text = stored.decode(errors="replace") if isinstance(stored, bytes) else stored or ""
         return self._suspect(text) and self.json(text) != text
 
     def record(self, record: Record) -> Record:
-        """Without mentions of the address. If the mail was theirs, also without their result and its subject."""
+        """Without mentions of the address. Their own mail also loses its subject, its metadata and their results."""
         tags = [tag for tag in record.tags if not self._found(tag)]
         if self.is_recipient(record):
             tags = [tag for tag in tags if not tag.startswith("subject:") and tag != recipient_tag(self.email)]
             tags += [LOST_A_RECIPIENT] * (bool(tags) and LOST_A_RECIPIENT not in tags)
-            record = replace(record, label="", result=record.result and self._progress(record.result))
+            record = replace(record, label="", headers=None, result=record.result and self._progress(record.result))
         return replace(
             record,
             key=None if self._found(record.key or "") else record.key,
@@ -60,6 +70,7 @@ class Scrubber:
             error=record.error and self._text(record.error),
             result=record.result and self.json(record.result),
             history=record.history and self.json(record.history),
+            headers=record.headers and self.json(record.headers),
         )
 
     def for_others(self, record: Record, payload: bytes) -> tuple[Record, bytes] | None:
@@ -73,8 +84,9 @@ class Scrubber:
         if not needy or record.state in FINISHED:
             return None
         job = new_mail_job(record.id, message, b"", {})
-        tags = (*job.tags, *membership(record), *{LOST_A_RECIPIENT}.intersection(scrubbed.tags))
-        return replace(scrubbed, label=job.label, tags=tags), dump_message(message)
+        tags = tuple(dict.fromkeys([*job.tags, *(tag for tag in scrubbed.tags if not tag.startswith("subject:"))]))
+        headers = record.headers and self.json(record.headers)  # the others' events need its metadata
+        return replace(scrubbed, label=job.label, tags=tags, headers=headers), dump_message(message)
 
     def _message(self, message: Message) -> Message:
         def others(addresses: tuple[Address, ...]) -> tuple[Address, ...]:
@@ -89,12 +101,15 @@ class Scrubber:
             subject=self._text(message.subject),
             headers=tuple(header for header in message.headers if not self._found(header[1])),
             bodies=tuple(replace(body, content=self._text(body.content)) for body in message.bodies),
+            tags=tuple(tag for tag in message.tags if not self._found(tag)),
+            metadata=self._value(message.metadata),
         )
 
     def _progress(self, result: str) -> str:
         progress = load_progress(result)
         progress.recipients = {to: result for to, result in progress.recipients.items() if to.lower() != self.email}
         progress.rest = [to for to in progress.rest if to in progress.recipients]
+        progress.events = [entry for entry in progress.events if not self.is_them(entry.to)]
         return progress.dump()
 
     def _suspect(self, text: str) -> bool:

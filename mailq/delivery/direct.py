@@ -89,7 +89,7 @@ class Sender:
         storage: Storage,
         rate_wait_s: float,
         check_relay: Callable[[str], None],
-        keep_records: bool = False,
+        keep_records: bool,
     ) -> None:
         """`check_relay` is given each mail's `via`, and raises if the mail must not go."""
         self._storage = _OptionalStorage(storage)

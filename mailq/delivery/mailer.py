@@ -32,7 +32,6 @@ Decisions = dict[str, Decision]
 
 class Mailer:
     def __init__(self, relays: Relays, settings: Settings) -> None:
-        settings = relays._settings  # TRANSITION
         self.relays, self.redirect_to = relays, settings.mail_redirect_to
         self.stopping = False
         self._files, self._links, self._keep_s = Files(), Links(settings), settings.mail_keep_content

@@ -12,7 +12,11 @@ from mailq.runtime.app import current
 @click.argument("address")
 @json_option
 def forget(address: str, as_json: bool) -> None:
-    """Cancel a person's waiting mail, and remove their address and their mail's content from every record."""
+    """Erase a person: cancel their waiting mail, and remove their address from every record.
+
+    The content, metadata and events of their mail go too. If the address is suppressed or has left a list, that stays
+    in force under a hash of it.
+    """
     outcome = actions.forget(current().store, address)
     if as_json:
         print_json(outcome)

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from mailq.admin.job_list import RECIPIENT_STATUSES
 from mailq.api.search import find_jobs
 from mailq.cli.base import AppCommand, json_option
 from mailq.cli.output import local, print_json, print_table
@@ -14,6 +15,11 @@ from mailq.runtime.app import current
 @click.command(cls=AppCommand)
 @state_option
 @filter_options
+@click.option(
+    "--recipient-status",
+    type=click.Choice(RECIPIENT_STATUSES, case_sensitive=False),
+    help="Only mail with a recipient in this status, such as bounced.",
+)
 @limit_option
 @json_option
 def jobs(as_json: bool, **filters: Any) -> None:

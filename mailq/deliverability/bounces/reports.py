@@ -18,6 +18,7 @@ MAX_DEPTH = 10
 MAX_PARTS = 100
 MAX_HEADERS = 1000
 MAX_FIELD = 2000
+COMPLAINTS = ("abuse", "fraud", "opt-out")  # of the types of feedback
 
 _STATUS_TYPES = ("message/delivery-status", "message/global-delivery-status")
 _RETURNED_TYPES = ("message/rfc822", "text/rfc822-headers", "message/global", "message/global-headers")

@@ -23,12 +23,12 @@ fresh = SharedValue("event:", Pending)
 unmatched = SharedValue("event-unmatched:", Pending)
 
 
-def key_of(event: ReportedEvent) -> str:
-    return f"{event.job_id}:{event.id}"
+def name_of(place: SharedValue[Pending], event: ReportedEvent) -> str:
+    return f"{place.prefix}{event.job_id}:{event.id}"
 
 
 def addition(place: SharedValue[Pending], pending: Pending) -> Swap:
-    return Swap(place.prefix + key_of(pending.event), None, msgspec.json.encode(pending).decode(), pending.expires)
+    return Swap(name_of(place, pending.event), None, msgspec.json.encode(pending).decode(), pending.expires)
 
 
 def pending_for(store: Store, job_id: str) -> list[ReportedEvent]:

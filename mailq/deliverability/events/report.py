@@ -17,6 +17,7 @@ from mailq.jobs.store import Store, Swap
 
 MAX_REASON = 500
 PAGE = 500
+MAX_CONFLICTS = 20  # with the writers of other events about the same mail
 LATEST_MS = 253_402_000_000_000  # what a datetime can hold
 
 _JOB_ID = re.compile(r"[0-9a-f]{32}")
@@ -71,7 +72,7 @@ def needs_no_mail(event: ReportedEvent) -> bool:
 
 
 def _report(store: Store, events: list[ReportedEvent], also: Sequence[Swap], now: int) -> int:
-    additions, urgent = [], []
+    new, urgent = [], []
     for event, mail in zip(events, match(store, events), strict=True):
         if mail:
             event = resolved(event, mail)
@@ -81,7 +82,19 @@ def _report(store: Store, events: list[ReportedEvent], also: Sequence[Swap], now
                 event = replace(event, metadata=metadata_of(mail.record))
                 urgent += [(event, mail)] * (event.kind in NEW_STATUS)
         keep_ms = pending.MATCHED_KEEP_MS if mail or needs_no_mail(event) else pending.UNMATCHED_KEEP_MS
-        additions.append(pending.addition(pending.fresh, pending.Pending(event, now + keep_ms)))
+        new.append(pending.Pending(event, now + keep_ms))
+    doubtful = [pending.name_of(pending.unmatched, one.event) for one in new if one.event.metadata is None]
+    seen = store.get(doubtful) if doubtful else {}
+    new = [one for one in new if pending.name_of(pending.unmatched, one.event) not in seen] if seen else new
+    additions = [pending.addition(pending.fresh, one) for one in new]
     added = store.swap([*additions, *also])[: len(additions)] if additions or also else []
-    apply(store, urgent)  # these can't wait for a worker: `send()` may be all that the app uses
+    _apply_now(store, urgent)
     return sum(added)
+
+
+def _apply_now(store: Store, pairs: list[tuple[ReportedEvent, Mail]]) -> None:
+    """A bounce can't wait for a worker, since `send()` may be all that the app uses. What stays busy is left to one."""
+    for _ in range(MAX_CONFLICTS):
+        if not (busy := [pair[0] for pair, one in zip(pairs, apply(store, pairs), strict=True) if one == "busy"]):
+            return
+        pairs = [(event, mail) for event, mail in zip(busy, match(store, busy), strict=True) if mail]

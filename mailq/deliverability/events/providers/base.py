@@ -113,3 +113,8 @@ def first_text(value: Any) -> str:
     """For a field that may hold a string, a list of them, or something of another sender's."""
     value = value[0] if isinstance(value, list) and value else value
     return value if isinstance(value, str) else ""
+
+
+def bare_address(text: str) -> str:
+    """Some providers give a recipient as the mail's header has it, with a name."""
+    return text.rpartition("<")[2].strip("> ")
