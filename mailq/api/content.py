@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,6 +15,7 @@ from mailq.errors import ConfigError, InvalidMail, TemplateError
 from mailq.message.headers import check_subject
 from mailq.message.model import Body, Message
 from mailq.rendering import templates_in
+from mailq.rendering.locales import as_tag
 from mailq.rendering.rendered import Rendered
 from mailq.runtime.app import App, current
 
@@ -30,7 +31,9 @@ class Located(NamedTuple):
 
 TemplateName = str | os.PathLike[str] | Located
 
-_LOCALE = re.compile(r"([A-Za-z]{2,8}(?:[-_][A-Za-z0-9]{1,8}){0,4})(?:\.[\w-]{1,20})?")
+Renderer = Callable[[str | None, Mapping[str, Any]], Rendered]  # from the locale and the variables that mailq gives
+
+_GIVEN_LATER = ("'unsubscribe_url' is undefined", "'mailing_list' is undefined")  # by .mailing_list()
 
 
 def templates_of(app: App) -> Templates:
@@ -38,7 +41,14 @@ def templates_of(app: App) -> Templates:
     # Checked here and not with the other settings, since a worker that renders nothing needs no templates.
     if "mail_templates" in settings.model_fields_set and not os.path.isdir(settings.templates_folder):
         raise ConfigError(f"MAIL_TEMPLATES: there is no folder {settings.templates_folder}")
-    return templates_in(settings.app_folder, settings.mail_templates, settings.mail_from_name)
+    return _templates(app, settings.mail_templates)
+
+
+def _templates(app: App, folder: str) -> Templates:
+    settings = app.settings
+    if "mail_translations" in settings.model_fields_set and not os.path.isdir(settings.translations_folder):
+        raise ConfigError(f"MAIL_TRANSLATIONS: there is no folder {settings.translations_folder}")
+    return templates_in(settings.app_folder, folder, settings.mail_from_name, settings.mail_translations)
 
 
 def locate(name: TemplateName) -> Located:
@@ -47,22 +57,22 @@ def locate(name: TemplateName) -> Located:
         return name
     if isinstance(name, os.PathLike):
         path = Path(name).absolute()
-        return Located(templates_in(path.parent, ".", current().settings.mail_from_name), path.name)
+        return Located(_templates(current(), str(path.parent)), path.name)
     return Located(templates_of(current()), name)
 
 
 def check_locale(locale: str) -> str:
     """As a language tag: `de_at.UTF-8` is `de-AT`."""
-    if not (match := isinstance(locale, str) and _LOCALE.fullmatch(locale.strip())):
-        raise InvalidMail(f"{locale!r:.80} is not a locale; write it like 'de' or 'pt-BR'")
-    language, *rest = match[1].lower().replace("_", "-").split("-")
-    return "-".join([language, *(part.upper() if len(part) == 2 else part.title() for part in rest)])
+    if not (tag := isinstance(locale, str) and as_tag(locale)):
+        raise InvalidMail(f"{locale!r:.80} is not a locale; write it like 'de' or 'pt-BR', or None for the default")
+    return tag
 
 
 class Content(Struct, frozen=True):
     locale: str | None = None
-    render: Callable[[str | None], Rendered] | None = None  # kept, since a later .locale() renders again
-    rendered: Rendered | None = None  # None beside `render`: it failed, and a locale may still mend that
+    variables: Mapping[str, Any] = {}  # mailq's own, which win over the caller's
+    render: Renderer | None = None  # kept, since a later .locale() renders again
+    rendered: Rendered | None = None  # None beside `render`: it failed, and a later step may still mend that
     invitation: Invitation | None = None
 
     def with_template(self, name: TemplateName, data: Mapping[str, Any] | None, variables: dict[str, Any]) -> Content:
@@ -74,11 +84,11 @@ class Content(Struct, frozen=True):
             for key, value in {**(data or {}), **variables}.items()
         }
 
-        def render(locale: str | None) -> Rendered:
-            return templates.render(name, values, locale)
+        def render(locale: str | None, given: Mapping[str, Any]) -> Rendered:
+            return templates.render(name, {**values, **given} if given else values, locale)
 
         try:
-            return replace(self, render=render, rendered=render(self.locale))
+            return self.with_renderer(render)
         except TemplateError:
             if self.locale or not templates.loader.translations(name):
                 raise
@@ -87,16 +97,31 @@ class Content(Struct, frozen=True):
     def with_markdown(self, source: str) -> Content:
         if not isinstance(source, str):
             raise InvalidMail(f"Markdown must be a string, not {type(source).__name__}")
-        templates = templates_of(current())
+        return self.with_renderer(partial(templates_of(current()).render_markdown, source.removeprefix("\ufeff")))
 
-        def render(locale: str | None) -> Rendered:
-            return templates.render_markdown(source.removeprefix("\ufeff"), locale)
+    def with_renderer(self, render: Renderer) -> Content:
+        try:
+            return replace(self, render=render, rendered=render(self.locale, self.variables))
+        except TemplateError as error:
+            if not any(words in str(error) for words in _GIVEN_LATER):
+                raise
+            return replace(self, render=render, rendered=None)
 
-        return replace(self, render=render, rendered=render(self.locale))
+    def with_locale(self, locale: str | None) -> Content:
+        locale = None if locale is None else check_locale(locale)
+        if locale == self.locale:
+            return self
+        content = replace(self, locale=locale)
+        return content.with_renderer(self.render) if self.render else content
 
-    def with_locale(self, locale: str) -> Content:
-        locale = check_locale(locale)
-        return replace(self, locale=locale, rendered=self.render and self.render(locale))
+    def with_variables(self, variables: Mapping[str, Any]) -> Content:
+        content = replace(self, variables={**self.variables, **variables})
+        try:
+            return content.with_renderer(self.render) if self.render else content
+        except TemplateError:
+            if self.rendered or self.locale:
+                raise
+            return content  # it may still be waiting for a locale
 
     def with_calendar(self, ics: str | bytes) -> Content:
         from mailq.rendering.calendar import read_invitation
@@ -107,7 +132,8 @@ class Content(Struct, frozen=True):
         """The message with whatever its own subject, text and HTML leave open."""
         subject, files = message.subject, message.attachments
         text, html = message.body("text/plain"), message.body("text/html")
-        if rendered := self.rendered or (self.render and self.render(self.locale)):
+        if rendered := self.rendered or (self.render and self.render(self.locale, self.variables)):
+            message = message if rendered.keep else replace(message, keep=False)
             subject = subject or check_subject(rendered.subject)
             if text is None and (html is None or not rendered.text_is_derived):
                 text = rendered.text

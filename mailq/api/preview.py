@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from mailq.api.content import TemplateName, check_locale, locate
 from mailq.api.mail import Mail
-from mailq.rendering.loader import KINDS
+from mailq.rendering.loader import KINDS, locale_in
 from mailq.rendering.rendered import Rendered
-from mailq.rendering.templates import read_values
+from mailq.rendering.templates import LIST_SAMPLE, read_values
 from mailq.runtime.app import current
 
 
@@ -23,8 +23,8 @@ class Preview(NamedTuple):
 def render_preview(template: TemplateName, data: Path | None, locale: str | None) -> Preview:
     """With the variables in the JSON file `data`, or else the template's sample."""
     templates, name = locate(template)
-    locale = locale and check_locale(locale)
-    values = read_values(data) if data else templates.sample(name, locale)
+    locale = check_locale(locale) if locale else locale_in(name)
+    values = {**LIST_SAMPLE, **(read_values(data) if data else templates.sample(name, locale))}
     rendered = templates.render(name, values, locale)
     mail = Mail.to("recipient@example.com").from_(current().from_address or "sender@example.com")
     message = (mail.locale(locale) if locale else mail).template(template, values).as_bytes()

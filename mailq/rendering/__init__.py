@@ -8,10 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gettext import NullTranslations
+
     from mailq.rendering.templates import Templates
 
 _filters: dict[str, Callable[..., Any]] = {}
 _globals: dict[str, Any] = {}
+_find_catalogue: Callable[[str], NullTranslations | None] | None = None
+_find_default_locale: Callable[[], str | None] | None = None
 
 
 def add_template_filter(name: str, function: Callable[..., Any]) -> None:
@@ -26,9 +30,27 @@ def add_template_global(name: str, value: Any) -> None:
     templates_in.cache_clear()
 
 
+def use_catalogues(
+    find: Callable[[str], NullTranslations | None] | None, default_locale: Callable[[], str | None] | None
+) -> None:
+    """Let a framework translate too. `find` gives the catalogue of exactly one locale, with no fallback to another."""
+    global _find_catalogue, _find_default_locale
+    _find_catalogue, _find_default_locale = find, default_locale
+
+
+def framework_catalogue(locale: str) -> NullTranslations | None:
+    return _find_catalogue(locale) if _find_catalogue else None
+
+
+def framework_locale() -> str | None:
+    return _find_default_locale() if _find_default_locale else None
+
+
 @lru_cache(maxsize=32)
-def templates_in(home: Path, folder: str, brand_name: str | None = None) -> Templates:
+def templates_in(home: Path, folder: str, brand_name: str | None = None, translations: str | None = None) -> Templates:
     """The templates in `home / folder`, then the built-in ones. Edits to them show at once."""
     from mailq.rendering.templates import Templates
 
-    return Templates(home / Path(folder).expanduser(), _filters, {"brand_name": brand_name or "", **_globals})
+    catalogues = home / Path(translations).expanduser() if translations else None
+    values = {"brand_name": brand_name or "", **_globals}
+    return Templates(home / Path(folder).expanduser(), _filters, values, catalogues)

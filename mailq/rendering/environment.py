@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, StrictUndefined, TemplateSyntaxError, nodes
 from jinja2.ext import Extension
@@ -14,6 +14,8 @@ from markupsafe import Markup, escape
 
 from mailq.rendering import markdown
 from mailq.rendering.assets import BadAsset
+from mailq.rendering.catalogues import Message
+from mailq.rendering.gettext_calls import FUNCTIONS, GettextCalls, translate
 from mailq.rendering.loader import ORIGINAL, Loader
 
 # A Markdown template that extends nothing hands these to the layout.
@@ -26,19 +28,32 @@ _CSS_LIKE_A_COMMENT = re.compile(r"(@media[^{}@]*\{)(?=#[\w-])")
 _LINE_REST = re.compile(r"[ \t]*\n")
 
 
+class Outline(NamedTuple):
+    """What compiling has shown of one file."""
+
+    needs_layout: bool  # it is Markdown that extends nothing
+    messages: tuple[Message, ...]
+    reads_locale: bool
+    parts: tuple[str, ...]  # the files that it includes or extends by name
+
+
 class MailEnvironment(Environment):
     """The Jinja environment. With `markup`, every value is escaped, whichever file prints it; without, none is."""
 
     def __init__(
         self, loader: Loader, markup: bool, filters: Mapping[str, Callable[..., Any]], values: Mapping[str, Any]
     ) -> None:
-        extensions: list[Any] = [_Literals, "jinja2.ext.loopcontrols"]
+        extensions: list[Any] = [_Literals, "jinja2.ext.loopcontrols", "jinja2.ext.i18n"]
         super().__init__(loader=loader, autoescape=markup, undefined=StrictUndefined, extensions=extensions)
         self.keep_trailing_newline = True
-        self.without_layout: set[str | None] = set()  # the Markdown files that extend nothing
+        self.newstyle_gettext = True  # {% trans %} hands its values to the call, which escapes them
+        self.outlines: dict[str | None, Outline] = {}  # by file name
+        self._gettext_names = FUNCTIONS - values.keys()  # an app's own `_` stays its own
         self.assets = loader.assets if markup else None
         own: dict[str, Any] = {"markdown": markdown.markdown_filter, "nl2br": _nl2br} if markup else {}
-        self.filters.update({"markdown": str, "nl2br": str, **own, **filters, "_shield": markdown.shield})
+        self.filters.update({"markdown": str, "nl2br": str, **own, **filters})
+        self.filters.update({"_shield": markdown.shield, "_translate": translate})
+        del self.globals["_"]
         self.globals.update({"locale": None, **values, "_markdown": markdown.section})
 
     def join_path(self, template: str, parent: str) -> str:
@@ -54,13 +69,22 @@ class MailEnvironment(Environment):
             source = self.parse(source, name, filename)
         is_markdown = bool(self.autoescape and name and name.endswith(".md"))
         bare = is_markdown and source.find(nodes.Extends) is None
-        (self.without_layout.add if bare else self.without_layout.discard)(filename)
+        calls = GettextCalls(self._gettext_names - _defined_in(source), bool(self.autoescape), filename)
+        calls.visit(source)
+        reads_locale = any(node.name == "locale" for node in source.find_all(nodes.Name))
+        named = (node.template for node in source.find_all((nodes.Include, nodes.Extends)))
+        parts = tuple(one.value for one in named if isinstance(one, nodes.Const) and isinstance(one.value, str))
+        self.outlines[filename] = Outline(bare, tuple(calls.messages), reads_locale, parts)
         _Declarations(LAYOUT_BLOCKS if bare else ("subject",)).visit(source)
         _KeysFirst().visit(source)
         if self.autoescape:
             _Markdown(is_markdown).visit(source)
         source.set_environment(self)
         return super().compile(source, name, filename, *args, **kwargs)
+
+
+def _defined_in(template: nodes.Template) -> set[str]:
+    return {macro.name for macro in template.find_all(nodes.Macro)}
 
 
 def _nl2br(value: object) -> Markup:
@@ -90,9 +114,11 @@ class _Literals(Extension):
 def _without_tag_lines(tokens: list[Token]) -> list[Token]:
     """Drop each line that holds only `{% tags %}`: a blank one would end a Markdown table, and show in text."""
     line_start: int | None = -1  # the text token in which this line began, while only tags have followed
-    tags = False
+    tags, translated = False, _between("trans", "endtrans", tokens)
     for index, token in enumerate(tokens):
-        if token.type == "block_end":
+        if index in translated:
+            line_start = None  # a message must stay as the tools that extract it read it
+        elif token.type == "block_end":
             tags = True
         elif token.type == "variable_begin":
             line_start = None
@@ -107,6 +133,19 @@ def _without_tag_lines(tokens: list[Token]) -> list[Token]:
             line_start = index if (newline or dropped or index == 0) and not last.strip(" \t") else None
             tags = False
     return tokens
+
+
+def _between(opening: str, closing: str, tokens: list[Token]) -> set[int]:
+    """The indexes of the tokens from each `{% opening %}` to its `{% closing %}`."""
+    inside: set[int] = set()
+    words, opened = opening.split(), False
+    for index, token in enumerate(tokens):
+        if token.type == "block_begin":
+            tag = [one.value for one in tokens[index + 1 : index + 1 + len(words)]]
+            opened = tag == words or (opened and tag[:1] != [closing])
+        if opened:
+            inside.add(index)
+    return inside
 
 
 class _Declarations(NodeTransformer):
@@ -182,7 +221,7 @@ def _shielded(value: nodes.Expr, in_marks: bool) -> nodes.Expr:
         value.expr1, value.expr2 = _shielded(value.expr1, in_marks), value.expr2 and _shielded(value.expr2, in_marks)
         return value
     authored = isinstance(value, (nodes.Call, nodes.Name, nodes.Getattr, nodes.Getitem)) or (
-        isinstance(value, nodes.Filter) and value.name == "safe"
+        isinstance(value, nodes.Filter) and value.name in ("safe", "_translate")
     )
     return nodes.Filter(
         value, "_shield", [nodes.Const(authored), nodes.Const(in_marks)], [], None, None, lineno=value.lineno

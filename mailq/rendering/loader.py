@@ -7,12 +7,14 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from jinja2 import BaseLoader, Environment, TemplateNotFound
 from jinja2.loaders import split_template_path
 
 from mailq.errors import TemplateError
 from mailq.rendering.assets import Assets, read_text, stamp
+from mailq.rendering.locales import as_tag, spellings, with_parents
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel holds them inside the package, a checkout beside it.
@@ -22,7 +24,18 @@ KINDS = (".html", ".md", ".txt")
 OURS = "mailq/"  # keeps the built-in layout apart from a web site's layout.html in the same folder
 ORIGINAL = "built-in:"  # what a template means when it extends its own name
 
+_LOCALE_SUFFIX = re.compile(r"\.(?!(?:old|new|bak|tmp|min|alt)$)([a-z]{2,3}(?:[-_][A-Za-z0-9]{2,8})*)$")
+_LAYOUT = re.compile(r"(^|/)_?((layout|base|header|footer)\.|layouts/)")
 _PARTS = re.compile(r"(^|/)([_.]|(layout|macros|base)\.|(layouts|partials|includes|mailq)/)")
+
+
+class Files(NamedTuple):
+    """The files of one mail. They are from one folder and in one language."""
+
+    rich: str | None  # HTML or Markdown
+    plain: str | None
+    locale: str | None  # the one in their names
+    built_in: bool
 
 
 class Loader(BaseLoader):
@@ -42,15 +55,14 @@ class Loader(BaseLoader):
                 return read_text(path), path, lambda: all(stamp(file) == then for file, then in watched.items())
         raise TemplateNotFound(template, f"there is no template {template!r} in {self.folder}")
 
-    def find(self, name: str, locale: str | None) -> tuple[str | None, str | None]:
-        """The HTML or Markdown file and the text file for a mail. Both are from one folder and in one language."""
+    def find(self, name: str, locale: str | None) -> Files:
         stem, kinds = _split(name)
         for root in self._roots:
-            for variant in _variants(stem, locale):
+            for variant, tag in _variants(stem, locale):
                 found = [variant + kind for kind in kinds if os.access(root + variant + kind, os.F_OK)]
                 if found:
                     text = found.pop() if found[-1].endswith(".txt") else None
-                    return (found[0] if found else None), text
+                    return Files(found[0] if found else None, text, tag or locale_in(stem), root == self._roots[1])
         raise self._missing(name)
 
     def translations(self, name: str) -> list[str]:
@@ -61,10 +73,15 @@ class Loader(BaseLoader):
         """Every mail, the user's first. Layouts and parts are left out."""
         return list(dict.fromkeys(_names(self.folder, "**/*") + _names(BUILT_IN, "*")))
 
+    def files(self) -> list[str]:
+        """Every template file, layouts and parts included: the user's, then the built-in ones."""
+        own = (path.relative_to(self.folder).as_posix() for path in self.folder.glob("**/*") if path.suffix in KINDS)
+        return sorted(own) + sorted(ORIGINAL + OURS + path.name for path in BUILT_IN.glob("*.html"))
+
     def sample_file(self, name: str, locale: str | None) -> Path | None:
         """The JSON file beside the template. A translation may share the original's."""
         stem = _split(name)[0]
-        variants = [*_variants(stem, locale), stem.rpartition(".")[0] or stem]
+        variants = [*(variant for variant, _ in _variants(stem, locale)), stem.rpartition(".")[0] or stem]
         paths = (Path(f"{root}{variant}.json") for root in self._roots for variant in variants)
         return next(filter(Path.is_file, paths), None)
 
@@ -79,6 +96,16 @@ class Loader(BaseLoader):
         else:
             advice = f"there are {', '.join(names[:20])}"
         return TemplateError(f"no template {name!r} (.html, .md or .txt) in {self.folder} (MAIL_TEMPLATES); {advice}")
+
+
+def is_layout(name: str) -> bool:
+    return _LAYOUT.search(name) is not None
+
+
+def locale_in(name: str) -> str | None:
+    """`ar` in shipped.ar, but nothing in shipped.v2 or shipped.draft."""
+    match = _LOCALE_SUFFIX.search(_split(name)[0]) if "." in name else None
+    return as_tag(match[1]) if match else None
 
 
 def _names(root: Path, pattern: str) -> list[str]:
@@ -97,10 +124,9 @@ def _split(name: str) -> tuple[str, tuple[str, ...]]:
     return name, KINDS
 
 
-def _variants(stem: str, locale: str | None) -> Iterator[str]:
-    """For de-AT: welcome.de-AT, its other spellings, welcome.de, welcome."""
-    while locale:
-        for spelling in dict.fromkeys([locale, locale.lower(), locale.replace("-", "_")]):
-            yield f"{stem}.{spelling}"
-        locale = locale.rpartition("-")[0]
-    yield stem
+def _variants(stem: str, locale: str | None) -> Iterator[tuple[str, str | None]]:
+    """For de-AT: welcome.de-AT, its other spellings, welcome.de, welcome. Each comes with its locale."""
+    for tag in with_parents(locale):
+        for spelling in spellings(tag):
+            yield f"{stem}.{spelling}", tag
+    yield stem, None

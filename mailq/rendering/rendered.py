@@ -18,6 +18,8 @@ class Rendered(NamedTuple):
     text: str
     text_is_derived: bool = False
     images: tuple[Image, ...] = ()
+    locale: str | None = None  # the language that its text has
+    keep: bool = True  # False if it holds a way into an account, and so must not be kept once it is sent
 
     def standalone_html(self) -> str | None:
         """The HTML with its images inside it, for a browser."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -9,25 +10,32 @@ from functools import cache, partial
 from html import unescape
 from html.entities import html5
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import css_inline
 import jinja2
-import msgspec
 from jinja2.runtime import Context
 
 from mailq.errors import TemplateError
-from mailq.rendering import markdown
+from mailq.rendering import framework_locale, markdown
 from mailq.rendering.assets import read_text
+from mailq.rendering.catalogues import Catalogue, Catalogues, Message, locale_of_most, pot_file
 from mailq.rendering.environment import LAYOUT_BLOCKS, MailEnvironment
+from mailq.rendering.gettext_calls import active_catalogues
 from mailq.rendering.html_to_text import text_from_html
 from mailq.rendering.limits import check_before_parsing
-from mailq.rendering.loader import OURS, Loader
+from mailq.rendering.loader import ORIGINAL, OURS, Files, Loader, is_layout, locale_in
+from mailq.rendering.locales import SOURCE_LOCALE, as_tag, direction_of, language_of
 from mailq.rendering.rendered import Rendered
 
 Values = Mapping[str, Any]
 
 LAYOUT = f"{OURS}layout.html"
+NEVER_KEPT = ("password-reset", "verify-email")
+# What a preview shows for the variables that only list mail has.
+LIST_SAMPLE = {"unsubscribe_url": "https://example.com/unsubscribe"}
+
+_BRAND = ("brand_name", "brand_url", "brand_logo", "brand_color", "brand_color_dark", "brand_footer")
 
 # Links are kept, never followed. What can't be inlined (@media, :hover, rules for one client) stays in the head.
 _inliner = css_inline.CSSInliner(link_tags="keep", keep_uninlined_css="all", preallocate_node_capacity=256)
@@ -35,19 +43,32 @@ _STYLE = re.compile("<style", re.IGNORECASE)
 _ENTITY = re.compile(r"&#?\w+;")
 
 
+class _Language(NamedTuple):
+    locale: str  # of the mail's text
+    catalogues: tuple[Catalogue, ...]
+
+    def variables(self) -> dict[str, str]:
+        return {"text_locale": self.locale, "text_direction": direction_of(self.locale)}
+
+
 class Templates:
-    def __init__(self, folder: Path, filters: Mapping[str, Callable[..., Any]], values: Values) -> None:
+    def __init__(
+        self, folder: Path, filters: Mapping[str, Callable[..., Any]], values: Values, translations: Path | None = None
+    ) -> None:
         self.loader = Loader(folder)
+        self.globals = values
+        self._catalogues = Catalogues(translations)
+        self._catalogues_of = self._catalogues.of
         self._markup = MailEnvironment(self.loader, True, filters, values)
         self._plain = MailEnvironment(self.loader, False, filters, values)
         self._find = self.loader.find
-        self._made_from = folder, filters, values
+        self._made_from = folder, filters, values, translations
 
     def snapshot(self) -> Templates:
         """A copy that reads each file once, so that an edit can't split a long run into two versions."""
         copy = Templates(*self._made_from)
         copy._markup.auto_reload = copy._plain.auto_reload = False
-        copy._find = cache(copy._find)
+        copy._find, copy._catalogues_of = cache(copy._find), cache(copy._catalogues_of)
         return copy
 
     def names(self) -> list[str]:
@@ -59,11 +80,33 @@ class Templates:
         return read_values(path) if path else {}
 
     def preview(self, name: str, locale: str | None = None) -> Rendered:
-        return self.render(name, self.sample(name, locale), locale)
+        locale = locale or locale_in(name)
+        return self.render(name, {**LIST_SAMPLE, **self.sample(name, locale)}, locale)
+
+    def locales(self, name: str) -> list[str]:
+        """Those for which this mail has a file of its own, or MAIL_TRANSLATIONS a catalogue."""
+        tags = [*map(locale_in, self.loader.translations(name)), *map(as_tag, self._catalogues.locales())]
+        return sorted(set(filter(None, tags)))
+
+    def brand(self) -> dict[str, str]:
+        """The layout's brand variables that are set for all mail."""
+        return {name: str(value) for name in _BRAND if (value := self.globals.get(name))}
+
+    def pot_file(self) -> str:
+        """The text that is marked for translation in all the templates, as a gettext template."""
+        found: list[tuple[Message, str]] = []
+        for file in self.loader.files():
+            environment = self._plain if file.endswith(".txt") else self._markup
+            try:
+                outline = environment.outlines[environment.get_template(file).filename]
+            except Exception as error:
+                raise _explained(error, file) from error
+            found += ((message, file.removeprefix(ORIGINAL)) for message in outline.messages)
+        return pot_file(found)
 
     def compile(self, name: str) -> None:
         """Raise now if the template is missing or malformed."""
-        for environment, file in zip((self._markup, self._plain), self._find(name, None), strict=True):
+        for environment, file in zip((self._markup, self._plain), self._find(name, None)[:2], strict=True):
             try:
                 if file:
                     environment.get_template(file)
@@ -71,28 +114,33 @@ class Templates:
                 raise _explained(error, name) from error
 
     def render(self, name: str, values: Values, locale: str | None = None) -> Rendered:
-        rich, plain = self._find(name, locale)
-        values = {"locale": locale, **values} if locale else values
-        subject, html, text = "", None, None
+        default = self._default_locale()
+        files = self._find(name, locale or default)
         try:
-            if rich:
-                subject, html = self._rich(rich, values)
-            if plain:
-                template = self._plain.get_template(plain)
-                context = _context(template, values)
-                text = _run(template, context).strip("\n") + "\n"
-                subject = subject or _block(context, "subject")
-            return self._finish(subject, html, text)
+            asked = locale or _tag_in(values) or default
+            language = self._language(files, asked, default)
+            values = {**language.variables(), **({"locale": asked} if asked else {}), **values}
+            token = active_catalogues.set(language.catalogues)
+            try:
+                return self._render(files, values, language.locale)
+            finally:
+                active_catalogues.reset(token)
         except Exception as error:
-            raise _explained(error, rich or plain or name) from error
+            raise _explained(error, files.rich or files.plain or name) from error
 
-    def render_markdown(self, source: str, locale: str | None = None) -> Rendered:
+    def render_markdown(self, source: str, locale: str | None = None, values: Values | None = None) -> Rendered:
         """`source` is Markdown and no template: its braces are text, and it names no file."""
+        default = self._default_locale()
+        language = _Language(locale or default or SOURCE_LOCALE, self._catalogues_of(locale, default))
+        values = {"locale": locale or default, **language.variables(), **(values or {})}
+        token = active_catalogues.set(language.catalogues)
         try:
-            html = self._in_layout({"content": markdown.to_html(source)}, {"locale": locale})
-            return self._finish("", html, None)
+            html = self._in_layout({"content": markdown.to_html(source)}, values)
+            return self.finish("", html, None, language.locale)
         except Exception as error:
             raise _explained(error, "the Markdown") from error
+        finally:
+            active_catalogues.reset(token)
 
     def line(self, source: str, what: str) -> Callable[[Values], str]:
         """A template for one line of plain text, such as an option's. Errors call it `what`."""
@@ -109,16 +157,51 @@ class Templates:
 
         return render
 
-    def _rich(self, file: str, values: Values) -> tuple[str, str]:
-        template = self._markup.get_template(file)
-        context = _context(template, values)
-        if template.filename in self._markup.without_layout:
+    def _default_locale(self) -> str | None:
+        return _tag_in(self.globals) or as_tag(framework_locale() or "")
+
+    def _language(self, files: Files, asked: str | None, default: str | None) -> _Language:
+        """A mail that has no translation for the locale that was asked for stays in the language that it has."""
+        if not (asked or files.locale):
+            return _Language(SOURCE_LOCALE, ())
+        environment, file = (self._markup, files.rich) if files.rich else (self._plain, files.plain or "")
+        messages, reads_locale = _marked_text(environment, file)
+        if files.locale:
+            same = asked and language_of(asked) == language_of(files.locale)
+            return _Language(files.locale, self._catalogues_of(asked if same else files.locale, default))
+        catalogues = self._catalogues_of(asked, default)
+        if reads_locale and asked:  # it chooses its own words
+            return _Language(asked, catalogues)
+        if not messages:
+            return _Language(default or SOURCE_LOCALE, self._catalogues_of(default, None))
+        if translated := locale_of_most(messages, catalogues):
+            return _Language(translated, catalogues)
+        # The text is as it was written. That is in the default language, unless that one is a translation too.
+        foreign = files.built_in or locale_of_most(messages, self._catalogues_of(default, None))
+        return _Language(SOURCE_LOCALE if foreign or not default else default, catalogues)
+
+    def _render(self, files: Files, values: Values, locale: str) -> Rendered:
+        subject, html, text = "", None, None
+        keep = (files.rich or files.plain or "").rpartition("/")[2].partition(".")[0] not in NEVER_KEPT
+        if files.rich:
+            template = self._markup.get_template(files.rich)
+            context = _context(template, values)
+            subject, html = self._rich(template, context)
+            keep = keep and context.vars.get("keep_content", True)
+        if files.plain:
+            template = self._plain.get_template(files.plain)
+            context = _context(template, values)
+            text = _run(template, context).strip("\n") + "\n"
+            subject = subject or _block(context, "subject")
+            keep = keep and context.vars.get("keep_content", True)
+        return self.finish(subject, html, text, locale, bool(keep))
+
+    def _rich(self, template: jinja2.Template, context: Context) -> tuple[str, str]:
+        if self._markup.outlines[template.filename].needs_layout:
             content = markdown.section(False, lambda: _run(template, context))
             blocks = {name: _block(context, name) for name in LAYOUT_BLOCKS if name in context.blocks}
-            subject, html = (
-                blocks.get("subject", ""),
-                self._in_layout({**blocks, "content": content}, context.get_all()),
-            )
+            subject = blocks.get("subject", "")
+            html = self._in_layout({**blocks, "content": content}, context.get_all())
         else:
             html, subject = _run(template, context).lstrip("\n"), _block(context, "subject")
         return _ENTITY.sub(lambda match: _character(match[0]), subject), html
@@ -133,21 +216,53 @@ class Templates:
             context.blocks.setdefault(name, []).insert(0, partial(constant, text))
         return _run(layout, context)
 
-    def _finish(self, subject: str, html: str | None, text: str | None) -> Rendered:
+    def finish(
+        self, subject: str, html: str | None, text: str | None, locale: str | None = None, keep: bool = True
+    ) -> Rendered:
+        """A mail from the output of any template engine: CSS inlined, images embedded, and text made if it has none."""
         subject = " ".join(filter(None, map(str.strip, subject.splitlines())))
         if html is None:
-            return Rendered(subject, None, text or "")
+            return Rendered(subject, None, text or "", False, (), locale, keep)
         check_before_parsing(html)
         inlined = _inliner.inline(html)
         html = inlined if _STYLE.search(html) else html  # with nothing to inline, it stays as it was written
-        return Rendered(subject, html, text or text_from_html(inlined), not text, self.loader.assets.shown_in(html))
+        return Rendered(
+            subject, html, text or text_from_html(inlined), not text, self.loader.assets.shown_in(html), locale, keep
+        )
 
 
 def read_values(path: Path) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(read_text(path), type=dict[str, Any])
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise TemplateError(f'{path} must hold a JSON object, like {{"name": "Ann"}}: {error}') from None
+        values = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise TemplateError(f"{path}, line {error.lineno}: this is not valid JSON: {error.msg}") from None
+    except (ValueError, RecursionError):
+        values = None
+    if not isinstance(values, dict):
+        raise TemplateError(f'{path} must hold a JSON object, like {{"name": "Ann"}}')
+    return values
+
+
+def _tag_in(values: Values) -> str | None:
+    locale = values.get("locale")
+    return as_tag(locale) if isinstance(locale, str) else None
+
+
+def _marked_text(environment: MailEnvironment, file: str) -> tuple[tuple[Message, ...], bool]:
+    """A mail's own messages, and whether it reads `locale`. A layout's few words say nothing of its language."""
+    messages: tuple[Message, ...] = ()
+    files = [file]
+    for name in files:
+        try:
+            outline = environment.outlines[environment.get_template(name).filename]
+        except jinja2.TemplateNotFound:
+            continue  # rendering will say where it is named, unless it may be missing
+        if outline.reads_locale and name == file:
+            return outline.messages, True
+        messages += outline.messages
+        parts = (environment.join_path(part, name) for part in outline.parts if not is_layout(part))
+        files += [part for part in parts if part not in files]
+    return messages, False
 
 
 def _character(entity: str) -> str:

@@ -185,7 +185,7 @@ class TestLocale:
         with pytest.raises(TemplateError, match=r"only only\.fr; choose a locale"):
             Mail.to("a@example.org").template("only").queue()
 
-    @pytest.mark.parametrize("locale", ["../x", "", None, "de/../../x"])
+    @pytest.mark.parametrize("locale", ["../x", "", 7, "de/../../x"])
     def test_a_locale_is_never_a_path(self, locale):
         with pytest.raises(InvalidMail, match="not a locale"):
             Mail.locale(locale)

@@ -18,14 +18,21 @@ GMAIL_CLIPS_AT = 102_000  # bytes of HTML
 @click.command(cls=AppCommand)
 @click.argument("name", required=False)
 @click.option("--data", type=FILE, help="A JSON file of variables. Default: NAME.json beside the template.")
-@click.option("--locale", metavar="LOCALE")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Default: a new temporary folder.")
+@click.option("--locale", metavar="LOCALE", help="The language to show it in, such as de or pt-BR.")
+@click.option(
+    "--out", type=click.Path(file_okay=False, path_type=Path), help="The folder to write to. Default: a temporary one."
+)
 @click.option("--open", "show", is_flag=True, help="Open it in the browser.")
+@click.option("--pot", is_flag=True, help="Print the text of all templates that is marked for translation.")
 @json_option
 def preview(
-    name: str | None, data: Path | None, locale: str | None, out: Path | None, show: bool, as_json: bool
+    name: str | None, data: Path | None, locale: str | None, out: Path | None, show: bool, pot: bool, as_json: bool
 ) -> None:
     """Write a template's HTML, text and .eml to files. With no NAME, list the templates."""
+    if pot:
+        if name or as_json:
+            raise click.UsageError("--pot prints the text of all templates; give it no NAME and no --json")
+        return click.echo(templates_of(current()).pot_file().encode(), nl=False)
     if name is None:
         names = templates_of(current()).names()
         return print_json(names) if as_json else click.echo("\n".join(map(plain, names)))

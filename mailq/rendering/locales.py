@@ -1,0 +1,43 @@
+"""Language tags, such as de-AT: their spellings, their parents and their direction of writing."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+SOURCE_LOCALE = "en"  # of the built-in templates, and by gettext's custom of any marked text
+
+_LOCALE = re.compile(r"([A-Za-z]{2,8}(?:[-_][A-Za-z0-9]{1,8}){0,4})(?:\.[\w-]{1,20})?")
+_RIGHT_TO_LEFT = {"ar", "arc", "ary", "arz", "azb", "bal", "ckb", "dv", "fa", "he", "iw", "ks", "lrc", "mzn", "nqo"}
+_RIGHT_TO_LEFT |= {"pnb", "prs", "ps", "rhg", "sd", "skr", "syr", "ug", "ur", "yi"}
+_RIGHT_TO_LEFT_SCRIPTS = {"Adlm", "Arab", "Aran", "Hebr", "Mand", "Nkoo", "Rohg", "Samr", "Syrc", "Thaa"}
+
+
+@lru_cache(maxsize=256)
+def as_tag(locale: str) -> str | None:
+    """`de_at.UTF-8` is `de-AT`. None if it is no locale."""
+    if not (match := _LOCALE.fullmatch(locale.strip())):
+        return None
+    language, *rest = match[1].lower().replace("_", "-").split("-")
+    return "-".join([language, *(part.upper() if len(part) == 2 else part.title() for part in rest)])
+
+
+def language_of(tag: str) -> str:
+    return tag.partition("-")[0]
+
+
+def with_parents(tag: str | None) -> list[str]:
+    """For de-AT: de-AT, de."""
+    return [tag, *with_parents(tag.rpartition("-")[0])] if tag else []
+
+
+def spellings(tag: str) -> list[str]:
+    """As a file or a folder may be named."""
+    return list(dict.fromkeys([tag, tag.lower(), tag.replace("-", "_"), tag.lower().replace("-", "_")]))
+
+
+@lru_cache(maxsize=256)
+def direction_of(tag: str) -> str:
+    language, *rest = tag.split("-")
+    script = rest[0] if rest and len(rest[0]) == 4 and rest[0].isalpha() else None
+    return "rtl" if (script in _RIGHT_TO_LEFT_SCRIPTS if script else language in _RIGHT_TO_LEFT) else "ltr"
