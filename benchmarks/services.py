@@ -90,6 +90,21 @@ def slow_link(port: int, rtt_ms: float) -> Iterator[int]:
 
 
 @contextmanager
+def postfix(sink_port: int) -> Iterator[int]:
+    """The port of a Postfix that queues each mail on disk, and then relays it to the sink. It needs root."""
+    from tests.support.postfix import running_postfix
+
+    settings = f"""
+default_transport = smtp:[{HOST}]:{sink_port}
+smtp_dns_support_level = disabled
+smtpd_relay_restrictions = permit_mynetworks, reject
+virtual_mailbox_domains =
+"""
+    with running_postfix(settings, "smtp unix - - n - - smtp\nscache unix - - n - 1 scache\n") as server:
+        yield server.port
+
+
+@contextmanager
 def redis(folder: Path, appendfsync: str) -> Iterator[int]:
     port = free_port()
     command = ["redis-server", "--bind", HOST, "--port", str(port), "--dir", str(folder), "--save", ""]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from benchmarks.catalog import MAILQ
+from benchmarks.catalog import MAILQ, POST_OFFICE
 from benchmarks.measures import drain
 from benchmarks.row import Row
 from benchmarks.scratch import median_seconds
@@ -23,6 +24,10 @@ def rows() -> Iterator[Row]:
     guarded = MAILQ.having(suppressed=100_000, settings={"MAIL_RATE": "1000000/s, 100000000/day"})
     what = "Drain W1, 100,000 suppressed and a rate that never binds"
     yield Row(what, "mails/s", drain(guarded)["drain"], "the same without", plain, must=0.85)
+
+    if os.geteuid() == 0:  # Postfix starts only as root
+        ours, theirs = (drain(peer.having(postfix=True), count=2000)["drain"] for peer in (MAILQ, POST_OFFICE))
+        yield Row("Drain W1 through a real Postfix", "mails/s", ours, POST_OFFICE.name, theirs)
 
     with tempfile.TemporaryDirectory(prefix="keys-") as name:
         folder, authority = Path(name), trustme.CA()

@@ -101,7 +101,7 @@ class Postfix:
             path.unlink()
         return messages
 
-    def lay_out(self):
+    def lay_out(self, settings, services):
         home, user = self.home, pwd.getpwnam("nobody")
         home.chmod(0o755)
         for name in ["etc", "queue", "queue/pid", "data", "mail", *(f"queue/{spool}" for spool in SPOOLS)]:
@@ -109,8 +109,8 @@ class Postfix:
             if name not in ("etc", "queue", "queue/pid"):
                 shutil.chown(home / name, "nobody" if name == "mail" else "postfix", "postdrop")
         (home / "queue/maildrop").chmod(0o730)
-        (home / "etc/main.cf").write_text(MAIN.format(home=home, user=user))
-        (home / "etc/master.cf").write_text(MASTER.format_map(vars(self)))
+        (home / "etc/main.cf").write_text(MAIN.format(home=home, user=user) + settings)
+        (home / "etc/master.cf").write_text(MASTER.format_map(vars(self)) + services)
         (home / "etc/mailboxes").write_text('!/^"?gone/ all/\n')
         for path in (home / "etc").iterdir():
             os.utime(path, (0, 0))  # Postfix waits for a file that has just been written to settle
@@ -123,14 +123,15 @@ class Postfix:
 
 
 @contextmanager
-def running_postfix():
+def running_postfix(settings="", services=""):
+    """The two texts are added to main.cf and master.cf."""
     daemons = subprocess.check_output([need("postconf"), "-dh", "daemon_directory"], text=True).strip()
     if os.geteuid():
         pytest.skip("Postfix starts only as root")
     # Not under pytest's folder, which Postfix's own users can't enter.
     with tempfile.TemporaryDirectory(prefix="mailq-postfix-") as home:
         postfix = Postfix(Path(home))
-        postfix.lay_out()
+        postfix.lay_out(settings, services)
         with (postfix.home / "log-start").open("w") as log:
             command = [f"{daemons}/master", "-c", f"{home}/etc", "-d"]
             master = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
