@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from email.utils import formatdate
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -14,6 +15,9 @@ from mailq.message.address import Address
 from mailq.message.mime import compose, encode_files
 from mailq.message.model import Message
 from mailq.runtime.app import current
+
+if TYPE_CHECKING:
+    from mailq.api.queueing import MailId
 
 
 def as_eml(job_id: str) -> bytes:
@@ -30,7 +34,7 @@ def as_eml(job_id: str) -> bytes:
     return b"".join(compose(message, encode_files(message, blobs.__getitem__)))
 
 
-def resend(job_id: str, to: tuple[Address, ...] | None, options: MailOptions) -> str:
+def resend(job_id: str, to: tuple[Address, ...] | None, options: MailOptions) -> MailId:
     app = current()
     record, message, blobs = read_mail(app.store, job_id)
     if reason := why_not_resend(record, app.store.now()):

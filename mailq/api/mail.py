@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from email.message import Message as StandardMessage
 
     from mailq.api.batch import BatchResult
+    from mailq.api.queueing import MailId
 
 Addresses = AddressLike | Iterable[AddressLike]
 
@@ -181,7 +182,7 @@ class Mail:
         return self._with(via=plain(relay))
 
     @step
-    def metadata(self, **values: Any) -> Mail:
+    def metadata(self, /, **values: Any) -> Mail:
         """JSON values for the handlers of this mail's events. They stay in mailq's store, and are not sent."""
         try:
             data = dump_data(
@@ -216,7 +217,7 @@ class Mail:
         mail._message, mail._blobs = from_stdlib(message, current().settings.mail_max_size, recipients)
         return mail
 
-    def queue(self, **options: Unpack[MailOptions]) -> str:
+    def queue(self, **options: Unpack[MailOptions]) -> MailId:
         """Store the mail for a worker to send, and return its job's id. It is on disk when this returns."""
         return queue_one(self._finalize(current()), options)
 
@@ -248,7 +249,7 @@ class Mail:
         return queue_finalized(_each_finalized(mails), options, bulk=True)
 
     @staticmethod
-    def resend(job_id: str, to: Addresses | None = None, **options: Unpack[MailOptions]) -> str:
+    def resend(job_id: str, to: Addresses | None = None, **options: Unpack[MailOptions]) -> MailId:
         """Queue a copy of a kept or failed mail, for the same people or for `to`. Returns the new job's id."""
         from mailq.api.history import resend
 
@@ -258,7 +259,7 @@ class Mail:
         """Deliver now, without the queue. Raises `DeliveryError` unless every recipient was accepted."""
         return self._start_sending().result()
 
-    async def aqueue(self, **options: Unpack[MailOptions]) -> str:
+    async def aqueue(self, **options: Unpack[MailOptions]) -> MailId:
         self._used = True
         return await off_loop(self.queue, **options)
 
@@ -269,7 +270,7 @@ class Mail:
         return await off_loop(Mail.queue_many, mails, batch=batch, then=then, **options)
 
     @staticmethod
-    async def aresend(job_id: str, to: Addresses | None = None, **options: Unpack[MailOptions]) -> str:
+    async def aresend(job_id: str, to: Addresses | None = None, **options: Unpack[MailOptions]) -> MailId:
         return await off_loop(Mail.resend, job_id, to, **options)
 
     async def asend(self) -> Receipt:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
 
-from mailq.api import queue
 from mailq.api.finalize import FinalMail
+from mailq.api.queue import batch_callback
 from mailq.delivery.new_job import new_mail_job
 from mailq.delivery.progress import load_progress
 from mailq.errors import InvalidJob, InvalidMailOption
@@ -20,13 +20,17 @@ from mailq.runtime.app import current, transaction
 
 if TYPE_CHECKING:
     from mailq.api.batch import BatchResult
+    from mailq.delivery.result import MailResult
+    from mailq.jobs.info import JobId
+
+    MailId = JobId[MailResult]  # a plain str at run time
 
 
 class MailOptions(Options, total=False):
     keep: bool | None
 
 
-def queue_one(mail: FinalMail, options: MailOptions, tags: tuple[str, ...] = ()) -> str:
+def queue_one(mail: FinalMail, options: MailOptions, tags: tuple[str, ...] = ()) -> MailId:
     """`tags` are added to its job's."""
 
     def key_policy() -> KeyPolicy:
@@ -34,7 +38,7 @@ def queue_one(mail: FinalMail, options: MailOptions, tags: tuple[str, ...] = ())
 
         return MailKey(current().store, mail.message)
 
-    return queue_finalized([mail], options, bulk=False, key_policy=key_policy, tags=tags)[0]
+    return cast("MailId", queue_finalized([mail], options, bulk=False, key_policy=key_policy, tags=tags)[0])
 
 
 def queue_finalized(
@@ -63,7 +67,7 @@ def queue_batch(mails: Iterable[FinalMail], options: MailOptions, name: str, the
     job_options, keep = _split(options)
     try:
         where = check_options(job_options, app.store.now(), priority=PRIORITY)
-        callback = None if then is None else queue.callback_job(then)
+        callback = batch_callback(name, then)
         members = ((_new_job(mail, keep), where, _addressees(mail.message)) for mail in mails)
         return enqueue_batch(app, name, members, job_options, callback, did_some=may_have_arrived)
     except InvalidJob as error:

@@ -68,7 +68,7 @@ def parse_addresses(values: Iterable[AddressLike | Iterable[AddressLike]]) -> tu
     found: list[Address] = []
     for value in map(plain, values):
         if isinstance(value, (str, bytes, dict)) or not isinstance(value, Iterable):
-            found.append(parse_address(value))
+            found.append(parse_address(value))  # type: ignore[arg-type]
         else:
             found.extend(map(parse_address, value))
     return tuple(found)

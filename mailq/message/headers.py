@@ -91,7 +91,7 @@ def text_header(name: str, value: str) -> str:
     looks_encoded = "=?" in value and not _LITERAL.fullmatch(name.lower())
     if looks_encoded or not _fits_literally(name, value):
         return _fold(name, _encoded_words(value, _WIDTH - len(name) - 2))
-    if len(name) + len(value) <= _WIDTH:
+    if len(name) + len(value) <= _WIDTH or " " not in value:
         return f"{name}: {value}\r\n"
     return _fold(name, _FOLDABLE.split(value))
 

@@ -69,13 +69,12 @@ def with_link(message: Message, url: str) -> Message:
     headers = [*message.headers, ("List-Unsubscribe", f"<{url}>"), ONE_CLICK]
     if message.from_ and not message.has_header("list-id"):
         headers.append(("List-Id", f"<{message.mailing_list}.{message.from_.email.rpartition('@')[2]}>"))
-    bodies = [_linked(body, url) if _STORED_HOST in body.content else body for body in message.bodies]
-    return replace(message, headers=tuple(headers), bodies=tuple(bodies))
+    return replace(message, headers=tuple(headers), bodies=tuple([_linked(body, url) for body in message.bodies]))
 
 
 def _linked(body: Body, url: str) -> Body:
     content = body.content.replace(_STORED_URL, url)
-    if _STORED_HOST in content:  # the template put it inside another URL
+    if "%" in content and _STORED_HOST in content:  # the template put it inside another URL
         for safe in ("/", ""):
             content = content.replace(quote(_STORED_URL, safe), quote(url, safe))
     return Body(body.content_type, content)

@@ -216,7 +216,8 @@ def test_type_checkers_see_the_steps_on_class_and_instance(site):
         from mailq import Mail, Receipt
 
         assert_type(Mail.to("a@example.org").cc(["b@example.org"]).subject("Hi"), Mail)
-        assert_type(Mail().to("a@example.org").attach(b"", name="a").queue(delay=5), str)
+        job_id: str = Mail().to("a@example.org").attach(b"", name="a").queue(delay=5)
+        number: int = Mail().queue()  # type: ignore[assignment]
         assert_type(Mail.subject("Hi").send(), Receipt)
         Mail.to(5)  # type: ignore[arg-type]
         Mail().subject("Hi", "again")  # type: ignore[call-arg]
