@@ -11,7 +11,7 @@ from mailq.jobs import integration
 T = TypeVar("T")
 
 
-async def off_loop(enqueue: Callable[..., T], *arguments: Any, **options: Any) -> T:
+async def off_loop(enqueue: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
     if (connection := options.get("connection")) is None:
         result: T = await integration.active.off_loop(partial(enqueue, *arguments, **options))
         return result

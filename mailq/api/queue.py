@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+import inspect
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from mailq.admin.actions import Selection
 from mailq.api.offload import off_loop
+from mailq.api.results import ResultWait
 from mailq.api.search import find_jobs
 from mailq.errors import InvalidJob
 from mailq.jobs import pauses
-from mailq.jobs.data import dump_data
-from mailq.jobs.definition import Job, JobOptions, check_name, find_by_class, register_handler
+from mailq.jobs.definition import (
+    Definition,
+    Job,
+    JobOptions,
+    check_name,
+    definition_of,
+    find_by_class,
+    register_handler,
+)
 from mailq.jobs.enqueue import NewJob, enqueue
-from mailq.jobs.hooks import ALERTS_QUEUE, Hook, hooks
-from mailq.jobs.info import JobInfo, describe
-from mailq.jobs.objects import dump_object
+from mailq.jobs.hooks import ALERTS_QUEUE, AroundHook, Hook, PushHook, after_kill_hooks, around_hooks, hooks, push_hooks
+from mailq.jobs.info import JobId, JobInfo, describe
+from mailq.jobs.limits import lane_for
+from mailq.jobs.objects import dump_object, is_record_type
 from mailq.jobs.options import Duration, EnqueueOptions, Options, check_options, check_queue_name
 from mailq.jobs.record import PENDING, State, new_id, storable
 from mailq.jobs.store import Query
@@ -25,9 +35,26 @@ from mailq.runtime.app import current, transaction
 from mailq.strings import plain
 
 if TYPE_CHECKING:
+    from mailq.api.batch import BatchResult, JobBatch
     from mailq.worker.worker import Mode
 
 H = TypeVar("H", bound=Hook)
+P = TypeVar("P", bound=PushHook)
+A = TypeVar("A", bound=AroundHook)
+T = TypeVar("T")
+
+Jobs = type[Job] | Callable[..., Any] | Iterable[object]
+
+
+class _KeywordOptions(TypedDict, total=False):
+    """The options of `push` that can be given only by name."""
+
+    at: datetime | None
+    queue: str | None
+    key: str | None
+    key_until: Literal["started", "ended"] | None
+    expires: Duration | None
+    connection: Any
 
 
 class JobQueue:
@@ -43,17 +70,32 @@ class JobQueue:
         return JobQueue(check_queue_name(name))
 
     def register(self, kind: type, handler: object, **options: Unpack[JobOptions]) -> None:
-        """Have `handler`, a callable or an object with `handle(job)`, run the instances of a dataclass."""
+        """Have `handler`, a callable or an object with `handle(job)`, run the instances of a dataclass or model."""
         register_handler(kind, handler, {"queue": self.name or "default", **options})
 
     def on_failure(self, hook: H) -> H:
         """Have a worker call `hook(failure)` for each job that fails, and when sending stays paused. A decorator."""
-        if not callable(hook):
-            raise InvalidJob(f"on_failure takes a function, not a {type(hook).__name__}")
-        if self.name is not None:
-            raise InvalidJob("hooks hear of every queue: use Queue.on_failure, and look at failure.job.queue")
-        if hook not in hooks:
-            hooks.append(hook)
+        self._add_hook("on_failure", hooks, hook, "failure.job.queue")
+        return hook
+
+    def on_push(self, hook: P) -> P:
+        """Call `hook(job)` for each job or mail as it is queued. It may add to `job.headers`. A decorator."""
+        if inspect.iscoroutinefunction(hook) or inspect.isgeneratorfunction(hook):
+            raise InvalidJob("an on_push hook must be a plain function, with no async and no yield")
+        self._add_hook("on_push", push_hooks, hook)
+        return hook
+
+    def around(self, hook: A, *, after_kill: bool = False) -> A:
+        """Run each job and mail at the `yield` of the generator `hook(job)`. A decorator.
+
+        A hook that is killed along with its job sees no error. With `after_kill`, the worker then calls it again, and
+        it sees a `TimeoutError` or a `ChildProcessError`.
+        """
+        if not any(map(inspect.isgeneratorfunction, (hook, type(hook).__call__))):
+            raise InvalidJob("an around hook must be a plain def with one yield, where the job runs, async jobs too")
+        self._add_hook("around", around_hooks, hook)
+        if after_kill:
+            self._add_hook("around", after_kill_hooks, hook)
         return hook
 
     def push(
@@ -67,22 +109,58 @@ class JobQueue:
         at: datetime | None = None,
         queue: str | None = None,
         key: str | None = None,
+        key_until: Literal["started", "ended"] | None = None,
         expires: Duration | None = None,
         connection: Any = None,
     ) -> str:
-        """Add a `Job` class with its data, or a dataclass instance. Returns its id once it is on disk."""
+        """Add a `Job` class or function with its data, or a dataclass instance. Returns its id once it is on disk."""
         options = Options(delay=delay, at=at, priority=priority, max_attempts=max_attempts, key=key, expires=expires)
-        return self._add([(job, data)], {**options, "queue": queue, "connection": connection}, bulk=False)[0]
+        options |= {"queue": queue, "key_until": key_until, "connection": connection}
+        return self._add([(job, data)], options, bulk=False)[0]
 
+    @overload
     def push_many(
-        self, jobs: type[Job] | Iterable[object], rows: Iterable[Any] | None = None, **options: Unpack[Options]
+        self,
+        jobs: Jobs,
+        rows: Iterable[Any] | None = None,
+        *,
+        batch: str,
+        then: object = None,
+        **options: Unpack[Options],
+    ) -> BatchResult: ...
+    @overload
+    def push_many(
+        self, jobs: Jobs, rows: Iterable[Any] | None = None, *, batch: None = None, **options: Unpack[Options]
+    ) -> list[str]: ...
+    def push_many(
+        self,
+        jobs: Jobs,
+        rows: Iterable[Any] | None = None,
+        *,
+        batch: str | None = None,
+        then: object = None,
+        **options: Unpack[Options],
     ) -> list[str]:
-        """Add dataclass instances, or one `Job` class for each of `rows`: all of them, or none if one is bad."""
-        items = rows if isinstance(jobs, type) else jobs if rows is None else None
+        """Add dataclass instances, or a `Job` class or function for each of `rows`: all, or none if one is bad.
+
+        With `batch`, a rerun adds only what that batch lacks, and `then` is pushed once all its jobs have ended.
+        """
+        one_kind = isinstance(jobs, type) or definition_of(jobs)
+        items = rows if one_kind else jobs if rows is None else None
         if not isinstance(items, Iterable) or isinstance(items, (str, bytes, Mapping)):
-            raise InvalidJob("push_many takes a Job class and an iterable of data, or an iterable of dataclasses")
-        pairs = ((jobs, item) if isinstance(jobs, type) else (item, None) for item in items)
-        return self._add(pairs, options, bulk=True)
+            raise InvalidJob(
+                "push_many takes a Job class or @mailq.job function and an iterable of data,"
+                " or an iterable of dataclasses"
+            )
+        pairs = ((jobs, item) if one_kind else (item, None) for item in items)
+        callback = batch_callback(batch, then)
+        if batch is None:
+            return self._add(pairs, options, bulk=True)
+        from mailq.api.batch import enqueue_batch
+
+        app = current()
+        members = ((job, at, ()) for job, at in self._new_jobs(pairs, options, app.store.now()))
+        return enqueue_batch(app, batch, members, options, callback)
 
     async def apush(
         self,
@@ -91,14 +169,63 @@ class JobQueue:
         delay: Duration = 0,
         priority: int | None = None,
         max_attempts: int | None = None,
-        **options: Any,
+        **options: Unpack[_KeywordOptions],
     ) -> str:
         return await off_loop(self.push, job, data, delay, priority, max_attempts, **options)
 
+    @overload
     async def apush_many(
-        self, jobs: type[Job] | Iterable[object], rows: Iterable[Any] | None = None, **options: Unpack[Options]
+        self,
+        jobs: Jobs,
+        rows: Iterable[Any] | None = None,
+        *,
+        batch: str,
+        then: object = None,
+        **options: Unpack[Options],
+    ) -> BatchResult: ...
+    @overload
+    async def apush_many(
+        self, jobs: Jobs, rows: Iterable[Any] | None = None, *, batch: None = None, **options: Unpack[Options]
+    ) -> list[str]: ...
+    async def apush_many(
+        self,
+        jobs: Jobs,
+        rows: Iterable[Any] | None = None,
+        *,
+        batch: str | None = None,
+        then: object = None,
+        **options: Unpack[Options],
     ) -> list[str]:
-        return await off_loop(self.push_many, jobs, rows, **options)
+        return await off_loop(self.push_many, jobs, rows, batch=batch, then=then, **options)
+
+    def batch(self, name: str) -> JobBatch:
+        """The jobs or mails that were queued with `batch=name`."""
+        from mailq.api.batch import JobBatch
+
+        return JobBatch(name)
+
+    @overload
+    def result(self, job_id: JobId[T], timeout: Duration | None = None) -> T: ...
+    @overload
+    def result(self, job_id: str, timeout: Duration | None = None) -> Any: ...
+    def result(self, job_id: str, timeout: Duration | None = None) -> Any:
+        """Wait for a job to end, and return its result. Raises `JobFailed`, or `TimeoutError` after `timeout`."""
+        wait = ResultWait(self._by_id(job_id), timeout)
+        while pause_s := wait.poll():
+            time.sleep(pause_s)
+        return wait.result
+
+    @overload
+    async def aresult(self, job_id: JobId[T], timeout: Duration | None = None) -> T: ...
+    @overload
+    async def aresult(self, job_id: str, timeout: Duration | None = None) -> Any: ...
+    async def aresult(self, job_id: str, timeout: Duration | None = None) -> Any:
+        import asyncio
+
+        wait = ResultWait(self._by_id(job_id), timeout)
+        while pause_s := await off_loop(wait.poll):
+            await asyncio.sleep(pause_s)
+        return wait.result
 
     def work(self) -> bool:
         """Run the next due job here. True if there was one."""
@@ -125,6 +252,7 @@ class JobQueue:
         queue: str | None = None,
         name: str | None = None,
         recipient: str | None = None,
+        recipient_status: str | None = None,
         key: str | None = None,
         since: datetime | Duration | None = None,
         limit: int = 100,
@@ -132,7 +260,15 @@ class JobQueue:
         """The newest jobs that match every filter. `since` is when they were made: a moment, or how long ago."""
         store, queue = current().store, queue or self.name
         return find_jobs(
-            store, state=state, queue=queue, name=name, recipient=recipient, key=key, since=since, limit=limit
+            store,
+            state=state,
+            queue=queue,
+            name=name,
+            recipient=recipient,
+            recipient_status=recipient_status,
+            key=key,
+            since=since,
+            limit=limit,
         )
 
     def retry(self, job_id: str) -> bool:
@@ -154,6 +290,14 @@ class JobQueue:
     def resume(self) -> None:
         pauses.resume(current().store, self.name or pauses.ALL)
 
+    def _add_hook(self, kind: str, registered: list[Any], hook: object, queue: str = "job.queue") -> None:
+        if not callable(hook):
+            raise InvalidJob(f"{kind} takes a function, not a {type(hook).__name__}")
+        if self.name is not None:
+            raise InvalidJob(f"hooks hear of every queue: use Queue.{kind}, and look at {queue}")
+        if hook not in registered:
+            registered.append(hook)
+
     def _by_id(self, job_id: str) -> Query:
         return Query(ids=[storable(str(plain(job_id)), 64)], queue=self.name)
 
@@ -165,19 +309,29 @@ class JobQueue:
 
     def _add(self, jobs: Iterable[tuple[Any, Any]], options: Options, bulk: bool) -> list[str]:
         app = current()
-        now = app.store.now()
-        kinds: dict[type, tuple[str, EnqueueOptions]] = {}
+        new_jobs = self._new_jobs(jobs, options, app.store.now())
+        return enqueue(app.store, new_jobs, bulk=bulk, connection=transaction(app, options.get("connection")))
 
-        def new_jobs() -> Iterator[tuple[NewJob, EnqueueOptions]]:
-            for job, data in jobs:
-                kind, payload = _dump(job, data)
-                if kind not in kinds:
-                    name, queue, priority = _defaults(kind)
-                    kinds[kind] = name, check_options(options, now, self.name or queue, priority)
-                name, where = kinds[kind]
-                yield NewJob(new_id(), name, payload), where
-
-        return enqueue(app.store, new_jobs(), bulk=bulk, connection=transaction(app, options.get("connection")))
+    def _new_jobs(
+        self, jobs: Iterable[tuple[Any, Any]], options: Options, now: int
+    ) -> Iterator[tuple[NewJob, EnqueueOptions]]:
+        """Each pair is a job and its data, as `push` takes them."""
+        kinds: dict[object, tuple[Definition, EnqueueOptions]] = {}
+        for job, data in jobs:
+            if definition := definition_of(job):
+                kind = job
+            else:
+                _check_instance(job, data)
+                kind, data = type(job), job
+            if kind not in kinds:
+                definition = definition or _definition_by_class(kind)
+                kinds[kind] = (
+                    definition,
+                    check_options(options, now, self.name or definition.queue, definition.priority),
+                )
+            definition, where = kinds[kind]
+            name, payload, limits = definition.name, definition.dump(data), definition.limits
+            yield NewJob(new_id(), name, payload, lane_for(name, limits, payload) if limits else ""), where
 
     def _work(self, mode: Mode) -> int:
         from mailq.runtime.worker import build_worker
@@ -187,26 +341,33 @@ class JobQueue:
         return work_inline(lambda pool: build_worker(app, pool, concurrency=1, queues=queues)[0], mode)
 
 
-def _dump(job: Any, data: Any) -> tuple[type, bytes]:
-    if isinstance(job, type) and issubclass(job, Job) and job.handle is not Job.handle:
-        return job, dump_data({} if data is None else data)
-    if isinstance(job, (type, Job)) or not dataclasses.is_dataclass(job):
+def batch_callback(batch: str | None, then: Any) -> tuple[NewJob, EnqueueOptions] | None:
+    """`then` is a job, or a pair of a job and its data. It goes to its own queue, not to the batch's."""
+    if then is None:
+        return None
+    if batch is None:
+        raise InvalidJob("then= needs batch=, the name of the batch whose end it waits for")
+    pair = then if isinstance(then, tuple) and len(then) == 2 else (then, None)
+    return next(Queue._new_jobs([pair], {}, current().store.now()))
+
+
+def _check_instance(job: Any, data: Any) -> None:
+    if isinstance(job, Job) or not is_record_type(type(job)):
+        if inspect.isroutine(job):
+            raise InvalidJob(f"the function {job.__name__} is not a job: put @mailq.job above it")
         what = f"the class {job.__name__}" if isinstance(job, type) else f"a {type(job).__name__} object"
         raise InvalidJob(
-            f"{what} is not a job: pass a subclass of Job that has handle(), or an instance of a dataclass"
+            f"{what} is not a job: pass a @mailq.job function, a subclass of Job that has handle(),"
+            " or an instance of a dataclass or a Pydantic model"
         )
     if data is not None:
         raise InvalidJob(f"a {type(job).__name__} is its own data; give the options by name, as in delay=60")
-    return type(job), dump_object(job)
 
 
-def _defaults(kind: type) -> tuple[str, str, int]:
-    """Name, queue and priority."""
-    known = kind if issubclass(kind, Job) else find_by_class(kind)
-    return (
-        (plain(known.name), plain(known.queue), known.priority)
-        if known
-        else (check_name(kind, kind.__name__), "default", 0)
+def _definition_by_class(kind: type) -> Definition:
+    """A producer need not have registered the class. Such a definition is only pushed, never run."""
+    return find_by_class(kind) or Definition(
+        check_name(kind, kind.__name__), kind, lambda call: None, is_async=False, dump=dump_object
     )
 
 

@@ -5,7 +5,11 @@ from __future__ import annotations
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from mailq.errors import InvalidJob
+from mailq.jobs import integration
+from mailq.jobs.shared import SharedValue
 
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
@@ -18,7 +22,12 @@ _SHORTHANDS = {
 
 class Schedule(NamedTuple):
     line: str
-    zone: tzinfo
+    own_zone: tzinfo | None
+
+    @property
+    def zone(self) -> tzinfo:
+        """The framework is asked late, since a job may be defined before it has started."""
+        return self.own_zone or _zone(integration.active.default_timezone())
 
     def __str__(self) -> str:
         return f"{self.line} {self.zone}"
@@ -32,14 +41,29 @@ class Schedule(NamedTuple):
         return next(tick for moment in ticks if (tick := int(moment.timestamp()) * 1000) > now)
 
 
+class NextRun(Struct, frozen=True):
+    """What workers store for a recurring job."""
+
+    schedule: str  # the line and its zone
+    tick: int
+
+    def line_and_zone(self) -> tuple[str, str]:
+        line, _, zone = self.schedule.rpartition(" ")
+        return line, zone
+
+
+next_runs = SharedValue("cron:", NextRun)
+
+
 def parse_schedule(line: str, timezone: str | tzinfo | None) -> Schedule:
     from cronsim import CronSim, CronSimError
 
     if not isinstance(line, str):
         raise InvalidJob(f"schedule must be a cron line, such as '0 9 * * *', not {line!r:.60}")
-    schedule = Schedule(_SHORTHANDS.get(line.strip().lower(), " ".join(line.split())), _zone(timezone))
+    zone = None if timezone is None else _zone(timezone)
+    schedule = Schedule(_SHORTHANDS.get(line.strip().lower(), " ".join(line.split())), zone)
     try:
-        next(CronSim(schedule.line, datetime.now(schedule.zone)))
+        next(CronSim(schedule.line, datetime.now(zone or UTC)))
     except (CronSimError, StopIteration) as error:
         reason = str(error).lower() or "it never comes round"
         raise InvalidJob(f"schedule {line!r:.80}: {reason}. Write minute, hour, day, month and weekday") from None

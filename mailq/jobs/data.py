@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from mailq.errors import InvalidJob
-from mailq.strings import encode_as_plain
+from mailq.strings import encode_as_plain, plain
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 100
@@ -95,6 +95,8 @@ def _check_container(value: Any, depth: int, room: int) -> int:
     if isinstance(value, dict):
         return _check(value.items(), True, depth + 1, room - 4 * len(value))
     if type(value) not in (list, tuple):
+        if isinstance(text := plain(value), str):  # a lazy translation
+            return room - len(text)
         raise _Misfit(f"is a {type(value).__name__}, which is not JSON; pass an id or a string instead")
     room -= 2 * len(value)
     return (

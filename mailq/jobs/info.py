@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from mailq.errors import MailqError
 from mailq.jobs.record import Record, State
 from mailq.jobs.transitions import history
 from mailq.words import moment
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class JobId(str, Generic[T_co]):
+    """For type checkers: an id that says what the job's result is. At run time every id is a plain `str`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +46,19 @@ class JobInfo:
     due_at: datetime
     expires_at: datetime | None
     finished_at: datetime | None
+    headers: dict[str, Any] = field(default_factory=dict)
+    batch: str | None = None
+
+
+class JobFailed(MailqError):
+    """`Queue.result` has no result to give. `job` is the job's record, or None if there is no such job."""
+
+    def __init__(self, message: str, job: JobInfo | None) -> None:
+        Exception.__init__(self, message, job)
+        self.job = job
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 def describe(record: Record) -> JobInfo:
@@ -59,4 +79,6 @@ def describe(record: Record) -> JobInfo:
         due_at=moment(record.due),
         expires_at=None if record.expires is None else moment(record.expires),
         finished_at=None if record.ended is None else moment(record.ended),
+        headers=msgspec.json.decode(record.headers or "{}"),
+        batch=record.batch or None,
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from contextvars import copy_context
+from datetime import tzinfo
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -16,6 +17,10 @@ class Integration:
     def default_settings(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """Given the keys that are set, the settings for those that are not."""
         return {}
+
+    def default_timezone(self) -> str | tzinfo | None:
+        """For a schedule that names none. None means UTC."""
+        return None
 
     def test_app(self) -> Any:
         """The `App` to use in place of the real one, while the framework runs tests."""
@@ -34,8 +39,8 @@ class Integration:
     def around_job(self) -> AbstractContextManager[object]:
         return nullcontext()
 
-    def around_async_job(self) -> AbstractAsyncContextManager[object]:
-        return nullcontext()
+    def around_async_job(self) -> AbstractAsyncContextManager[object] | None:
+        return None
 
 
 active = Integration()

@@ -1,82 +1,150 @@
-"""A dataclass as a job's data. It is read back at once, so that what would change on the way is refused."""
+"""Typed values as JSON: dataclasses, Pydantic models and annotated arguments.
+
+Each is read back at once, so that what would change on the way is refused.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import sys
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from mailq.errors import InvalidJob
-from mailq.jobs.data import MAX_DEPTH, encode, within_limit
-from mailq.strings import plain
+from mailq.jobs.data import MAX_DEPTH, within_limit
+from mailq.strings import encode_as_plain, plain
 
 _UNENCODABLE = (TypeError, ValueError, RecursionError, msgspec.EncodeError)
 
 
-@lru_cache(maxsize=1024)
-def decoder_for(kind: type) -> msgspec.json.Decoder[Any]:
+def is_record_type(kind: object) -> bool:
+    """Whether it is a dataclass or a Pydantic model."""
+    return isinstance(kind, type) and (dataclasses.is_dataclass(kind) or _is_model(kind))
+
+
+def _is_model(kind: object) -> bool:
+    pydantic = sys.modules.get("pydantic.main")  # no model can exist before it is imported
+    return bool(pydantic and isinstance(kind, type) and issubclass(kind, pydantic.BaseModel))
+
+
+def _encode_other(value: Any) -> object:
+    if _is_model(type(value)):
+        return msgspec.Raw(value.model_dump_json(by_alias=True, round_trip=True, warnings=False))
+    return encode_as_plain(value)
+
+
+def _decode_other(kind: Any, value: object) -> object:
+    if not _is_model(kind):
+        return value  # msgspec then says that it is of the wrong type
+    from pydantic import ValidationError
+
     try:
-        return msgspec.json.Decoder(kind)
+        return kind.model_validate_json(encode(value))  # as JSON, or a strict model would refuse its own dates
+    except ValidationError as error:
+        problems = (": ".join([*map(str, one["loc"]), one["msg"]]) for one in error.errors()[:3])
+        raise ValueError("; ".join(problems)) from None
+
+
+encode = msgspec.json.Encoder(enc_hook=_encode_other).encode
+
+
+@lru_cache(maxsize=1024)
+def decoder_for(kind: Any) -> msgspec.json.Decoder[Any]:
+    return check_readable(kind, f"the fields of {getattr(kind, '__name__', kind)}")
+
+
+def check_readable(kind: Any, what: str) -> msgspec.json.Decoder[Any]:
+    try:
+        return msgspec.json.Decoder(kind, dec_hook=_decode_other)
     except (TypeError, NameError) as error:
-        raise InvalidJob(f"the fields of {kind.__name__} can't be read back from JSON: {error}") from None
+        raise InvalidJob(f"{what} can't be read back from JSON: {error}") from None
 
 
 def dump_object(job: object) -> bytes:
-    kind: type = type(job)
-    name, decoder = kind.__name__, decoder_for(kind)
+    return dump_typed(job, type(job), type(job).__name__)
+
+
+def dump_typed(value: Any, kind: Any, name: str, *, fields: bool = False) -> bytes:
+    """With `fields`, the value is a dict whose keys are named in errors as fields are."""
+    decoder = decoder_for(kind)
+    parts = [(f"{name}.{key}", key, part) for key, part in value.items()] if fields else [(name, None, value)]
     try:
-        payload = encode(job)
+        payload = encode(value)
     except _UNENCODABLE:
-        raise _culprit(job, name, 0) from None
+        raise _culprit(name, [(path, part) for path, _, part in parts], 0) from None
     try:
-        _compare(job, decoder.decode(within_limit(payload, name)), name, 0)
+        back = decoder.decode(within_limit(payload, name))
+        for path, key, part in parts:
+            _compare(part, back[key] if fields else back, path, 0)
     except msgspec.ValidationError as error:
-        raise InvalidJob(f"{name} would not come back the same: {error}".replace("`$", f"`{name}", 1)) from None
+        problem = "has a wrong argument" if fields else "would not come back the same"
+        raise InvalidJob(f"{name} {problem}: {error}".replace("`$", f"`{name}", 1)) from None
     except RecursionError:
         raise _too_deep(name) from None
     return payload
 
 
+def as_result(value: object, kind: Any) -> object:
+    """A handler's result as plain JSON values, if it is of its annotated type. Otherwise as it is."""
+    if kind is not Any and not (type(value) is kind and kind in (str, int, bool)):
+        with suppress(InvalidJob, msgspec.DecodeError):
+            return msgspec.json.decode(dump_typed(value, kind, "the result"))
+    return value
+
+
+def load_result(result: str | None, kind: Any) -> Any:
+    """As its annotated type, or as plain JSON if it is not of that type."""
+    with suppress(msgspec.ValidationError):
+        return decoder_for(kind).decode(result or "null")
+    return msgspec.json.decode(result or "null")
+
+
 def _parts(value: Any) -> dict[str, Any] | None:
     """What a container holds, by the step that leads to each part."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {f".{field.name}": getattr(value, field.name, None) for field in dataclasses.fields(value)}
     if isinstance(value, dict):
         return {f"[{plain(key)!r}]": item for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return {f"[{index}]": item for index, item in enumerate(value)}
+    if dataclasses.is_dataclass(type(value)):
+        return {f".{field.name}": getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    if _is_model(type(value)):
+        return {f".{name}": item for name, item in (value.__dict__ | (value.model_extra or {})).items()}
     return None
 
 
-def _culprit(value: object, path: str, depth: int) -> InvalidJob:
+def _culprit(path: str, parts: list[tuple[str, Any]], depth: int, value: object = None) -> InvalidJob:
+    """Names the innermost part that can't be encoded."""
     if depth > MAX_DEPTH:
         return _too_deep(path)
-    for step, part in (_parts(value) or {}).items():
+    for where, part in parts:
         try:
             encode(part)
         except _UNENCODABLE:
-            return _culprit(part, path + step, depth + 1)
+            return _culprit(where, [(where + step, one) for step, one in (_parts(part) or {}).items()], depth + 1, part)
     if isinstance(value, str):
         return InvalidJob(f"{path} holds a lone surrogate, which is not text")
     return InvalidJob(f"{path} is a {type(value).__name__}, which JSON can't hold; pass an id or a string instead")
 
 
 def _compare(sent: object, back: object, path: str, depth: int) -> None:
+    if type(sent) in (str, int, bool) and sent == back:
+        return
     if depth > MAX_DEPTH:
         raise _too_deep(path)
     parts, parts_back = _parts(sent), _parts(back)
     if parts is None or parts_back is None:
         if sent == back:
             return
-    elif parts.keys() == parts_back.keys() and (type(sent) is type(back) or not dataclasses.is_dataclass(sent)):
+    elif parts.keys() == parts_back.keys() and (type(sent) is type(back) or not is_record_type(type(sent))):
         for step, part in parts.items():
             _compare(part, parts_back[step], path + step, depth + 1)
         return
     raise InvalidJob(
         f"{path} is a {type(sent).__name__} that would not come back the same from JSON;"
-        " annotate the field with its exact type, or pass an id or a string instead"
+        " annotate it with its exact type, or pass an id or a string instead"
     )
 
 

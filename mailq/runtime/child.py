@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from mailq.runtime import logs
 from mailq.runtime.app import import_modules
 
 # The path is set first, since mailq itself may be found only there.
@@ -15,12 +16,20 @@ _BOOT = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); from mailq.run
 
 def child_command(modules: Sequence[str], home: Path) -> list[str]:
     path = [*map(str, sys.path), str(home)]  # last, so that nothing there hides a module that the worker imported
-    return [sys.executable, "-P", "-c", _BOOT, json.dumps(path), json.dumps(modules), str(home)]
+    arguments = map(json.dumps, (path, modules, logs.started_with()))
+    return [sys.executable, "-P", "-c", _BOOT, *arguments, str(home)]
 
 
 def main() -> None:
     from mailq.worker.executors.child_main import serve
 
-    modules, home, channel, lifeline = sys.argv[2:]
+    modules, log_options, home, channel, lifeline = sys.argv[2:]
     sys.argv[:] = ["mailq"]
-    serve(int(channel), int(lifeline), lambda: import_modules(tuple(json.loads(modules)), Path(home)))
+
+    def prepare() -> None:
+        if options := json.loads(log_options):
+            logs.start(*options)
+        import_modules(tuple(json.loads(modules)), Path(home))
+        logs.include_app()
+
+    serve(int(channel), int(lifeline), prepare)

@@ -14,8 +14,8 @@ import msgspec
 from msgspec.structs import replace
 
 from mailq.api.queue import Queue
-from mailq.jobs.definition import find_by_class
-from mailq.jobs.objects import dump_object
+from mailq.jobs.definition import definition_of, find_by_class
+from mailq.jobs.objects import dump_object, encode, is_record_type
 from mailq.jobs.operations import delete, edit
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query
@@ -36,6 +36,7 @@ class Wanted(TypedDict, total=False):
     subject: str | re.Pattern[str]
     containing: str
     attachment: str
+    batch: str
     where: Callable[[CaughtMail], object]
 
 
@@ -48,6 +49,7 @@ _TESTS: dict[str, Callable[[CaughtMail, Any], object]] = {
         words in body for body in (mail.text or "", mail.html or "", unescape(mail.html or ""))
     ),
     "attachment": lambda mail, name: any(file.name == name for file in mail.attachments),
+    "batch": lambda mail, name: mail.job and mail.job.batch == name,
     "where": lambda mail, test: test(mail),
 }
 
@@ -63,11 +65,19 @@ def capture(**settings: Any) -> Iterator[Outbox]:
 
 class Outbox:
     def __init__(self, app: App, store: CatchingStore, driver: CatchingDriver) -> None:
-        self._app, self._driver = app, driver
+        self._app, self._store, self._driver = app, store, driver
         self._failures: set[tuple[str, int, int]] = set()
-        self.queued: list[CaughtMail] = store.queued
         self.sent: list[CaughtMail] = driver.sent  # by send(), or by running queued mail
-        self.pushed: list[CaughtJob] = store.pushed
+
+    @property
+    def queued(self) -> list[CaughtMail]:
+        self._store.transactions.catch_up()
+        return self._store.queued
+
+    @property
+    def pushed(self) -> list[CaughtJob]:
+        self._store.transactions.catch_up()
+        return self._store.pushed
 
     def __repr__(self) -> str:
         return f"<Outbox: {len(self.queued)} queued, {len(self.sent)} sent, {len(self.pushed)} pushed>"
@@ -81,20 +91,22 @@ class Outbox:
         __tracebackhide__ = True
         return self._mail("sent", self.sent, to, times, wanted)
 
-    def assert_pushed(self, job: object, data: Any = _ANY, *, queue: str | None = None, times: int = 1) -> CaughtJob:
-        """`job` is a job's class or name, or a plain object to compare with."""
+    def assert_pushed(
+        self, job: object, data: Any = _ANY, *, queue: str | None = None, batch: str | None = None, times: int = 1
+    ) -> CaughtJob:
+        """`job` is a job's function, class or name, or an object to compare with."""
         __tracebackhide__ = True
-        if isinstance(job, (str, type)):
-            expected = data if data is _ANY else msgspec.json.decode(msgspec.json.encode(data))
-        else:
-            job, data, expected = type(job), job, msgspec.json.decode(dump_object(job))
-        name = job if isinstance(job, str) else known.name if (known := find_by_class(job)) else job.__name__
+        name, expected = _name_and_data(job, data)
         found = [
             one
             for one in self.pushed
-            if one.name == name and (data is _ANY or one.data == expected) and queue in (None, one.job.queue)
+            if one.name == name
+            and (expected is _ANY or one.data == expected)
+            and queue in (None, one.job.queue)
+            and batch in (None, one.job.batch)
         ]
-        what = f"pushed {name}" + ("" if data is _ANY else f" with {expected!r}") + (f" on {queue}" if queue else "")
+        what = f"pushed {name}" + ("" if expected is _ANY else f" with {expected!r}")
+        what += (f" on {queue}" if queue else "") + (f" in the batch {batch}" if batch else "")
         return self._expect(what, found, times)
 
     def assert_no_mail(self) -> None:
@@ -119,7 +131,7 @@ class Outbox:
         if delayed:
             edit(self._app.store, Query(states=["waiting"]), _due_now)
         ran = Queue.work_all()
-        jobs = filter(None, (Queue.job(one.job.id) for one in self.pushed))
+        jobs = filter(None, map(Queue.job, [*(one.job.id for one in self.pushed), *self._store.own]))
         failures = {
             (job.id, one.number, round(one.at.timestamp() * 1000)): (job, one) for job in jobs for one in job.history
         }
@@ -157,7 +169,20 @@ class Outbox:
                     lines += [f"    attached: {file.name}" for file in one.attachments]
                     lines += [f"    {one.text or one.html!r:.500}"] if show_text else []
             lines += [f"  and {len(caught) - MOST_LISTED:,} more"] if caught[MOST_LISTED:] else []
+        if waiting := self._store.transactions.waiting():
+            lines.append(f"calls with connection= whose transaction has not committed: {waiting}")
         raise AssertionError("\n".join(lines))
+
+
+def _name_and_data(job: Any, data: Any) -> tuple[str, Any]:
+    """The data is as JSON gives it back."""
+    if is_record_type(type(job)):
+        return _name_and_data(type(job), _ANY)[0], msgspec.json.decode(dump_object(job))
+    own = definition_of(job)
+    if not (own or isinstance(job, (str, type))):
+        raise TypeError(f"{job!r:.80} is not a job: pass a @mailq.job function, a class, a name or a dataclass")
+    name = job if isinstance(job, str) else known.name if (known := own or find_by_class(job)) else job.__name__
+    return name, data if data is _ANY else msgspec.json.decode((own.dump if own else encode)(data))
 
 
 def _among(address: AddressLike, addresses: list[str]) -> bool:

@@ -8,9 +8,12 @@ from typing import Any, cast
 from urllib.parse import quote
 
 import msgspec
+from pydantic import SecretStr
 
+from mailq.delivery.links import Links
 from mailq.delivery.new_job import JOB_NAME
 from mailq.drivers.base import DeliveryStatus, RecipientResult, Results, Scope, Submission
+from mailq.jobs.definition import OWN_PREFIX
 from mailq.jobs.info import describe
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
@@ -20,10 +23,24 @@ from mailq.runtime.app import App, settings_with
 from mailq.settings.model import KEYS
 from mailq.stores import open_store
 from mailq.testing.caught import CaughtJob, CaughtMail
+from mailq.testing.transactions import Transactions
 
 # Only the settings that shape a mail or a job carry over. The rest could reach out, or need secrets that CI lacks.
-_KEPT = ("mail_from_", "mail_templates", "mail_max_size", "mail_backoff")
+_KEPT = (
+    "mail_from_",
+    "mail_templates",
+    "mail_translations",
+    "mail_max_size",
+    "mail_backoff",
+    "mail_keep_content",
+    "mailq_public_url",
+)
 _KEPT_FOR_JOBS = ("queue_default_max_attempts", "queue_backoff", "queue_timeout", "queue_app")
+_DEFAULTS = {
+    "mail_from_address": "test@example.com",
+    "mailq_public_url": "https://mail.example.com",
+    "mailq_secret_key": (SecretStr("a key for the test's outbox"),),
+}
 
 
 class CatchingDriver:
@@ -50,17 +67,24 @@ class CatchingDriver:
 class CatchingStore:
     """A real store that notes what is added, since a finished job keeps no payload."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, links: Links) -> None:
+        self._store, self._links = store, links
+        self.transactions = Transactions()
         self._seen: set[str] = set()
         self.queued: list[CaughtMail] = []
         self.pushed: list[CaughtJob] = []
+        self.own: list[str] = []
 
     def __getattr__(self, name: str) -> Any:
+        self.transactions.catch_up()
         return getattr(self._store, name)
 
+    def close(self) -> None:
+        self.transactions.close()
+        self._store.close()
+
     def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
-        ids = self._store.add(records, blobs)  # the caller's connection leads to the real store
+        ids = self._store.add(records, blobs)
         for record, job_id in zip(records, ids, strict=True):
             if job_id == record.id and job_id not in self._seen:
                 self._seen.add(job_id)
@@ -68,10 +92,13 @@ class CatchingStore:
         return ids
 
     def _note(self, record: Record, payload: bytes, blobs: Mapping[str, bytes]) -> None:
+        if record.name.startswith(OWN_PREFIX):  # such as the call of an event's handler, which the test did not push
+            self.own.append(record.id)
+            return
         if record.name != JOB_NAME:
             self.pushed.append(CaughtJob(record.name, msgspec.json.decode(payload), describe(record)))
             return
-        message = load_message(payload)
+        message = self._links.add_to(load_message(payload), record.id)
         parts = encode_files(message, blobs.__getitem__)
         self.queued.append(CaughtMail(b"".join(compose(message, parts)), message.recipients(), describe(record)))
 
@@ -81,9 +108,8 @@ def stand_in(folder: Path, changes: Mapping[str, Any]) -> tuple[App, CatchingSto
     cleared["mail_relay_lookup"] = lambda name: {"mail_driver": "log"}  # so that .via() finds any relay
     url = f"sqlite:///{quote(str(folder))}/outbox.sqlite3"
     settings = settings_with(**{**cleared, **changes, "queue_driver": None, "queue_url": url, "mail_driver": "log"})
-    if not settings.mail_from_address:
-        settings = settings.model_copy(update={"mail_from_address": "test@example.com"})
-    store, driver = CatchingStore(open_store(url, folder, 0o600)), CatchingDriver()
+    settings = settings.model_copy(update={key: one for key, one in _DEFAULTS.items() if not getattr(settings, key)})
+    store, driver = CatchingStore(open_store(url, folder, 0o600), Links(settings)), CatchingDriver()
     app = App(settings, driver)
-    app._store = cast(Store, store)
+    app._store, app.after_commit = cast(Store, store), store.transactions.after_commit
     return app, store, driver

@@ -4,24 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from msgspec import Struct
-
-from mailq.jobs.cron import Schedule
+from mailq.jobs.cron import NextRun, Schedule, next_runs
 from mailq.jobs.definition import Definition
 from mailq.jobs.record import Record, new_id
-from mailq.jobs.shared import SharedValue
 from mailq.jobs.store import Store
 from mailq.words import moment
 
 LONGEST_SLEEP_S = 20  # the clock may be set meanwhile, or the machine suspended
-
-
-class NextRun(Struct, frozen=True):
-    schedule: str
-    tick: int
-
-
-next_runs = SharedValue("cron:", NextRun)
 
 
 class Scheduler:

@@ -6,12 +6,12 @@ import click
 from click.core import ParameterSource
 
 from mailq import Queue
+from mailq.api.worker import MAX_SLOTS
+from mailq.cli import logs
 from mailq.cli.base import AppCommand, app_modules
 from mailq.cli.values import duration
 from mailq.runtime.app import current
 from mailq.runtime.worker import WorkerOptions, run_worker
-
-MAX_SLOTS = 10_000
 
 
 @click.command(cls=AppCommand)
@@ -58,6 +58,7 @@ def worker(
     )
     if once or drain or max_time_s:
         _ = current().store  # raises in the wrong folder, where cron starts: an empty queue would hide the mistake
+    logs.include_app()
     if reason := run_worker(current(), options):
         raise click.ClickException(f"mail is waiting: {reason}")
 

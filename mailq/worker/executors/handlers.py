@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from typing import Protocol
+from contextlib import AbstractAsyncContextManager, suppress
+from contextvars import copy_context
+from typing import Any, Protocol
 
 from mailq.jobs import integration
-from mailq.jobs.calling import run_sync
+from mailq.jobs.calling import finished, run_sync
 from mailq.jobs.definition import Call, Definition
 from mailq.jobs.executor import Executor, RunningJob, Slots
-from mailq.jobs.outcome import Outcome, raised, returned, stopped
+from mailq.jobs.hooks import Around, Observing, after_kill_hooks, around_hooks, running
+from mailq.jobs.outcome import Outcome, raised, stopped
 from mailq.jobs.record import Record
 from mailq.jobs.transitions import RetryPolicy
 from mailq.threads import to_thread
 from mailq.worker.config import WorkerConfig
-from mailq.worker.executors.timeouts import abandonable, limited, with_timeout
+from mailq.worker.executors.timeouts import TIMED_OUT, JobTimeout, limited, with_timeout
 
 SPARE_SLOTS = 16  # so that a few queues full of slow jobs shut no other out
 
@@ -59,29 +62,48 @@ class HandlerExecutor(Executor):
         record = job.record
         if not (definition := self._find(record.name)):
             return stopped("error", f"this worker knows no job named {record.name!r}; name its module with --app")
-        call, timeout_s = Call(record.id, record.attempts + 1, payload), definition.timeout or self._config.timeout_s
-        if definition.is_async:
-            limit = asyncio.timeout(timeout_s)
-            return await limited(limit, timeout_s, _run_async(definition, call, limit))
-        async with self._pool_limit:
-            return await self._pool.run(definition, call, timeout_s, record.queue)
+        call, timeout_s = Call.of(record, payload), definition.timeout or self._config.timeout_s
+        running.set(call)  # the job has a task, and so a context, of its own
+        if not definition.is_async:
+            async with self._pool_limit:
+                outcome = await self._pool.run(definition, call, timeout_s, record.queue)
+            if after_kill_hooks and outcome.kind == "error" and not outcome.trace:
+                await to_thread(copy_context().run, _report_kill, call, outcome)
+            return outcome
+        try:
+            if around_hooks:
+                with Around(call):
+                    value = await limited(_start(definition, call), timeout_s)
+            else:
+                value = await limited(_start(definition, call), timeout_s)
+            return finished(definition, value)
+        except JobTimeout as error:
+            return stopped("error", str(error))
+        except asyncio.CancelledError as error:
+            task = asyncio.current_task()
+            if task and task.cancelling():
+                raise
+            return raised(error)  # something that the handler awaited was cancelled, not the job
+        except BaseException as error:
+            return raised(error)
 
     async def close(self) -> None:
         await self._pool.close()
 
 
-async def _run_async(definition: Definition, call: Call, limit: asyncio.Timeout) -> Outcome:
-    try:
-        return returned(await abandonable(_wrapped(definition, call), limit))
-    except asyncio.CancelledError as error:
-        task = asyncio.current_task()
-        if task and task.cancelling():
-            raise
-        return raised(error)  # something that the handler awaited was cancelled, not the job
-    except BaseException as error:
-        return raised(error)
+def _start(definition: Definition, call: Call) -> Any:
+    """What to await."""
+    scope = integration.active.around_async_job()
+    return definition.run(call) if scope is None else _run_inside(scope, definition, call)
 
 
-async def _wrapped(definition: Definition, call: Call) -> object:
-    async with integration.active.around_async_job():
+async def _run_inside(scope: AbstractAsyncContextManager[object], definition: Definition, call: Call) -> object:
+    async with scope:
         return await definition.run(call)
+
+
+def _report_kill(call: Call, outcome: Outcome) -> None:
+    """Shows the hooks that asked for it an attempt which ended with no exception for them to see."""
+    error = JobTimeout if outcome.note.startswith(TIMED_OUT) else ChildProcessError
+    with suppress(error), Observing(call, after_kill_hooks):
+        raise error(outcome.note)

@@ -3,61 +3,92 @@
 from __future__ import annotations
 
 import asyncio
+import time
 import types
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Generator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from mailq.jobs.outcome import Outcome, stopped
 
+T = TypeVar("T")
+
 CLEANUP_S = 5.0  # for a handler that was cancelled
-ABANDON = "abandoned"  # the message of a cancellation that `abandonable` lets no handler refuse
+ABANDON = "abandoned"  # the message of a cancellation that `limited` lets no handler refuse
+TIMED_OUT = "timed out after"
 
 
-async def limited(limit: asyncio.Timeout, seconds: float, work: Awaitable[Outcome]) -> Outcome:
-    """Await `work`, and cancel it when `limit`, which is that many seconds, is up."""
+class JobTimeout(TimeoutError):
+    """An attempt ran for longer than its job's timeout."""
+
+
+async def with_timeout(seconds: float, work: Awaitable[Outcome]) -> Outcome:
     try:
-        async with limit:
-            outcome = await work
-        if not limit.expired() or outcome.kind == "done":
-            return outcome
-    except TimeoutError:
-        if not limit.expired():
-            raise
-    return stopped("error", f"timed out after {seconds:g} s")
-
-
-def with_timeout(seconds: float, work: Awaitable[Outcome]) -> Awaitable[Outcome]:
-    return limited(asyncio.timeout(seconds), seconds, work)
+        return await limited(work, seconds)
+    except JobTimeout as error:
+        return stopped("error", str(error))
 
 
 @types.coroutine
-def abandonable(coroutine: Coroutine[Any, Any, object], limit: asyncio.Timeout) -> Generator[Any, Any, object]:
-    """Like `await`. But at `ABANDON`, or a while after `limit` expires, the coroutine is closed and never resumed."""
-    step: Callable[[Any], Any] = coroutine.send
-    value: object = None
-    timer = None
+def limited(work: Awaitable[T], seconds: float) -> Generator[Any, Any, T]:
+    """Like `await work`, but cancels it after that long, and raises `JobTimeout` unless it then returns after all.
+
+    At `ABANDON`, or a while after the timeout, the work is closed and never resumed.
+    """
+    steps, started = work.__await__(), time.monotonic()
+    timer = None  # a timer can fire only once the work waits, and a short job never does
     try:
+        awaited = steps.send(None)
+        timer = _Timer(started + seconds - time.monotonic())
         while True:
             try:
-                awaited = step(value)
-            except StopIteration as stop:
-                return stop.value
-            try:
-                step, value = coroutine.send, (yield awaited)
+                sent = yield awaited
             except BaseException as error:
                 if isinstance(error, GeneratorExit) or error.args == (ABANDON,):
                     with suppress(Exception):
-                        coroutine.close()
+                        steps.close()
                     raise
-                if limit.expired() and not timer:
-                    timer = asyncio.get_running_loop().call_later(CLEANUP_S, _abandon, asyncio.current_task())
-                step, value = coroutine.throw, error
+                awaited = steps.throw(error)
+            else:
+                awaited = steps.send(sent)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        if timer and timer.is_only_cancellation():
+            raise JobTimeout(f"{TIMED_OUT} {seconds:g} s") from error
+        raise
     finally:
         if timer:
-            timer.cancel()
+            timer.close()
 
 
-def _abandon(task: Any) -> None:
-    task.cancel(ABANDON)
-    task.uncancel()  # so that it still counts as the timeout's one cancellation
+class _Timer:
+    """Cancels the running task after a while, and abandons it a while later."""
+
+    __slots__ = ("_expired", "_handle", "_task")
+
+    def __init__(self, seconds: float) -> None:
+        self._task: Any = asyncio.current_task()
+        self._handle = self._task.get_loop().call_later(seconds, self._expire)
+        self._expired = False
+
+    def is_only_cancellation(self) -> bool:
+        """A worker that stops cancels too, and then the job goes back with no attempt used."""
+        return self._expired and self._task.cancelling() <= 1
+
+    def close(self) -> None:
+        self._handle.cancel()
+        if self._expired:
+            self._task.uncancel()
+
+    def _expire(self) -> None:
+        self._expired = True
+        self._task.cancel()
+        self._handle = self._task.get_loop().call_later(CLEANUP_S, self._abandon)
+
+    def _abandon(self) -> None:
+        self._task.cancel(ABANDON)
+        self._task.uncancel()  # so that it still counts as the timeout's one cancellation
