@@ -94,5 +94,6 @@ def _why_no_content(record: Record, now: int) -> str:
         return f"mail {record.id} was cancelled, so its content is not kept"
     return (
         f"the content of mail {record.id} is not kept. A sent mail is kept only as long as the worker's"
-        " MAIL_KEEP_CONTENT says, such as 30d, and never if it was queued with keep=False"
+        " MAIL_KEEP_CONTENT says, such as 30d. Skipped mail, reset and verification mail, and mail queued with"
+        " keep=False are never kept"
     )
