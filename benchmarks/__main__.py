@@ -13,6 +13,7 @@ TOPICS = [
     "production",
     "mail",
     "jobs",
+    "functions",
     "stores",
     "providers",
     "newsletter",
