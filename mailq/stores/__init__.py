@@ -10,6 +10,11 @@ from mailq.jobs.store import Store
 from mailq.stores.sql.dialects import BY_SCHEME, MYSQL, POSTGRES
 
 
+def is_add_only(url: str) -> bool:
+    """Whether that store takes new jobs and does nothing else."""
+    return url[:4].lower() == "sqs:"
+
+
 def open_store(url: str, home: Path, file_mode: int) -> Store:
     """The store that `url` names. It connects, and is made, on first use."""
     scheme = url.partition("://")[0].partition("+")[0].lower()
@@ -33,11 +38,15 @@ def open_store(url: str, home: Path, file_mode: int) -> Store:
         from mailq.stores.files import open_files
 
         return open_files(url, home, file_mode)
+    if is_add_only(url):
+        from mailq.stores.sqs.store import SqsStore
+
+        return SqsStore(url)
     if not re.match(r"[\w.:+-]+://", url):  # what comes before :// is shown, so it must be no more than a name
-        raise ConfigError("QUEUE_URL must start with sqlite:///, postgresql://, mysql://, redis:// or file://")
+        raise ConfigError("QUEUE_URL must start with sqlite:///, postgresql://, mysql://, redis://, file:// or sqs://")
     from mailq.plugins import load_plugin
 
     # myapp.stores:MyStore://address, or the scheme that a package's entry point has.
     name = url.partition("://")[0]
-    store: Store = load_plugin("mailq.stores", name, "QUEUE_URL", "sqlite, postgresql, mysql, redis, file")(url)
+    store: Store = load_plugin("mailq.stores", name, "QUEUE_URL", "sqlite, postgresql, mysql, redis, file, sqs")(url)
     return store
