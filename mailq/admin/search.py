@@ -95,6 +95,13 @@ def own_result(record: Record, words: str) -> OwnResult | None:
     return OwnResult(address, record.state if untried else one.status, one.reply)
 
 
+def result_with(record: Record, status: str) -> OwnResult | None:
+    """For the first recipient who has that status."""
+    progress = progress_of(record)
+    having = (pair for pair in (progress.recipients.items() if progress else ()) if pair[1].status == status)
+    return next((OwnResult(address, status, one.reply) for address, one in having), None)
+
+
 def as_stored(words: str) -> str:
     """A whole address loses its name, and its domain becomes ASCII. Other words stay as they are."""
     with suppress(InvalidMail):

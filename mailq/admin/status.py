@@ -10,6 +10,7 @@ from mailq.deliverability.events.handlers import EVENTS_QUEUE
 from mailq.delivery.circuits import OUTAGE, RelayState, relay_states
 from mailq.delivery.new_job import circuit_of, is_mail, relay_of
 from mailq.delivery.rate.state import spent_rates
+from mailq.jobs.batch_state import batch_info
 from mailq.jobs.heartbeat import WorkerInfo, has_worker, workers
 from mailq.jobs.hooks import ALERTS_QUEUE
 from mailq.jobs.limits import is_limit_lane
@@ -78,8 +79,7 @@ def take_snapshot(store: Store, counts: Counts | None = None) -> Snapshot:
     """Counting is the costly part, so a caller may bring `counts` that it has cached, or empty ones."""
     counts = store.counts() if counts is None else counts
     (paused, paused_batches), relays, now = read_pauses(store), dict(relay_states.items(store)), store.now()
-    # Jobs in a paused batch, and those that their own limits hold, wait on purpose.
-    heads = [head for head in store.lanes() if head.batch not in paused_batches and not is_limit_lane(head.lane)]
+    heads = _free_to_run(store, paused_batches)
     due = sorted((head for head in heads if head.due <= now), key=lambda head: -head.due)
     waits = {head.queue: now - head.due for head in due}
     for state in relays.values():
@@ -110,6 +110,14 @@ def take_snapshot(store: Store, counts: Counts | None = None) -> Snapshot:
         due_mail=due_mail,
         accepted_at=accepted_at,
     )
+
+
+def _free_to_run(store: Store, paused_batches: set[str]) -> list[Head]:
+    """Where jobs wait, except on purpose: in a paused batch, or for their own limits. Nor does a past pause count."""
+    heads = [head for head in store.lanes() if head.batch not in paused_batches and not is_limit_lane(head.lane)]
+    batches = {head.batch for head in heads if head.batch and head.due <= store.now()}
+    resumed = {name: info.resumed for name in batches if (info := batch_info(store, name))}
+    return [head._replace(due=max(head.due, resumed.get(head.batch, 0))) for head in heads]
 
 
 def _refusals(relays: Mapping[str, RelayState], accepted_at: int) -> Iterator[Refusals]:

@@ -125,7 +125,8 @@ class Secret:
             self._sessions = {key: end for key, end in self._sessions.items() if end > now}
             self._sessions[_digest(session)] = now + SESSION_S
         response = ctx.go(ctx.back)
-        secure = ctx.request.scope["scheme"] == "https"
+        # A proxy may not say that the browser came over HTTPS, but the browser does.
+        secure = ctx.request.scope["scheme"] == "https" or ctx.request.headers.get("origin", "").startswith("https://")
         response.set_cookie(self._cookie, session, SESSION_S, secure=secure, httponly=True, samesite="lax")
         return response
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from mailq.admin import actions, suppression_list
+from mailq.admin import actions, batches, suppression_list
 from mailq.admin.once import once
 from mailq.api.shell import resend_to
 from mailq.dashboard.request import RequestContext
+from mailq.errors import InvalidJob
 from mailq.runtime.app import current
 from mailq.words import counted
 
@@ -50,6 +51,13 @@ def _lift(ctx: RequestContext) -> int:
 def _resend(ctx: RequestContext) -> int:
     resend_to(ctx["id"], [ctx["to"]] if ctx["to"] else [])
     return 1
+
+
+def _cancel_batch(ctx: RequestContext) -> int:
+    store, shown = current().store, ctx.number("count")
+    if shown is not None and batches.require(store, ctx["batch"]).pending > shown:
+        raise InvalidJob("Nothing was cancelled: jobs have been added to this batch since. Go back and look again.")
+    return batches.act(store, ctx["batch"], "cancel")
 
 
 _ACTIONS = {
@@ -107,6 +115,17 @@ _ACTIONS = {
         "The address",
     ),
     "resend": Action(_resend, "Queued a copy of this mail.", ""),
+    "pause-batch": Action(
+        lambda ctx: batches.act(current().store, ctx["batch"], "pause"),
+        "Paused this batch. Jobs that are running will finish.",
+        "Nothing changed: this batch had already been paused.",
+    ),
+    "resume-batch": Action(
+        lambda ctx: batches.act(current().store, ctx["batch"], "resume"),
+        "Resumed this batch.",
+        "Nothing changed: this batch had already been resumed.",
+    ),
+    "cancel-batch": Action(_cancel_batch, "Cancelled {jobs}.", "Nothing was cancelled: no job was waiting."),
 }
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
 from markupsafe import Markup
 
 from mailq.words import counted, span
@@ -30,6 +31,11 @@ def size(count: int) -> str:
     return f"{count / 1024:.0f} KB" if count < 1 << 20 else f"{count / (1 << 20):.1f} MB"
 
 
+def as_json(value: object) -> str:
+    """A string has no quotes."""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
 def linked(text: str) -> Markup:
     """Plain text, escaped, in which web addresses can be clicked."""
     link = Markup('<a href="{0}" target="_blank" rel="noreferrer">{0}</a>')
@@ -43,5 +49,5 @@ def with_code(text: str) -> Markup:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {"n": "{:,}".format} | {
-    function.__name__: function for function in (span, iso, ago, size, counted, linked, with_code)
+    function.__name__: function for function in (span, iso, ago, size, counted, as_json, linked, with_code)
 }

@@ -3,26 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
+from urllib.parse import quote
 
 import msgspec
 from starlette.exceptions import HTTPException
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 from starlette.routing import Router
 
-from mailq.admin import metrics, suppression_list
+from mailq.admin import batches, metrics, resend, suppression_list
 from mailq.admin.counts import CountCache
 from mailq.admin.job_details import JobDetails, read_job
 from mailq.admin.job_list import counts_by_state, latest_jobs, list_jobs, summarize
 from mailq.admin.mail_view import MailView
-from mailq.admin.search import RECENT, own_result, search
+from mailq.admin.schedules import STATUS_NOTES, list_schedules
+from mailq.admin.search import PAGE, RECENT, own_result, result_with, search
+from mailq.api.history import as_eml
 from mailq.dashboard.actions import act, notice
 from mailq.dashboard.overview import take_overview
 from mailq.dashboard.request import RequestContext
 from mailq.dashboard.site import Auth, Page, site
 from mailq.dashboard.viewer import MAX_SHOWN, viewer_of, viewer_pages
-from mailq.errors import InvalidJob, InvalidMail
+from mailq.errors import ConfigError, InvalidJob, InvalidMail
 from mailq.runtime.app import current
+
+SMALL_BATCH = 1000  # jobs, whose results are read at every update
+UNDELIVERED = ("bounced", "complained", "refused", "deferred", "unknown", "suppressed", "unsubscribed")
+MENU = [
+    ("Overview", "/"),
+    ("Jobs", "/jobs"),
+    ("Batches", "/batches"),
+    ("Recurring", "/schedules"),
+    ("Suppressed", "/suppressed"),
+]
 
 # Per store, since `configure()` may replace it after the app is made.
 _cache_of: Callable[..., CountCache] = lru_cache(maxsize=1)(CountCache)
@@ -34,12 +48,16 @@ def dashboard(auth: Auth, public_metrics: bool = False) -> Router:
         Page("/jobs", _jobs),
         Page("/jobs/{id}", _job),
         *viewer_pages("/jobs/{id}", _mail),
+        Page("/batches", _batches),
+        Page("/batches/{name}", _batch),
+        Page("/batches/{name}/report.csv", _report),
+        Page("/schedules", _schedules),
         Page("/suppressed", _suppressed),
         Page("/do/{action}", _act, "POST"),
         Page("/metrics", partial(_monitor, "/metrics"), public=public_metrics),
         Page("/healthz", partial(_monitor, "/healthz"), public=True),
     ]
-    return site("dashboard", pages, auth, [("Overview", "/"), ("Jobs", "/jobs"), ("Suppressed", "/suppressed")])
+    return site("dashboard", pages, auth, MENU)
 
 
 def _cache(ctx: RequestContext) -> CountCache:
@@ -66,6 +84,9 @@ def _jobs(ctx: RequestContext) -> Response:
     if ctx["q"]:
         found = search(cache.store, ctx["q"], before)
         return _render(ctx, "search", found=found, own_result=partial(own_result, words=ctx["q"]), RECENT=RECENT)
+    if (status := ctx["status"]) in UNDELIVERED:
+        mail, theirs = list_jobs(cache.store, None, None, before, status), partial(result_with, status=status)
+        return _render(ctx, "recipient-status", found=mail, own_result=theirs, status=status, statuses=UNDELIVERED)
     counts, queue = cache.counts(), ctx["queue"] or None
     by_state = counts_by_state(counts, queue)
     state = ctx["state"] if ctx["state"] in by_state else None
@@ -82,15 +103,24 @@ def _jobs(ctx: RequestContext) -> Response:
 
 
 def _job(ctx: RequestContext) -> Response:
-    details = _details(ctx, content=not ctx.refreshing)
-    content, problem = None, details.content_error
+    store, details = current().store, _details(ctx, content=not ctx.refreshing)
+    job, content, problem = details.record, None, details.content_error
     try:
-        content = details.mail and viewer_of(ctx, details.mail, f"/jobs/{details.record.id}")
+        content = details.mail and viewer_of(ctx, details.mail, f"/jobs/{job.id}")
     except InvalidMail as error:
         problem = str(error)
-    data, result = _pretty(details.data), _pretty(details.result.encode())
     return _render(
-        ctx, "job", job=details.record, details=details, content=content, problem=problem, data=data, result=result
+        ctx,
+        "job",
+        job=job,
+        details=details,
+        content=content,
+        problem=problem,
+        data=_pretty(details.data),
+        result=_pretty(details.result.encode()),
+        can_resend=not resend.why_not_resend(job, store.now()),
+        resent_from=resend.resent_from(job),
+        copies=resend.resends_of(store, job.id) if details.is_mail else [],
     )
 
 
@@ -104,22 +134,60 @@ def _mail(ctx: RequestContext) -> MailView:
 def _details(ctx: RequestContext, content: bool) -> JobDetails:
     if not (details := read_job(current().store, ctx["id"], content)):
         raise HTTPException(404, "There is no such job. It may have been deleted, or pruned after QUEUE_KEEP_DAYS.")
+    if details.mail:  # with its date and its unsubscribe link, as `mailq show --eml` gives it
+        details.mail = replace(details.mail, source=partial(as_eml, details.record.id))
     return details
 
 
+def _batches(ctx: RequestContext) -> Response:
+    start = ctx.number("skip") or 0
+    found = batches.list_batches(current().store)[start : start + PAGE + 1]
+    return _render(ctx, "batches", batches=found[:PAGE], older=start + PAGE if found[PAGE:] else None)
+
+
+def _batch(ctx: RequestContext) -> Response:
+    batch, store = _find_batch(ctx), current().store
+    is_small = batch.total <= SMALL_BATCH
+    wanted = is_small or (ctx["results"] and not ctx.refreshing)
+    results = batches.results(store, batch.name, PAGE) if wanted else None
+    pruned = batches.pruned(store, batch.name)
+    return _render(ctx, "batch", batch=batch, results=results, pruned=pruned, is_small=is_small, PAGE=PAGE)
+
+
+def _report(ctx: RequestContext) -> Response:
+    name = _find_batch(ctx).name
+    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}.csv"}
+    return StreamingResponse(batches.report_csv(current().store, name), 200, headers, "text/csv")
+
+
+def _find_batch(ctx: RequestContext) -> batches.BatchProgress:
+    if not (batch := batches.progress(current().store, ctx["name"])):
+        raise HTTPException(404, "There is no such batch. It may have been deleted.")
+    return batch
+
+
+def _schedules(ctx: RequestContext) -> Response:
+    return _render(ctx, "schedules", schedules=list_schedules(current().store), notes=STATUS_NOTES)
+
+
 def _suppressed(ctx: RequestContext) -> Response:
-    entries, more = suppression_list.find(current().store, ctx["start"], ctx["after"])
-    return _render(ctx, "suppressed", entries=entries, more=more)
+    store, start = current().store, ctx["start"]
+    entries, more = suppression_list.find(store, start, ctx["after"], ctx["list"])
+    lists, left = suppression_list.mailing_lists(store), suppression_list.lists_left(store, start)
+    return _render(ctx, "suppressed", entries=entries, more=more, lists=lists, left=left)
 
 
 def _act(ctx: RequestContext) -> Response:
     cache = _cache(ctx)
     try:
         return act(ctx)
-    except (InvalidJob, InvalidMail) as error:
-        if ctx["action"] != "suppress":
-            raise HTTPException(400, str(error)) from None
-        return _suppressed(ctx.sent_from("/suppressed", str(error)))
+    except (InvalidJob, InvalidMail, ConfigError) as error:
+        match ctx["action"]:  # where a person has typed something, the form comes back with it
+            case "suppress" | "unsubscribe":
+                return _suppressed(ctx.sent_from("/suppressed", str(error)))
+            case "resend":
+                return _job(ctx.sent_from(f"/jobs/{quote(ctx['id'])}", str(error)))
+        raise HTTPException(400, str(error)) from None
     finally:
         cache.invalidate()
 

@@ -221,7 +221,7 @@ def test_the_suppression_list(client):
     assert [one.address for one in suppressed(store)] == ["z@b.test"]
     suppress(store, [f"m{n:02}@b.test" for n in range(PAGE)], "bounced")
     assert texts(client.get("/suppressed"), ".entries a")[-2:] == [f"m{PAGE - 1}@b.test", "More"]
-    assert texts(client.get(f"/suppressed?after=m{PAGE - 1}@b.test"), ".entries a") == ["z@b.test"]
+    assert texts(client.get(f"/suppressed?after=m{PAGE - 1}@b.test"), ".entries a") == ["z@b.test", "First"]
     assert texts(client.get("/suppressed?start=Z"), ".entries a") == ["z@b.test"]
 
 
