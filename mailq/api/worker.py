@@ -46,9 +46,9 @@ class Worker:
 
     def stop(self) -> None:
         """Start nothing more, give running jobs the grace period, and hand back the rest."""
-        running, self._running = self._running, None
-        if running:
-            running.stop_thread()
+        if self._running:
+            self._running.stop_thread()
+        self._running = None
 
     def __enter__(self) -> Self:
         return self.start()

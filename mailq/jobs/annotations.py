@@ -111,5 +111,6 @@ class Arguments:
             elif one.kind is one.VAR_KEYWORD:
                 kind = GenericAlias(dict, (str, kind))
             fields[name] = kind if name in self.required() else NotRequired[kind]
-        self._kind = TypedDict(self._name, fields)  # type: ignore[operator]
+        make: Any = TypedDict
+        self._kind = make(self._name, fields)
         return self._kind

@@ -72,7 +72,7 @@ class _Timer:
 
     def __init__(self, seconds: float) -> None:
         self._task: Any = asyncio.current_task()
-        self._handle = self._task.get_loop().call_later(seconds, self._expire)
+        self._handle = asyncio.get_running_loop().call_later(seconds, self._expire)
         self._expired = False
 
     def is_only_cancellation(self) -> bool:
