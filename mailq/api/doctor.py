@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from mailq.admin.doctor.finding import Finding
+from mailq.admin.doctor.intake import check_intake
 from mailq.admin.doctor.relay import check_relay
 from mailq.admin.doctor.setup import check_settings, check_store, check_templates
 from mailq.api.content import templates_of
@@ -14,6 +15,7 @@ from mailq.errors import ConfigError, MailqError
 from mailq.message.address import Address, parse_address
 from mailq.runtime.app import App
 from mailq.settings.named import chain, find
+from mailq.stores import is_add_only
 
 
 def examine(app: App, send_to: str | None, via: str | None) -> Iterator[Finding]:
@@ -22,7 +24,9 @@ def examine(app: App, send_to: str | None, via: str | None) -> Iterator[Finding]
     with suppress(ConfigError):  # the first check reports it
         sender = app.from_address.email if app.from_address else ""
     yield from check_settings(app)
-    yield from check_store(app)
+    if not is_add_only(app.settings.store_url):
+        yield from check_store(app)
+    yield from check_intake(app.settings)
     yield from check_templates(app, templates_of(app))
     for named in relays:
         label, sound = named.name if via or relays[1:] else "", True

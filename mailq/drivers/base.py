@@ -111,6 +111,13 @@ class Driver(Protocol):
         """Returns a result for each recipient, one for them all, or None if all were accepted."""
 
 
+class BatchDriver(Driver, Protocol):
+    """A driver that can put several mails in one request."""
+
+    async def send_many(self, submissions: list[Submission]) -> Mapping[Submission, Results | RecipientResult]:
+        """Those that are missing from the answer were not sent, and will each be given to `send`."""
+
+
 class Transport(Protocol):
     """The low-level form that the mailer uses. SMTP implements it in order to pipeline; other drivers are adapted."""
 

@@ -10,16 +10,19 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 
+from mailq.admin.doctor.api import check_api
 from mailq.admin.doctor.finding import Finding
 from mailq.delivery.rate.state import Request, reserve
 from mailq.delivery.relays.relay import build_driver, build_server, build_signer
 from mailq.delivery.relays.storage import Storage
 from mailq.drivers.base import Unreachable
+from mailq.drivers.http import driver_class
 from mailq.drivers.sendmail import SendmailDriver
 from mailq.drivers.smtp.connect import SmtpServer, connect
 from mailq.errors import ConfigError, MailqError
 from mailq.jobs.record import new_token
 from mailq.settings.named import NamedRelay
+from mailq.settings.relay import API_DRIVERS
 
 BRIEF_MS = 60_000  # that a window this short is full is no news
 
@@ -32,6 +35,8 @@ def check_relay(named: NamedRelay, storage: Storage, sender: str) -> Iterator[Fi
         yield _check_sendmail(named)
     elif settings.driver == "smtp":
         yield from _check_smtp(build_server(named, storage))
+    elif settings.driver in API_DRIVERS:
+        yield from check_api(named, sender)
     else:
         yield _check_plugin(named)
     yield from _check_dkim(named, sender)
@@ -104,6 +109,15 @@ async def _try(server: SmtpServer) -> str | None:
 
 
 def _check_dkim(named: NamedRelay, sender: str) -> Iterator[Finding]:
+    settings = named.settings
+    if settings.driver in API_DRIVERS:
+        driver = driver_class(settings.driver)
+        if not settings.mail_dkim_domain or not driver.takes_mime:
+            unused = ", and MAIL_DKIM_KEY_FILE is not used" if settings.mail_dkim_domain else ""
+            yield Finding("DKIM", "skip", f"{driver.name} signs the mail once you verify your domain there{unused}")
+            return
+    if settings.provider == "ses" and settings.mail_dkim_domain:
+        yield Finding("DKIM", "warn", "SES replaces the Message-ID and Date, which breaks this signature; let SES sign")
     try:
         signer = build_signer(named)
     except ConfigError as error:

@@ -29,7 +29,11 @@ class _DoctorCommand(AppCommand):
 @click.option("--via", metavar="RELAY", help="Check this relay, in place of the usual ones.")
 @json_option
 def doctor(send_to: str | None, via: str | None, as_json: bool) -> None:
-    """Check the settings, store, worker, templates, connection, TLS, login and DKIM key. Exits 1 if one fails."""
+    """Check the whole set-up, and say what to change.
+
+    It checks the settings, the store, the workers and the templates, and then each relay's connection, login or API
+    key, and DKIM key. It sends no mail without --send-to. It exits with 1 if a check fails.
+    """
     if not _show(examine(current(), send_to, via), as_json):
         raise SystemExit(1)
 

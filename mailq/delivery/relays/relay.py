@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mailq.delivery.breaker import CircuitBreaker
@@ -12,22 +14,28 @@ from mailq.delivery.relays.storage import Storage
 from mailq.drivers.adapter import DriverAdapter
 from mailq.drivers.base import Driver, Transport
 from mailq.errors import ConfigError
+from mailq.message.model import Message
 from mailq.plugins import load_plugin
 from mailq.settings.named import NamedRelay
+from mailq.settings.relay import API_DRIVERS, DRIVERS
 
 if TYPE_CHECKING:
     from mailq.delivery.dkim.signer import Signer
+    from mailq.drivers.http.base import HttpDriver
     from mailq.drivers.smtp.connect import SmtpServer
+
+MAX_BATCHED = 200  # mails at once, unless one request takes more. A worker holds three times as many in memory
 
 
 @dataclass(eq=False)
 class Relay:
     transport: Transport
-    connections: int
+    concurrency: int  # how many mails it can be sending at once
     breaker: CircuitBreaker
     limiter: RateLimiter | None = None
     signer: Signer | None = None
     takes_mime: bool = True  # False for an API that builds the MIME from fields
+    add_headers: Callable[[Message, str], Message] | None = None  # is given the job's id
     in_flight: int = 0
 
     async def close(self) -> None:
@@ -39,7 +47,21 @@ class Relay:
 def build_relay(named: NamedRelay, breaker: CircuitBreaker, storage: Storage) -> Relay:
     settings = named.settings
     limiter = RateLimiter(storage.store, named.name, settings.mail_rate) if settings.mail_rate else None
-    return Relay(build_transport(named, storage), settings.mail_connections, breaker, limiter, build_signer(named))
+    connections = settings.mail_connections
+    if settings.driver in API_DRIVERS:
+        driver = build_api_driver(named)
+        batch = min(settings.mail_api_batch, driver.max_batch)
+        # Each wait has MAIL_TIMEOUT of its own. This limit is for the whole of a large upload.
+        transport = DriverAdapter(driver, connections, 10 * settings.mail_timeout, batch)
+        concurrency = min(connections * batch, max(connections, batch, MAX_BATCHED))
+        signer = build_signer(named) if driver.takes_mime else None
+        return Relay(transport, concurrency, breaker, limiter, signer, driver.takes_mime)
+    relay = Relay(build_transport(named, storage), connections, breaker, limiter, build_signer(named))
+    if settings.provider:
+        from mailq.delivery.relays.provider_headers import with_provider_headers
+
+        relay.add_headers = partial(with_provider_headers, settings.provider, bool(settings.mail_webhook_secret))
+    return relay
 
 
 def build_signer(named: NamedRelay) -> Signer | None:
@@ -74,11 +96,33 @@ def build_driver(named: NamedRelay) -> Driver:
 
         return SendmailDriver(settings.sendmail_path)
     setting = named.reword("MAIL_DRIVER")
-    kind = load_plugin("mailq.drivers", settings.driver, setting, "smtp, sendmail, log")
+    kind = load_plugin("mailq.drivers", settings.driver, setting, ", ".join(DRIVERS))
     if not inspect.iscoroutinefunction(getattr(kind, "send", None)):
         raise ConfigError(f"{setting}: {settings.driver} has no `async def send(self, submission)`")
     driver: Driver = kind(settings) if inspect.signature(kind).parameters else kind()
     return driver
+
+
+def build_api_driver(named: NamedRelay) -> HttpDriver:
+    from mailq.drivers.http import driver_class
+    from mailq.drivers.http.base import Account
+
+    settings = named.settings
+    account = Account(
+        key=settings.mail_api_key.get_secret_value() if settings.mail_api_key else "",
+        url=settings.mail_api_url,
+        region=settings.mail_region,
+        domain=settings.mail_api_domain,
+        stream=settings.mail_api_stream,
+        configuration_set=settings.mail_api_configuration_set,
+        ca_file=settings.mail_ca_file and str(settings.home / settings.mail_ca_file),
+        timeout_s=settings.mail_timeout,
+        reword=named.reword,
+    )
+    try:
+        return driver_class(settings.driver)(account)
+    except ConfigError as error:
+        raise ConfigError(named.reword(str(error))) from None
 
 
 def build_server(named: NamedRelay, storage: Storage) -> SmtpServer:
@@ -99,5 +143,6 @@ def build_server(named: NamedRelay, storage: Storage) -> SmtpServer:
         ehlo_name=settings.mail_ehlo_name,
         timeout_s=settings.mail_timeout,
         tokens=tokens,
+        provider=settings.provider,
         reword=named.reword,
     )

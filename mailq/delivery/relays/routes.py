@@ -54,11 +54,11 @@ class Relays:
         return iter({*self.chain, *(entry.relay for entry in self._named.values())})
 
     def connections(self, via: str) -> int:
-        """Without waiting for a look-up."""
+        """How many mails can be on their way at once. It does not wait for a look-up."""
         if not via:
-            return max(relay.connections for relay in self.chain)
+            return max(relay.concurrency for relay in self.chain)
         relay = self._in_chain.get(via.lower()) or (via in self._named and self._named[via].relay)
-        return relay.connections if relay else self._settings.mail_connections
+        return relay.concurrency if relay else self._settings.mail_connections
 
     async def route(self, via: str) -> list[Relay]:
         """The relays that a mail may go by, in order. Raises `UnknownRelay`."""

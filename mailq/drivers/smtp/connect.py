@@ -22,6 +22,7 @@ from mailq.tls import client_context
 Encryption = Literal["starttls", "ssl", "none"]
 
 _FULL_NAME = re.compile(r"((?!-)[A-Za-z0-9-]{1,63}(?<!-)\.)+[A-Za-z][A-Za-z0-9-]{0,62}(?<!-)")
+_OTHER_PORTS = {"ses": 2587, "mailgun": 2525, "postmark": 2525, "sendgrid": 2525, "resend": 2587}
 
 
 class Tokens(Protocol):
@@ -45,6 +46,7 @@ class SmtpServer:
     ehlo_name: str | None = None
     timeout_s: float = 60
     tokens: Tokens | None = field(default=None, repr=False)  # in place of the password
+    provider: str | None = None  # whose host it is, if that is known
     reword: Callable[[str], str] = field(default=str, repr=False)  # puts advice in terms of this relay's own keys
 
     def __str__(self) -> str:
@@ -189,8 +191,20 @@ def _explain(error: BaseException, server: SmtpServer, secret: str | None) -> Un
         return Unreachable(
             f"{server} sent no greeting. If that port speaks TLS from the first byte, set MAIL_ENCRYPTION=ssl"
         )
+    if isinstance(error, aiosmtplib.SMTPConnectTimeoutError) and not silent:
+        return Unreachable(f"can't connect to {server}: timed out. {_blocked_advice(server.provider)}")
     reason = redact(str(cause or "") or str(error), secret) or "timed out"
     return Unreachable(f"can't connect to {server}: {reason}. Check MAIL_HOST and MAIL_PORT")
+
+
+def _blocked_advice(provider: str | None) -> str:
+    """A firewall drops packets without an answer, where a wrong port would refuse the connection."""
+    port = f"set MAIL_PORT={_OTHER_PORTS[provider]}" if provider else "use another port of the relay's (often 2525)"
+    return (
+        "Check MAIL_HOST and MAIL_PORT. If they are right, your hosting probably blocks SMTP's ports, as DigitalOcean"
+        " does, and Railway and Render on their cheaper plans. Send by an HTTP API"
+        f" (MAIL_DRIVER={provider or ', '.join(_OTHER_PORTS)}), {port}, or ask for the port to be opened"
+    )
 
 
 def _login_advice(server: SmtpServer, words: str) -> str:

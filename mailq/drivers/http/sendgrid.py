@@ -1,0 +1,99 @@
+"""SendGrid, by version 3 of its API. It takes fields."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from mailq.drivers.base import Submission
+from mailq.drivers.http import JOB_ID_FIELD
+from mailq.drivers.http.answers import Answer, Meaning, by_status, sent
+from mailq.drivers.http.base import ASCII_TAGS, KeyCheck
+from mailq.drivers.http.client import Request, Response, as_seconds
+from mailq.drivers.http.fields import Content, File, Recipients
+from mailq.drivers.http.json_base import JsonDriver
+from mailq.message.address import Address
+from mailq.message.model import Message
+
+_RECIPIENT_FIELD = re.compile(r"personalizations\.\d+\.(to|cc|bcc)\b")
+
+
+class SendgridDriver(JsonDriver):
+    name = "SendGrid"
+    origins = {"us": "https://api.sendgrid.com", "eu": "https://api.eu.sendgrid.com"}
+    path = "/v3/mail/send"
+    max_recipients, max_mb, tag_rule = 1000, 30, ASCII_TAGS
+    own_headers = ("received", "dkim-signature", "x-sg-id", "x-sg-eid")
+    takes_utf8_addresses = True
+
+    @classmethod
+    def check_content(cls, message: Message, content: Content) -> None:
+        if not message.subject:
+            raise cls.cannot("send a mail without a subject; give it a .subject()")
+        if not all(file.data for file in content.files):
+            raise cls.cannot("take an empty attachment; leave it out")
+
+    def fields(self, submission: Submission, recipients: Recipients, content: Content) -> dict[str, Any]:
+        message, own = submission.message, {"custom_args": {JOB_ID_FIELD: submission.job_id}}
+        bodies = ("text/plain", content.text), ("text/html", content.html)
+        return {
+            "personalizations": [one | own for one in _personalizations(recipients)],
+            "from": message.from_ and _objects([message.from_])[0],
+            "reply_to_list": _objects({one.email.lower(): one for one in message.reply_to}.values()),
+            "subject": message.subject,
+            "content": [{"type": kind, "value": value} for kind, value in bodies if value],
+            "attachments": list(map(_attachment, content.files)),
+            "headers": {**dict(message.headers), "Message-ID": message.message_id},
+            "categories": message.tags,
+        }
+
+    def read(self, response: Response) -> Answer:
+        if response.status == 202:
+            return sent(response.headers.get("X-Message-Id"))
+        listed = response.fields().get("errors")
+        errors = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
+        answer = by_status(response, " ".join(str(one.get("message")) for one in errors) or None)
+        if response.status == 429 and not answer.retry_after_s:
+            reset_at = as_seconds(response.headers.get("X-RateLimit-Reset", ""))
+            return answer._replace(retry_after_s=max(reset_at - time.time(), 0))
+        if response.status == 401 and "credits exceeded" in answer.words:
+            return answer._replace(meaning=Meaning.THROTTLED, advice="The account's credits are spent")
+        if response.status == 403 and "verified" in answer.words:
+            return answer._replace(meaning=Meaning.DOUBTFUL, advice="Verify the sender at SendGrid")
+        if response.status == 400 and errors and all(_RECIPIENT_FIELD.match(str(one.get("field"))) for one in errors):
+            return answer._replace(meaning=Meaning.BAD_RECIPIENT)
+        return answer
+
+    async def check_key(self, sender: str) -> KeyCheck:
+        response = await self.call(Request("/v3/scopes", method="GET"))
+        if response.status != 200 or not isinstance(scopes := response.fields().get("scopes"), list):
+            return self.failed_check(response)
+        if "mail.send" not in scopes:
+            return KeyCheck("fail", "valid, but it may not send; give it the Mail Send permission at SendGrid")
+        return KeyCheck("ok", "valid, and it may send")
+
+    @classmethod
+    def smtp_headers(cls, job_id: str, tags: Sequence[str]) -> list[tuple[str, str]]:
+        options = {"unique_args": job_id and {JOB_ID_FIELD: job_id}, "category": tags}
+        return [("X-SMTPAPI", json.dumps({name: value for name, value in options.items() if value}))]
+
+
+def _personalizations(recipients: Recipients) -> list[dict[str, Any]]:
+    """Each is a copy of the mail, and needs a To. With only Bcc recipients, each gets a copy that names no other."""
+    to, cc, bcc = map(_objects, recipients)
+    if not (to or cc):
+        return [{"to": [one]} for one in bcc]
+    fields = {"to": to or cc, "cc": to and cc, "bcc": bcc}
+    return [{name: value for name, value in fields.items() if value}]
+
+
+def _objects(addresses: Iterable[Address]) -> list[dict[str, str]]:
+    return [{"email": one.email, "name": one.name} if one.name else {"email": one.email} for one in addresses]
+
+
+def _attachment(file: File) -> dict[str, Any]:
+    fields = {"filename": file.name, "type": file.bare_type, "content": file.data}  # a ';' in the type is refused
+    return fields | {"disposition": "inline", "content_id": file.cid} if file.cid else fields

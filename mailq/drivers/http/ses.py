@@ -1,0 +1,125 @@
+"""Amazon SES, by version 2 of its API. It takes MIME, with an envelope of its own."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from mailq.aws import AwsSigner, NoCredentials
+from mailq.drivers.base import Submission, Unreachable
+from mailq.drivers.http.answers import Answer, Meaning, by_status, sent
+from mailq.drivers.http.base import JSON, WORD_TAGS, Account, HttpDriver, KeyCheck, named_tags
+from mailq.drivers.http.client import Request, Response
+from mailq.drivers.http.fields import recipients_of
+from mailq.errors import ConfigError
+from mailq.threads import to_thread
+
+_SEE_CONSOLE = "See the account's status in the SES console"
+_BY_NAME = {
+    "AccessDeniedException": (Meaning.SENDER_BLOCKED, "Allow ses:SendEmail and ses:SendRawEmail for this sender"),
+    "AccountSuspendedException": (Meaning.UNAVAILABLE, _SEE_CONSOLE),
+    "LimitExceededException": (Meaning.THROTTLED, _SEE_CONSOLE),
+    "MailFromDomainNotVerifiedException": (Meaning.SENDER_BLOCKED, "Verify the sender's MAIL FROM domain"),
+    "NotFoundException": (Meaning.SENDER_BLOCKED, "Check MAIL_API_CONFIGURATION_SET and MAIL_REGION"),
+    "SendingPausedException": (Meaning.UNAVAILABLE, _SEE_CONSOLE),
+}
+_BAD_ADDRESS = ("Illegal address", "Local address contains", "Domain contains", "Domain ends with", "Missing final")
+
+
+class SesDriver(HttpDriver):
+    name = "SES"
+    max_recipients, max_mb, tag_rule = 50, 40, WORD_TAGS
+    needs_key, takes_return_path = False, True
+
+    def __init__(self, account: Account) -> None:
+        key_id, _, secret = account.key.partition(":")
+        if account.key and not (key_id and secret):
+            raise ConfigError("for SES, MAIL_API_KEY is KEY_ID:SECRET; or unset it, to use AWS's usual credentials")
+        self._signer = AwsSigner("ses", account.region, (key_id, secret) if account.key else None)
+        if not self._signer.region:
+            raise ConfigError("MAIL_DRIVER=ses needs MAIL_REGION, such as eu-west-1, or AWS_REGION")
+        self._credentials: Any = None
+        super().__init__(account)
+
+    def origin(self) -> str:
+        return self.account.url or self._signer.origin("email", "SESV2")
+
+    async def authorization(self, request: Request) -> Mapping[str, str]:
+        try:
+            if self._signer.may_block:
+                self._credentials = await asyncio.wait_for(to_thread(self._signer.credentials), self.account.timeout_s)
+            else:
+                self._credentials = self._signer.credentials()
+        except (NoCredentials, TimeoutError) as error:
+            raise Unreachable(str(error) or "got no AWS credentials within MAIL_TIMEOUT") from None
+        url = self._client.origin + request.path
+        return self._signer.sign(request.method, url, request.headers, request.body, self._credentials)
+
+    def secrets(self) -> Sequence[str]:
+        """The text of a signature error repeats the request's headers, and so the session's token."""
+        return [self._credentials.secret_key, self._credentials.token or ""] if self._credentials else []
+
+    async def request_for(self, submission: Submission, recipients: list[str]) -> Request:
+        message = submission.message
+        self.check(message, {})
+        envelope = zip(("ToAddresses", "CcAddresses", "BccAddresses"), recipients_of(message, recipients), strict=True)
+        # No FromEmailAddress: it would replace the From header.
+        body: dict[str, Any] = {
+            "Content": {"Raw": {"Data": submission.as_bytes()}},
+            "Destination": {name: [one.email for one in addresses] for name, addresses in envelope if addresses},
+            "EmailTags": [
+                {"Name": name, "Value": value} for name, value in named_tags(submission.job_id, message.tags)
+            ],
+        }
+        if message.return_path:
+            body["FeedbackForwardingEmailAddress"] = message.return_path
+        if self.account.configuration_set:
+            body["ConfigurationSetName"] = self.account.configuration_set
+        return Request("/v2/email/outbound-emails", msgspec.json.encode(body), JSON)
+
+    def read(self, response: Response) -> Answer:
+        fields = response.fields()
+        if response.status == 200 and "MessageId" in fields:
+            return sent(fields["MessageId"])
+        name = _error_name(response)
+        answer = by_status(response, fields.get("message") or fields.get("Message"), name)
+        if "Maximum sending rate exceeded" in answer.words:  # which is counted by the second
+            return answer._replace(meaning=Meaning.THROTTLED, retry_after_s=answer.retry_after_s or 1)
+        if "Daily message quota exceeded" in answer.words:
+            return answer._replace(meaning=Meaning.THROTTLED, advice="The daily quota is spent")
+        if name in _BY_NAME:
+            meaning, advice = _BY_NAME[name]
+            return answer._replace(meaning=meaning, advice=advice)
+        if response.status in (401, 403):
+            return answer._replace(meaning=Meaning.UNAVAILABLE, advice="Check the AWS credentials, and the clock")
+        if response.status == 400 and "not verified" in answer.words:
+            advice = "Verify the sender in this region and, in the sandbox, the recipients too"
+            return answer._replace(meaning=Meaning.DOUBTFUL, advice=advice)
+        if response.status == 400 and answer.words.startswith(_BAD_ADDRESS):
+            return answer._replace(meaning=Meaning.BAD_RECIPIENT)
+        return answer
+
+    async def check_key(self, sender: str) -> KeyCheck:
+        response = await self.call(Request("/v2/email/account", method="GET"))
+        if _error_name(response) == "AccessDeniedException":
+            return KeyCheck("ok", "AWS knows the credentials; allow ses:GetAccount to have the account checked too")
+        if response.status != 200 or "SendingEnabled" not in (account := response.fields()):
+            return self.failed_check(response)
+        if not account["SendingEnabled"]:
+            return KeyCheck("fail", f"sending is paused in {self._signer.region}. {_SEE_CONSOLE}")
+        if not account.get("ProductionAccessEnabled"):
+            return KeyCheck("warn", "the account is in the sandbox, so it can send only to verified addresses")
+        return KeyCheck("ok", f"the account may send in {self._signer.region}")
+
+    @classmethod
+    def smtp_headers(cls, job_id: str, tags: Sequence[str]) -> list[tuple[str, str]]:
+        return [("X-SES-MESSAGE-TAGS", ", ".join(f"{name}={value}" for name, value in named_tags(job_id, tags)))]
+
+
+def _error_name(response: Response) -> str:
+    """It comes with a namespace before a #, or an address after a colon."""
+    name = response.headers.get("x-amzn-ErrorType") or str(response.fields().get("__type", ""))
+    return name.partition(":")[0].rpartition("#")[2]
