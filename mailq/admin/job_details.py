@@ -9,13 +9,13 @@ from msgspec import DecodeError
 
 from mailq.admin.mail_view import MailView, view_stored
 from mailq.admin.timeline import Step, timeline
-from mailq.delivery.new_job import is_mail, metadata_of, tagged_recipients
+from mailq.delivery.new_job import is_mail, list_of, metadata_of, tagged_recipients
 from mailq.delivery.progress import Progress, Recipient, load_progress
 from mailq.delivery.suppression import Suppression, look_up
 from mailq.errors import InvalidMail
 from mailq.jobs import transitions
 from mailq.jobs.operations import payload_of
-from mailq.jobs.record import Record
+from mailq.jobs.record import FINISHED, Record
 from mailq.jobs.store import Query, Store
 from mailq.message.model import load_message
 
@@ -35,6 +35,7 @@ class JobDetails:
     suppressions: dict[str, Suppression] = field(default_factory=dict)  # by address in lower case
     timeline: dict[str, list[Step]] = field(default_factory=dict)  # by recipient
     metadata: dict[str, Any] = field(default_factory=dict)
+    mailing_list: str = ""
     tags: tuple[str, ...] = ()  # known only while the content is kept
     mail: MailView | None = None
     content_error: str = ""
@@ -55,8 +56,13 @@ def read_job(store: Store, job_id: str, content: bool = True) -> JobDetails | No
         job.attempts = transitions.history(record)
     except (DecodeError, RecursionError):
         job.damage.append("The record of its attempts is damaged.")
-    payload = payload_of(store, record)
-    if content and not payload and record.state not in ("done", "cancelled"):
+    # Content that is past its time is not shown while it waits to be purged.
+    lapsed = record.state in FINISHED and (record.keep_until or 0) <= now
+    expired = record.state == "failed" and transitions.is_expired(record, now)
+    payload = None if lapsed or expired else payload_of(store, record)
+    if content and expired:
+        job.content_error = "It has expired, so its content is not kept."
+    elif content and not payload and record.state not in FINISHED:
         job.content_error = "Its content is missing from the store."
     if not job.is_mail:
         job.data, job.result = payload or b"", record.result or ""
@@ -67,7 +73,7 @@ def read_job(store: Store, job_id: str, content: bool = True) -> JobDetails | No
         job.damage.append("The record of what became of each recipient is damaged.")
         job.result = record.result or ""
     job.suppressions = look_up(store, tagged_recipients(record))
-    job.timeline = timeline(store, record)
+    job.timeline, job.mailing_list = timeline(store, record), list_of(record)
     try:
         job.metadata = metadata_of(record)
     except (ValueError, TypeError, AttributeError, RecursionError):

@@ -76,6 +76,8 @@ class Mailer:
         decisions: Decisions = {}
         content: Chunks = []
         most, limiter, message = MAX_RECIPIENTS, relay.limiter, attempt.message
+        if relay.add_headers:
+            message = relay.add_headers(message, attempt.facts.job_id)
         while waiting:
             size = wanted = min(most, len(waiting))
             permit, outcome, submission = None, None, None

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 
 import click
@@ -25,7 +26,7 @@ def show(job_id: str, eml: bool, as_json: bool) -> None:
             raise click.UsageError("give --eml or --json, not both")
         from mailq.api.history import as_eml
 
-        click.get_binary_stream("stdout").write(as_eml(job_id))
+        sys.stdout.buffer.write(as_eml(job_id))
         return
     store = current().store
     if not (found := find_job(store, job_id)):
