@@ -22,7 +22,7 @@ from mailq.deliverability.events.providers.ses import read_notification
 from mailq.deliverability.events.report import report
 from mailq.deliverability.keys import MailKey
 from mailq.delivery.new_job import JOB_NAME
-from mailq.errors import InvalidJob, InvalidMail, StoreError
+from mailq.errors import InvalidJob, InvalidMail
 from mailq.jobs.enqueue import INLINE_PAYLOAD
 from mailq.jobs.record import Record, id_at
 from mailq.jobs.store import Query, Store
@@ -74,19 +74,19 @@ class Intake:
         messages = self._queue.receive(wait_s, self._visibility_s)
         try:
             self._store_all(messages)
-        except StoreError:
+        except Exception:
             self._move_singly(messages)
         else:
             self._queue.delete(messages)
         return len(messages)
 
     def _move_singly(self, messages: Sequence[Received]) -> None:
-        """So that one which the store refuses, perhaps for its size, holds up no other. It stays in SQS."""
+        """So that one which can't be stored, perhaps for its size, holds up no other. It stays in SQS."""
         refusal = None
         for message in messages:
             try:
                 self._store_all([message])
-            except StoreError as error:
+            except Exception as error:
                 refusal = error
                 self._store.get([UNREADABLE])  # raises if it is the store that fails
             else:
@@ -113,8 +113,8 @@ class Intake:
     def _store_events(self, message: Received) -> None:
         try:
             events = read_notification(message.body, ())  # the queue's policy says which topics may write to it
-        except Refused as error:
-            self._fail_unreadable(message, f"it is neither a job from mailq nor an event from SES ({error})")
+        except Refused:
+            self._fail_unreadable(message, "it is neither a job from mailq nor an event from SES")
         else:
             report(self._store, events)
 

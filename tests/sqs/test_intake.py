@@ -4,6 +4,8 @@ import signal
 from datetime import timedelta
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from mailq import Job, Mail, Queue, StoreError, Suppressions
@@ -11,6 +13,8 @@ from mailq.jobs.operations import edit, payload_of
 from mailq.jobs.store import Query
 from mailq.runtime import intake
 from mailq.runtime.app import current
+from mailq.stores.sqs.client import Received
+from tests.support.seeded import SCALE, seeded
 from tests.support.waiting import wait_until
 
 # A worker that stops where the next call would delete a message, and says so.
@@ -34,6 +38,22 @@ def no_long_poll(monkeypatch):
 
 def hello(to="ann@example.com"):
     return Mail.to(to).subject("Hello").text("Hi")
+
+
+def bounce(message_id):
+    return {
+        "eventType": "Bounce",
+        "bounce": {
+            "bounceType": "Permanent",
+            "bounceSubType": "General",
+            "timestamp": "2027-01-04T10:00:00.000Z",
+            "bouncedRecipients": [{"emailAddress": "ann@example.com", "diagnosticCode": "smtp; 550 5.1.1 no user"}],
+        },
+        "mail": {
+            "messageId": "0100",
+            "headers": [{"name": "Message-ID", "value": message_id}],
+        },
+    }
 
 
 def become_worker(site, sqs, store_url=None):
@@ -154,13 +174,30 @@ def test_an_unreadable_message_becomes_one_failed_job_that_holds_it(sqs, site, m
     become_worker(site, sqs)
     with monkeypatch.context() as patch:  # the first reading is not followed by a delete
         patch.setattr(intake.SqsQueue, "delete", lambda *_: None)
-        intake.Intake(current().store, sqs.url, 0, False, print).tick()
+        intake.Intake(current().store, sqs.url, 0, False, lambda records: None).tick()
     assert len(move_all(sqs)) == 6
     store = current().store
     failed = store.find(Query(states=["failed"], payloads=True))
     assert len(failed) == 6 and Queue.pending_count() == 1
     for record in failed:
         assert bodies[json.loads(payload_of(store, record))["body"]] in record.error
+
+
+def test_no_damaged_event_stops_the_reader(sqs, site):
+    become_worker(site, sqs)
+    failing = []
+    task = intake.Intake(current().store, sqs.url, 30, False, failing.extend)
+    event = json.dumps(bounce("<a@sender.test>"))
+
+    @seeded(150)
+    @given(st.integers(0, len(event)), st.integers(0, 30), st.text('{}[]",:\\u0d8a ', max_size=6), st.booleans())
+    def check(at, length, inserted, wrapped):
+        body = event[:at] + inserted + event[at + length :]
+        body = json.dumps({"Type": "Notification", "Message": body}) if wrapped else body
+        task._store_all([Received(body, body, 1, "")])
+
+    check()
+    assert 0 < len(failing) < 150 * SCALE and Queue.failed_count() == len({record.id for record in failing})
 
 
 def test_a_message_that_the_store_refuses_stays_in_sqs_and_holds_up_no_other(sqs, site, monkeypatch):
@@ -176,7 +213,7 @@ def test_a_message_that_the_store_refuses_stays_in_sqs_and_holds_up_no_other(sqs
 
     monkeypatch.setattr(store, "add", picky_add)
     with pytest.raises(StoreError, match="too large"):
-        intake.Intake(store, sqs.url, 0, False, print).tick()
+        intake.Intake(store, sqs.url, 0, False, lambda records: None).tick()
     assert {job.id for job in Queue.jobs()} == set(others)
     assert [refused in body for body in sqs.peek()] == [True]
 
@@ -196,19 +233,7 @@ def test_a_bounce_from_ses_comes_by_way_of_sns(sqs, aws, smtp, site, raw):
     sns = aws("sns")
     topic = sns.create_topic(Name=sqs.arn.rpartition(":")[2])["TopicArn"]
     sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=sqs.arn, Attributes={"RawMessageDelivery": raw})
-    event = {
-        "eventType": "Bounce",
-        "bounce": {
-            "bounceType": "Permanent",
-            "bounceSubType": "General",
-            "timestamp": "2027-01-04T10:00:00.000Z",
-            "bouncedRecipients": [{"emailAddress": "ann@example.com", "diagnosticCode": "smtp; 550 5.1.1 no user"}],
-        },
-        "mail": {
-            "messageId": "0100",
-            "headers": [{"name": "Message-ID", "value": smtp.arrivals[0].message["Message-ID"]}],
-        },
-    }
+    event = bounce(smtp.arrivals[0].message["Message-ID"])
     sns.publish(TopicArn=topic, Message="Successfully validated SNS topic for Amazon SES event publishing.")
     sns.publish(TopicArn=topic, Message=json.dumps(event))
     Queue.work_all()

@@ -55,6 +55,11 @@ def test_what_only_a_store_can_do_raises_and_sends_nothing(sqs):
     assert sqs.count() == 0
 
 
+def test_the_send_command_succeeds(sqs, site):
+    done = site.run("send", "--to", "ann@example.com", "--text", "Hi")
+    assert done.stdout.strip() in sqs.peek()[0] and not done.stderr
+
+
 def test_send_needs_no_store(sqs, smtp, caplog):
     assert hello().send().accepted == ["ann@example.com"]
     assert not caplog.records and sqs.count() == 0
