@@ -3,6 +3,8 @@
 python manage.py migrate
 python manage.py runserver
 python manage.py mailq worker
+
+After `python manage.py createsuperuser`, the dashboard is in the admin, at /admin/.
 """
 
 import os

@@ -10,13 +10,14 @@ from typing import Any
 from django.core.mail.backends.base import BaseEmailBackend
 
 from mailq.api.finalize import FinalMail
-from mailq.api.mail import finalized, queue_finalized
+from mailq.api.mail import finalized
+from mailq.api.queueing import queue_finalized
 from mailq.django.convert import to_mail
 from mailq.django.defaults import RELAY_OPTIONS, mailer
 from mailq.django.integration import BackendOnly, install, is_installed_app
 from mailq.errors import ConfigError, InvalidMail, MailqError
 
-QUEUE_OPTIONS = ("queue", "priority", "max_attempts", "delay", "at", "expires", "key")
+QUEUE_OPTIONS = ("queue", "priority", "max_attempts", "delay", "at", "expires", "key", "keep")
 
 log = logging.getLogger("mailq")
 _logging = ContextVar("logging", default=False)
@@ -35,17 +36,21 @@ class EmailBackend(BaseEmailBackend):  # type: ignore[misc]
             _check_relay(relay)
 
     def send_messages(self, email_messages: Iterable[Any]) -> int:
-        """Queue them all, or none if one is bad. Returns how many were queued."""
+        """Queue them all, or none if one is bad. Returns how many were queued, and gives each its `mailq_id`."""
         try:
-            mails = [mail for _, mail in self.checked(email_messages)]
-            return len(queue_finalized(mails, self._options, bulk=True))
+            pairs = list(self.checked(email_messages))
+            job_ids = queue_finalized([mail for _, mail in pairs], self._options, bulk=True)
         except MailqError as error:
             self._excuse(error)
             return 0
+        for (message, _), job_id in zip(pairs, job_ids, strict=True):
+            message.mailq_id = job_id
+        return len(job_ids)
 
     def checked(self, messages: Iterable[Any]) -> Iterator[tuple[Any, FinalMail]]:
         """Each message that can be queued, with the mail that it makes."""
         for message in messages:
+            message.mailq_id = None
             try:
                 if message.recipients():
                     mail = to_mail(message)

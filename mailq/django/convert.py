@@ -9,6 +9,7 @@ from typing import Any
 
 from django.conf import global_settings, settings
 from django.core.mail import EmailMessage, EmailMultiAlternatives
+from django.utils.functional import Promise
 
 from mailq.api.mail import Mail
 from mailq.errors import InvalidMail
@@ -25,7 +26,18 @@ _STRUCTURAL_HEADER = re.compile("sender|resent-|content-", re.IGNORECASE)
 
 
 def to_mail(message: Any) -> Mail:
-    """Most messages are plain data, which the builder takes as it is. Django renders any other itself."""
+    mail = _converted(message)
+    metadata = getattr(message, "metadata", None)  # as django-anymail names it
+    if isinstance(metadata, dict) and metadata:
+        return mail.metadata(**{_text(name): value for name, value in metadata.items()})
+    return mail
+
+
+def _converted(message: Any) -> Mail:
+    """Most messages are plain data, which the builder takes as it is. Django renders any other itself.
+
+    Both ways must stay. A stored key is a hash of the parts in the first case, and of the MIME bytes in the second.
+    """
     if not _is_plain(message):
         return _rendered(message)
     try:
@@ -40,9 +52,11 @@ def _is_plain(message: Any) -> bool:
     if _customises(message.__class__) or not _STRUCTURE.isdisjoint(vars(message)):
         return False
     alternatives = [kind for _, kind in getattr(message, "alternatives", ())]
+    bodies = [message.body, *(content for content, _ in getattr(message, "alternatives", ()))]
     texts = "".join(map(str, (message.subject, *message.extra_headers.values())))
     return (
         (message.content_subtype, alternatives) in (("plain", []), ("html", []), ("plain", ["text/html"]))
+        and not any(isinstance(body, Promise) for body in bodies)
         and (message.encoding or settings.DEFAULT_CHARSET) == "utf-8"
         and all(map(_is_plain_file, message.attachments))
         and not ("\n" in texts or "\r" in texts or "=?" in texts)
@@ -54,7 +68,9 @@ def _is_plain_file(file: Any) -> bool:
     if not isinstance(file, tuple) or len(file) != 3:
         return False
     name, content, kind = file
-    return bool(name and kind) and isinstance(content, (str, bytes)) and not kind.startswith(("message/", "multipart/"))
+    if isinstance(name, Promise) or not (name and kind):
+        return False
+    return isinstance(content, (str, bytes)) and not kind.startswith(("message/", "multipart/"))
 
 
 @cache

@@ -7,8 +7,9 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, TypeVar
 
 from asgiref.sync import sync_to_async
+from django.conf import settings
 
-from mailq.django import orm, sandbox
+from mailq.django import job_scope, sandbox
 from mailq.django.defaults import defaults
 from mailq.django.transactions import open_transaction
 from mailq.jobs import integration
@@ -31,15 +32,18 @@ class InstalledApp(BackendOnly):
     def default_settings(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
         return defaults(given)
 
+    def default_timezone(self) -> str | None:
+        return str(settings.TIME_ZONE)
+
     def off_loop(self, function: Callable[[], T]) -> Awaitable[T]:
         """Where the async ORM runs its queries, since an open transaction belongs to that thread."""
         return sync_to_async(function)()
 
     def around_job(self) -> AbstractContextManager[object]:
-        return orm.fresh_connections()
+        return job_scope.around_job()
 
     def around_async_job(self) -> AbstractAsyncContextManager[object]:
-        return orm.own_thread()
+        return job_scope.around_async_job()
 
 
 def install(kind: type[BackendOnly]) -> None:

@@ -35,7 +35,10 @@ def _wrap_send_messages() -> None:
         if (getattr(backend, "alias", None) or "default") in _mailers and under_test():
             # Django 6.1 renames the attribute, and warns of the old name.
             quiet = vars(backend).get("fail_silently") or vars(backend).get("_fail_silently")
-            messages = [message for message, _ in EmailBackend(bool(quiet)).checked(messages)]
+            pairs = list(EmailBackend(bool(quiet)).checked(messages))
+            for message, mail in pairs:
+                message.mailq_id = mail.id  # of no job, but the code under test may read it
+            messages = [message for message, _ in pairs]
         return send_messages(backend, messages)
 
     locmem.EmailBackend.send_messages = send_checked

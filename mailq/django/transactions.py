@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils.connection import ConnectionProxy
 
@@ -36,6 +36,13 @@ def open_transaction(app: App, connection: Any) -> object:
     if connection is not None and in_use and not connection.in_atomic_block:
         return connection  # no commit will be announced, so the store must be reachable through it
     return next((_after_commit(one) for one in in_use if one.in_atomic_block), None)
+
+
+def never_atomic(view: Any) -> Any:
+    """For a view that writes on mailq's own connection. On SQLite, ATOMIC_REQUESTS would hold the lock against it."""
+    for alias in connections:
+        view = transaction.non_atomic_requests(alias)(view)
+    return view
 
 
 class _Write:

@@ -3,10 +3,13 @@ import shutil
 import textwrap
 from pathlib import Path
 
+import django
 import pytest
 
 from tests.support.programs import free_port
 from tests.support.servers import PASSWORD
+
+collect_ignore = ["test_tasks.py"] if django.VERSION < (6, 0) else []  # there is no django.tasks to test
 
 PRELUDE = """
 import django.core.management
@@ -37,8 +40,14 @@ class Project:
         return self.site.python("manage.py", *arguments, **options)
 
     def run(self, code, **options):
+        return self.site.python("-c", self._program(code), **options).stdout
+
+    def start(self, code):
+        return self.site.start_python("-c", self._program(code))
+
+    def _program(self, code):
         first, self.first = self.first, ""
-        return self.site.python("-c", PRELUDE + first + textwrap.dedent(code), **options).stdout
+        return PRELUDE + first + textwrap.dedent(code)
 
     def drain(self, *arguments):
         return self.manage("mailq", "worker", "--drain", *arguments)

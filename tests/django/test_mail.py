@@ -129,7 +129,7 @@ def test_a_keyed_message_with_a_guessed_type(smtp, project):
 
 
 def test_messages_are_converted_faithfully(project):
-    assert "Ran 8 tests" in project.manage("test", "shop.messages").stderr
+    assert "Ran 9 tests" in project.manage("test", "shop.messages").stderr
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,10 @@
 
 from django.contrib.auth.models import User
 
-from mailq import Job, Mail
+from mailq import Mail, job
 
 
-class AskForFeedback(Job):
-    def handle(self, data):
-        if user := User.objects.filter(pk=data["user"], is_active=True).first():
-            mail = Mail.to(user.email).subject("How is it going?").text(f"Tell us, {user.username}.")
-            mail.queue(key=f"feedback:{user.pk}")
+@job
+def ask_for_feedback(user_id: int):
+    if user := User.objects.filter(pk=user_id, is_active=True).first():
+        Mail.to(user.email).django_template("mail/feedback", user=user).queue(key=f"feedback:{user.pk}")

@@ -137,6 +137,18 @@ class Backend(SimpleTestCase):
             with self.assertRaises(error):
                 EmailBackend().send_messages([message])
 
+    def test_keys_are_those_that_the_first_release_stored(self):
+        rich = {"alternatives": [("<p>Hi</p>", "text/html")], "attachments": [("a.pdf", b"%PDF", "application/pdf")]}
+        for digest, message in {
+            "30eef53d5db3ee1a8be8bb02c9499156": make(),
+            "b62bb8b82a41a1135a2e398a21fcf0f8": changed(make(**rich), metadata={"order": 7}),
+            "cd80a71699000879cf953d523bc766fa": make(gettext_lazy("Hi there")),
+            "8821d8e5bfb7ee53a13f95f693b3894a": make(body=gettext_lazy("Lazy")),
+            "4182b49e71cec15ade014149f328de57": make(headers={"Sender": "o@sender.test"}),
+        }.items():
+            EmailBackend(key="k").send_messages([message])
+            self.assertEqual(Queue.job(message.mailq_id).key, f"k:{digest}")
+
     def test_options_place_the_job(self):
         EmailBackend(queue="bulk", delay=3600).send_messages([make()])
         self.assertEqual((Queue.get("bulk").pending_count(), Queue.work_all()), (1, 0))

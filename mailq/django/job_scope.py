@@ -1,4 +1,4 @@
-"""Clean-up of database connections around each job, as Django does around each request."""
+"""What Django does around each request, done around each job: it resets connections, language and time zone."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from asgiref.sync import SyncToAsync, ThreadSensitiveContext, sync_to_async
+from django.conf import settings
 from django.db import Error, connections
+from django.utils import timezone, translation
 
 from mailq.threads import THREAD_NAME
 
@@ -17,10 +19,11 @@ CLOSE_WAIT_S = 1
 
 
 @contextmanager
-def fresh_connections() -> Iterator[None]:
+def around_job() -> Iterator[None]:
     _close_stale()
     try:
-        yield
+        with _default_locale():
+            yield
     finally:
         _close_stale()
         if threading.current_thread().name == THREAD_NAME:  # nothing else would ever close this thread's
@@ -29,16 +32,24 @@ def fresh_connections() -> Iterator[None]:
 
 
 @asynccontextmanager
-async def own_thread() -> AsyncIterator[None]:
+async def around_async_job() -> AsyncIterator[None]:
     """An async job's queries get a thread, and so connections, that no other job shares or closes."""
     context: Any = ThreadSensitiveContext()
     await context.__aenter__()
     try:
-        yield
+        with _default_locale():
+            yield
     finally:
         if context in SyncToAsync.context_to_thread_executor:  # else it ran no query, and has no thread
             await _briefly(sync_to_async(connections.close_all)())
         await _briefly(context.__aexit__(None, None, None))
+
+
+@contextmanager
+def _default_locale() -> Iterator[None]:
+    """What a job activates ends with it, and a caller of `Queue.work()` gets its own back."""
+    with translation.override(settings.LANGUAGE_CODE), timezone.override(None):
+        yield
 
 
 def _close_stale() -> None:
