@@ -53,5 +53,6 @@ class AppCommand(click.Command):
 
 def warn_if_no_worker() -> None:
     """For a command that has just queued something."""
-    for warning in warnings_after_queueing(current().store):
+    store = current().store_if_any()
+    for warning in warnings_after_queueing(store) if store else ():
         click.echo(f"mailq: {warning}", err=True)
