@@ -95,9 +95,9 @@ def _pace(where: str, name: str, created: int) -> Pace:
     return Pace()
 
 
-def list_batches(store: Store) -> list[BatchProgress]:
-    """The newest first."""
-    return [found for info in batch_state.all_batches(store) if (found := progress(store, info.name))]
+def list_batches(store: Store, start: int = 0, stop: int | None = None) -> list[BatchProgress]:
+    """The newest first. `start` and `stop` are as in a slice."""
+    return [found for info in batch_state.all_batches(store)[start:stop] if (found := progress(store, info.name))]
 
 
 def progress(store: Store, name: str) -> BatchProgress | None:

@@ -76,7 +76,7 @@ def read_parts(source: bytes) -> Part:
             head.set_type("text/plain")  # its boundary is nowhere, but it may still be readable
         head.set_payload(body.decode("ascii", "surrogateescape"))
         data = head.get_payload(decode=True)
-        head.set_payload(None)
+        head.set_payload("")
         return Part(head, data if isinstance(data, bytes) else b"", [])
 
     return read(source, 0, "text/plain")

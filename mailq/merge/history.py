@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from mailq.delivery.progress import load_progress
+from mailq.api.queueing import may_have_arrived
 from mailq.errors import InvalidMail
 from mailq.jobs.batch_members import Member, Status
 from mailq.jobs.batch_plan import Plan, make_plan
@@ -36,14 +36,7 @@ _runs = SharedValue("merge-runs:", list[Run])  # newest first
 
 
 def mail_batch(store: Store, name: str) -> Batch:
-    return Batch(store, name, _may_have_arrived)
-
-
-def _may_have_arrived(record: Record) -> bool:
-    progress = load_progress(record.result) if record.result else None
-    return bool(
-        progress and (progress.unknown_tries or progress.having("accepted", "unknown", "bounced", "complained"))
-    )
+    return Batch(store, name, may_have_arrived)
 
 
 def new_name(template: str) -> str:

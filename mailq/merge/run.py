@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import groupby
 
+from msgspec.structs import replace
+
+from mailq.api.finalize import FinalMail
+from mailq.api.mail import Mail
 from mailq.delivery.new_job import new_mail_job, tagged_recipients
 from mailq.errors import InvalidMail, TemplateError
-from mailq.jobs.batch_members import batch_of
 from mailq.jobs.batch_plan import Plan, Verdict, make_plan
-from mailq.jobs.batches import PRIORITY, StagedJobs, check_batch_name
+from mailq.jobs.batch_state import check_batch_name
+from mailq.jobs.batches import PRIORITY, StagedJobs
 from mailq.jobs.enqueue import NewJob
 from mailq.jobs.options import Options, check_options
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query, Store
+from mailq.merge.dry_run import Reader, Skipped, skipped
 from mailq.merge.grid import Row
 from mailq.merge.history import History, mail_batch
 from mailq.merge.row_mail import RowMail
+from mailq.merge.schedule import reschedule, scheduled_for
 from mailq.message.model import Message
 from mailq.runtime.app import current
 
@@ -48,49 +56,80 @@ _VERDICTS: dict[Verdict, str] = {
     "repeat": "queued outside this batch",
     "duplicate": "repeated in the file",
 }
-_DOUBTFUL = "the address has other mail in this batch, and the content no longer tells which is which"
+_AMBIGUOUS = "the address has other mail in this batch, and the content no longer tells which is which"
 
 
 class BadRows(Exception):
     """The error for bad rows, raised before anything is written."""
 
 
+class _Mails(StagedJobs):
+    """Which batch they join is known only when all are read, and that batch may have a time."""
+
+    due: int | None = None
+
+    def pages(self) -> Iterator[dict[int, Record]]:
+        for page in super().pages():
+            yield page if self.due is None else {at: replace(one, due=self.due) for at, one in page.items()}
+
+
 @dataclass
 class Merge:
     row_mail: RowMail
     skip_invalid: bool
+    dry_run: bool
     good: int = 0
     bad: int = 0
     first: Message | None = None
     batch: str | None = None  # chosen by `queue`, unless given
     plan: Plan = field(default_factory=lambda: Plan([]))
+    due: int | None = None  # when its mail goes, unless that is at once
+    moved: int = 0  # waiting mails that got a new time
+    skipped: Skipped = field(default_factory=lambda: Skipped([], []))  # known only in a dry run
+    _readers: list[Reader] = field(default_factory=list)
     _remarks: dict[str, list[int]] = field(default_factory=dict)
     _rows: list[int] = field(default_factory=list)  # each mail's row
     _dropped: list[Record] = field(default_factory=list)
 
-    def queue(self, rows: Iterable[Row], queue: str | None, priority: int | None, again: bool, dry_run: bool) -> None:
+    def queue(
+        self, rows: Iterable[Row], queue: str | None, priority: int | None, again: bool, at: datetime | None
+    ) -> None:
         named = self.batch is not None and bool(check_batch_name(self.batch))
-        store = current().store_if_any() if dry_run else current().store
-        where = check_options(
-            Options(queue=queue, priority=priority, key=KEY), store.now() if store else 0, priority=PRIORITY
-        )
-        with closing(StagedJobs()) as jobs:
+        store = current().store_if_any() if self.dry_run else current().store
+        now = store.now() if store else time.time_ns() // 1_000_000
+        where = check_options(Options(queue=queue, priority=priority, key=KEY, at=at), now, priority=PRIORITY)
+        with closing(_Mails()) as jobs:
+            jobs.due = where.due if at else None
             jobs.read(self._jobs(rows), where)
             if store and jobs.members:
-                self._apply(store, jobs, named, again, dry_run)
+                self._apply(store, jobs, named, again)
             else:
                 self.plan = make_plan(jobs.members, [])
-        if doubtful := self.plan.having("doubtful"):
-            self._remarks[_DOUBTFUL] = [self._rows[position] for position in doubtful]
+        self.due = jobs.due if jobs.due and jobs.due > now else None
+        if ambiguous := self.plan.having("ambiguous"):
+            self._remarks[_AMBIGUOUS] = [self._rows[position] for position in ambiguous]
             raise InvalidMail(
                 "nothing was queued, since someone could get a mail twice, or miss one. Take those rows out,"
                 " or restore their content. `mailq jobs --recipient ADDRESS` shows what each was sent"
             )
         for number, verdict in zip(self._rows, self.plan.verdicts, strict=True):
-            if remark := _REMARKS.get(verdict):
+            # A batch that is named is meant to be run again, and its summary counts these.
+            if (remark := _REMARKS.get(verdict)) and not (named and verdict in ("waiting", "running", "done")):
                 self._remarks.setdefault(remark, []).append(number)
+        if store and self.dry_run:
+            self._note_skipped(store)
         if store and (ids := self.plan.dropped[:MOST_DROPPED]):
             self._dropped = store.find(Query(ids=ids, limit=len(ids)))[::-1]
+
+    def test_mails(self, rows: Iterable[Row], testers: Sequence[str]) -> tuple[int, list[Mail]]:
+        """The first row's number, and its mail for each of these addresses. Nothing is recorded for that row."""
+        for row in rows:
+            if mail := self._write(row):
+                self.first = mail.message
+                return row.number, [self.row_mail.for_tester(row, tester) for tester in testers]
+            if not self.skip_invalid:
+                break
+        raise InvalidMail("no test mail was sent, since " + ("its row is bad" if self.bad else "the file has no rows"))
 
     def remarks(self) -> Iterator[str]:
         """The rows that are bad or left out, and why; and the batch's waiting mail that no row gives."""
@@ -107,29 +146,57 @@ class Merge:
         counts = Counter(self.plan.verdicts)
         return ", ".join(f"{counts[verdict]:,} {words}" for verdict, words in _VERDICTS.items() if counts[verdict])
 
-    def _apply(self, store: Store, jobs: StagedJobs, named: bool, again: bool, dry_run: bool) -> None:
+    def _apply(self, store: Store, jobs: _Mails, named: bool, again: bool) -> None:
         def is_repeat(holder: Record) -> bool:
-            return not again and not (named and batch_of(holder))  # a name sets this batch apart from the others
+            return not again and not (named and holder.batch)  # a name sets this batch apart from the others
 
         history = History(store, self.row_mail.template_id, jobs.members)
-        if dry_run:
-            self.plan = mail_batch(store, history.choose(self.batch, again)).dry_run(jobs, is_repeat)
+        at = jobs.due
+        if self.dry_run:
+            name = history.choose(self.batch, again)
+            jobs.due = at or scheduled_for(store, name)
+            self.plan = mail_batch(store, name).dry_run(jobs, is_repeat)
             return
         with history.lock():
             self.batch = history.choose(self.batch, again)
+            jobs.due = at or scheduled_for(store, self.batch)
             history.begin(self.batch)
             self.plan = mail_batch(store, self.batch).write(jobs, is_repeat)
-            history.end(self.batch, written=not self.plan.having("doubtful"))
+            history.end(self.batch, written=not self.plan.having("ambiguous"))
+            if at and not self.plan.having("ambiguous"):
+                self.moved = reschedule(store, self.batch, at)
+
+    def _note_skipped(self, store: Store) -> None:
+        going = {self._rows[position] for position in self.plan.having("new", "requeued", "updated", "waiting")}
+        mailing_list = self.row_mail.mailing_list
+        self.skipped = skipped(store, [reader for reader in self._readers if reader.row in going], mailing_list)
+        for reason, numbers in zip(
+            ("the address is suppressed", f"the address has left {mailing_list}"), self.skipped, strict=True
+        ):
+            if numbers:
+                self._remarks[f"{reason}, so it will be skipped"] = sorted(set(numbers))
+
+    def _write(self, row: Row) -> FinalMail | None:
+        """None for a bad row."""
+        try:
+            return self.row_mail.write(row)
+        except (InvalidMail, TemplateError) as error:
+            self.bad += 1
+            known = str(error) in self._remarks or len(self._remarks) < MOST_REASONS
+            self._remarks.setdefault(str(error) if known else "other faults", []).append(row.number)
+            return None
 
     def _jobs(self, rows: Iterable[Row]) -> Iterator[tuple[NewJob, list[str]]]:
         for row in rows:
-            try:
-                mail = self.row_mail.write(row)
-            except (InvalidMail, TemplateError) as error:
-                self.bad += 1
-                known = str(error) in self._remarks or len(self._remarks) < MOST_REASONS
-                self._remarks.setdefault(str(error) if known else "other faults", []).append(row.number)
+            if not (mail := self._write(row)):
                 continue
+            if self.dry_run:
+                unsubscribable = mail.message.unsubscribable()
+                self._readers += [
+                    Reader(row.number, email.lower(), unsubscribable) for email in mail.message.recipients()
+                ]
+                for name in self.row_mail.empty_cells(row):
+                    self._remarks.setdefault(f"the mail uses {name}, which is empty", []).append(row.number)
             self.good += 1
             self.first = self.first or mail.message
             if self.skip_invalid or not self.bad:
@@ -137,14 +204,6 @@ class Merge:
                 yield new_mail_job(*mail), [address.email.lower() for address in mail.message.to]
         if self.bad and not (self.skip_invalid and self.good):
             raise BadRows
-
-
-def preview_lines(message: Message) -> list[str]:
-    """The headers and text that a dry run shows."""
-    fields = {"From": [message.from_], "To": message.to, "Cc": message.cc, "Bcc": message.bcc}
-    lines = [f"{name}: {', '.join(map(str, addresses))}" for name, addresses in fields.items() if addresses]
-    lines += [f"Subject: {message.subject}", *(f"Attachment: {file.name}" for file in message.attachments)]
-    return [*lines, "", *(message.body("text/plain") or "").splitlines(), ""]
 
 
 def _ranges(numbers: list[int]) -> str:

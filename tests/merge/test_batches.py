@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from mailq import Mail, Queue, StoreError
 from mailq.cli import cli
 from mailq.jobs import lock
+from mailq.jobs.batch_state import all_batches
 from mailq.jobs.batches import Batch, StagedJobs
 from mailq.jobs.enqueue import NewJob
 from mailq.jobs.operations import edit
@@ -86,7 +87,7 @@ def test_a_half_sent_run_is_finished_with_the_mended_mail(site, smtp, store_url)
     smtp.script = lambda _, verb, argument: "550 5.1.1 unknown" if verb == "RCPT" and "bo@" in argument else None
     send_only(job("ann").id, job("bo").id)
     Queue.cancel(job("cy").id)
-    current().store.claim("default", "mail", 1, 600_000)
+    current().store.claim("default", "mail", 1, 600_000, batch=all_batches(current().store)[0].name)
     running = Queue.jobs(state="running")[0].id
     rest = [name for name in ("di", "ed", "fi") if job(name).id != running]
     dropped = job(rest[1]).id

@@ -37,9 +37,8 @@ def list_(as_json: bool) -> None:
     if as_json:
         print_json([_as_json(one) for one in found])
     elif found:
-        states = ("waiting", "running", "done", "failed", "cancelled")
-        rows = ([one.name, one.status, local(moment(one.created)), *map(one.counts.get, states)] for one in found)
-        print_table(["batch", "status", "created", *states], rows)
+        rows = ([one.name, one.status, local(moment(one.created)), *one.counts.values()] for one in found)
+        print_table(["batch", "status", "created", *found[0].counts], rows)
     else:
         click.echo("There are no batches. `mailq merge` makes one.")
 
@@ -136,7 +135,8 @@ def report(name: str, output: Path | None) -> None:
     chunks = batches.report_csv(store, name, bom=bool(output))
     try:
         with click.open_file(output or "-", "wb") as file:
-            file.writelines(chunks)
+            for chunk in chunks:
+                file.write(chunk)
     except OSError as error:
         if not output:  # a closed pipe, which click handles
             raise
