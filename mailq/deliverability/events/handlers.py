@@ -102,7 +102,8 @@ async def _awaited(result: Any) -> None:
 def _free_name(function: Callable[[Event], object]) -> str:
     """The same in every process that imports the same modules. Functions that share a name are numbered."""
     title = getattr(function, "__qualname__", type(function).__qualname__)
-    first = f"{NAME_PREFIX}{getattr(function, '__module__', None) or ''}.{title}"[: MAX_NAME - 5]
+    module = getattr(function, "__module__", None)
+    first = (NAME_PREFIX + (f"{module}.{title}" if module else title))[: MAX_NAME - 5]
     names, known = (f"{first}#{number}" if number > 1 else first for number in count(1)), handlers()
     return next(name for name in names if name not in known or _is_same(known[name].function, function))
 

@@ -10,9 +10,10 @@ from msgspec import Struct, field
 from mailq.deliverability.bounces.reports import COMPLAINTS
 from mailq.deliverability.events.model import EventKind, ReportedEvent
 from mailq.deliverability.events.providers import base, sns
-from mailq.deliverability.events.providers.base import Forged, Parsed, Post
+from mailq.deliverability.events.providers.base import Forged, Parsed, Post, Refused
 from mailq.drivers.http import JOB_ID_FIELD
 
+_GREETING = "Successfully validated SNS topic"  # how SES's first message starts, which is not JSON
 _NOT_TRIED = ("Suppressed", "OnAccountSuppressionList", "OnTenantSuppressionList")
 
 
@@ -47,6 +48,8 @@ class _Mail(Struct, rename="camel"):
 
 
 class _Event(Struct, rename="camel"):
+    event_type: str = ""
+    notification_type: str = ""
     mail: _Mail = field(default_factory=_Mail)
     bounce: _Details | None = None
     complaint: _Details | None = None
@@ -68,22 +71,20 @@ def read(post: Post) -> Parsed:
 
 def read_notification(body: bytes | str, topics: Collection[str] = ()) -> list[ReportedEvent]:
     """From an SQS message, with or without SNS's envelope. No signature is checked: the queue has a policy."""
-    envelope = base.decode(body, sns.Envelope)
-    if not envelope.Type:
-        return _events(base.decode(body, _Event), sns.Envelope())
+    text = body if isinstance(body, str) else body.decode(errors="replace")
+    if text.startswith(_GREETING) or not (envelope := base.decode(text, sns.Envelope)).Type:
+        return _in_envelope(sns.Envelope("Notification", text))
     if topics and envelope.TopicArn not in topics:
         raise Forged("the message is from another topic than the one in MAIL_WEBHOOK_SECRET")
     return _in_envelope(envelope)
 
 
 def _in_envelope(envelope: sns.Envelope) -> list[ReportedEvent]:
-    """SES's first message to a topic is a plain sentence."""
-    if envelope.Type != "Notification" or not envelope.Message.lstrip().startswith("{"):
+    if envelope.Type != "Notification" or envelope.Message.startswith(_GREETING):
         return []
-    return _events(base.decode(envelope.Message, _Event), envelope)
-
-
-def _events(event: _Event, envelope: sns.Envelope) -> list[ReportedEvent]:
+    event = base.decode(envelope.Message, _Event)
+    if not (event.event_type or event.notification_type):
+        raise Refused("the message is no event of Amazon SES: it has no eventType or notificationType")
     mail = event.mail
     details = event.bounce or event.complaint or event.delivery or event.delivery_delay or _Details()
     headers = {base.first_text(header.get("name")).lower(): header.get("value") for header in mail.headers or ()}
