@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
+from mailq.admin.extras import require
 from mailq.errors import InvalidMail
 from mailq.words import counted
 
@@ -21,6 +22,7 @@ class Event(NamedTuple):
 
 def read_event(ics: str) -> Event:
     """The file's first event."""
+    require("reading an invitation", "icalendar")
     from icalendar import Calendar
 
     if len(ics) > MAX_SIZE:
@@ -62,5 +64,6 @@ def _day(day: date) -> str:
 
 def _person(person: Any) -> str:
     name, answer = person.params.get("CN"), person.params.get("PARTSTAT", "NEEDS-ACTION").lower()
-    words = f"{name} <{person.email}>" if name else str(person.email)
+    address = str(person).partition(":")[2] or str(person)
+    words = f"{name} <{address}>" if name else address
     return words if answer == "needs-action" else f"{words} ({answer})"

@@ -23,7 +23,7 @@ _OAUTH = [f"mail_oauth_{name}" for name in ("token_url", "client_id", "client_se
 )
 def inbox(host: str, port: int, smtp_port: int, allow_host: tuple[str, ...]) -> None:
     """Catch mail while developing, and preview templates. Nothing is passed on."""
-    require("mailq inbox", "starlette", "uvicorn", "aiosmtpd", "webencodings", "icalendar")
+    require("mailq inbox", "starlette", "uvicorn", "aiosmtpd")
     from mailq.dashboard.access import ThisMachine
     from mailq.dashboard.inbox import pages
     from mailq.dashboard.inbox.mailbox import Mailbox
