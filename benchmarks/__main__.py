@@ -16,6 +16,7 @@ TOPICS = [
     "functions",
     "stores",
     "providers",
+    "http",
     "newsletter",
     "templates",
     "django",

@@ -26,8 +26,8 @@ TRIALS = int(os.environ.get("BENCH_TRIALS", "3"))
 
 def measure(once: Callable[..., Result]) -> Callable[..., Result]:
     @functools.cache
-    def median(*arguments: Any, **options: Any) -> Result:
-        results = [once(*arguments, **options) for _ in range(TRIALS)]
+    def median(*arguments: Any, trials: int = TRIALS, **options: Any) -> Result:
+        results = [once(*arguments, **options) for _ in range(trials)]
         return {key: statistics.median(result[key] for result in results) for key in results[0]}
 
     return median

@@ -61,7 +61,8 @@ class Sink:
 
 @contextmanager
 def sink(*options: str) -> Iterator[Sink]:
-    with process([sys.executable, str(HERE / "sink.py"), *options], stdout=subprocess.PIPE) as child:
+    program = "benchmarks.http_sink" if "--http" in options else "benchmarks.sink"
+    with process([sys.executable, "-m", program, *options], cwd=HERE.parent, stdout=subprocess.PIPE) as child:
         assert child.stdout
         yield Sink(*map(int, child.stdout.readline().split()))
 

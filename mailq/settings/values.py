@@ -13,7 +13,7 @@ QUOTED = r"""'[^'\n]*'(?=[^\S\n]*(?:#|$))|'(?:[^'\\]|\\[\s\S])*+'|"(?:[^"\\]|\\[
 
 _QUOTED_VALUE = re.compile(rf"\s*({QUOTED})\s*(?:#.*\s*)?")
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
-_SECRETS = ("_password", "_secret", "_token")
+_SECRETS = ("_key", "_password", "_secret", "_token")
 
 
 class Value(NamedTuple):
