@@ -105,7 +105,7 @@ class RelaySettings(BaseModel):
         if self.mail_api_url and not _is_safe_url(self.mail_api_url):
             raise ValueError("MAIL_API_URL must be an https:// URL, such as https://api.eu.mailgun.net")
         if self.driver not in API_DRIVERS:
-            return
+            return self._check_token_url() if self.mail_oauth_token_url else None
         if self.mail_api_key and not re.fullmatch("[!-~]+", self.mail_api_key.get_secret_value()):
             raise ValueError("MAIL_API_KEY holds a space or a character that no key has; copy the key again")
         if self.driver == "ses" and not re.fullmatch(r"[a-z]+(-[a-z]+)+-\d+", self.mail_region or "us-east-1"):
@@ -138,12 +138,15 @@ class RelaySettings(BaseModel):
             raise ValueError("both MAIL_PASSWORD and OAuth are set; remove one")
         if self.mail_oauth_callback:
             return
-        if not _is_safe_url(self.mail_oauth_token_url or ""):
-            raise ValueError("MAIL_OAUTH_TOKEN_URL must be an https:// URL")
+        self._check_token_url()
         if not self.mail_oauth_client_id:
             raise ValueError("OAuth needs MAIL_OAUTH_CLIENT_ID")
         if not credentials:
             raise ValueError("OAuth needs MAIL_OAUTH_CLIENT_SECRET, MAIL_OAUTH_REFRESH_TOKEN or both")
+
+    def _check_token_url(self) -> None:
+        if not _is_safe_url(self.mail_oauth_token_url or ""):
+            raise ValueError("MAIL_OAUTH_TOKEN_URL must be an https:// URL")
 
     def _check_dkim(self) -> None:
         missing = [key.upper() for key in DKIM_KEYS if not getattr(self, key)]

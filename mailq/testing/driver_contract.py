@@ -30,7 +30,7 @@ class FakeProvider(Protocol):
         """From now on, refuse this recipient for good."""
 
     def defer(self, address: str) -> None:
-        """From now on, answer this recipient with a temporary failure."""
+        """From now on, answer this recipient with a temporary failure. See `defers_recipients`."""
 
     def go_down(self) -> None:
         """From now on, take no connection or no login."""
@@ -42,6 +42,8 @@ class FakeProvider(Protocol):
 @pytest.mark.mailq_live
 class DriverContract:
     """The tests of a driver. Subclass it, with a fixture `provider` that gives a `FakeProvider`."""
+
+    defers_recipients = True  # set it to False for a provider that has no "try later" for one recipient or one mail
 
     @pytest.fixture(autouse=True)
     def app(self, provider: FakeProvider, tmp_path: Path) -> Iterator[App]:
@@ -76,13 +78,20 @@ class DriverContract:
         assert _attempt(HELLO.to(BO).queue()) == ("failed", 1, {BO: "refused"})
 
     def test_a_retry_reaches_only_those_who_have_no_copy(self, provider: FakeProvider) -> None:
-        provider.defer(BO)
+        (provider.defer if self.defers_recipients else provider.refuse)(BO)
         state, attempts, statuses = _attempt(job_id := HELLO.to(ANN, BO).queue())
-        assert (state, attempts, statuses[BO]) == ("waiting", 1, "deferred")
+        expected = ("waiting", 1, "deferred") if self.defers_recipients else ("failed", 1, "refused")
+        assert (state, attempts, statuses[BO]) == expected
         provider.recover()
         Queue.retry(job_id)
         assert _attempt(job_id)[0] == "done"
         assert _copies(provider) == [ANN, BO]
+
+    def test_a_mail_with_only_bcc_recipients_shows_none_to_another(self, provider: FakeProvider) -> None:
+        HELLO.bcc(ANN, BO).send()
+        assert _copies(provider) == [ANN, BO]
+        for recipients, message in provider.delivered():
+            assert all(list(recipients) == [hidden] for hidden in (ANN, BO) if hidden in str(message))
 
     def test_an_outage_uses_no_attempt(self, provider: FakeProvider) -> None:
         provider.go_down()

@@ -9,7 +9,7 @@ from mailq.admin.doctor.finding import Finding
 from mailq.delivery.relays.relay import build_api_driver
 from mailq.drivers.base import Unreachable
 from mailq.drivers.http.base import HttpDriver, KeyCheck
-from mailq.drivers.http.client import NoAnswer
+from mailq.drivers.http.exchange import NoAnswer
 from mailq.errors import ConfigError
 from mailq.settings.named import NamedRelay
 
@@ -17,8 +17,12 @@ from mailq.settings.named import NamedRelay
 def check_api(named: NamedRelay, sender: str) -> Iterator[Finding]:
     try:
         driver = build_api_driver(named)
+    except ConfigError as error:
+        yield Finding("API key", "fail", str(error))
+        return
+    try:
         status, detail = asyncio.run(_check_key(driver, sender))
-    except (ConfigError, Unreachable, NoAnswer) as error:
+    except (Unreachable, NoAnswer) as error:
         yield from (Finding("connection", "fail", str(error)), Finding("API key", "skip", "needs a connection"))
         return
     yield from (Finding("connection", "ok", driver.where), Finding("API key", status, detail))

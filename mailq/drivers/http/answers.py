@@ -8,7 +8,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from mailq.drivers.base import DeliveryStatus, Scope
-from mailq.drivers.http.client import Response
+from mailq.drivers.http.exchange import Response
 
 CHECK_KEY = "Check MAIL_API_KEY"
 CHECK_URL = "Check MAIL_API_URL"

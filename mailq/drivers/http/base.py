@@ -7,15 +7,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from mailq.drivers.base import DeliveryStatus, RecipientResult, Results, Scope, Submission, Unreachable
 from mailq.drivers.http import JOB_ID_FIELD
 from mailq.drivers.http.answers import Answer, Meaning, named_in
-from mailq.drivers.http.client import HttpClient, NoAnswer, Request, Response
+from mailq.drivers.http.exchange import NoAnswer, Request, Response
 from mailq.errors import ConfigError, InvalidMail
 from mailq.message.model import Message
 from mailq.redact import redact
+
+if TYPE_CHECKING:
+    from mailq.drivers.http.client import HttpClient
 
 JSON = {"Content-Type": "application/json"}
 
@@ -69,8 +72,8 @@ class HttpDriver(ABC):
         if not find_spec("aiohttp"):
             extra = self.name.lower()
             raise ConfigError(f"MAIL_DRIVER={extra} needs the {extra} extra: pip install '.[{extra}]'")
-        self.account = account
-        self._client = HttpClient(self.origin().rstrip("/"), account.timeout_s, account.ca_file)
+        self.account, self.origin = account, (account.url or self.usual_origin(account)).rstrip("/")
+        self._client: HttpClient | None = None
         if self.needs_key and not account.key:
             raise ConfigError(f"MAIL_DRIVER={self.name.lower()} needs MAIL_API_KEY")
 
@@ -116,10 +119,10 @@ class HttpDriver(ABC):
 
     @property
     def where(self) -> str:
-        return f"{self.name.lower()} {self._client.origin}"
+        return f"{self.name.lower()} {self.origin}"
 
-    def origin(self) -> str:
-        return self.account.url or self.origins.get(self.account.region or "") or next(iter(self.origins.values()))
+    def usual_origin(self, account: Account) -> str:
+        return self.origins.get(account.region or "") or next(iter(self.origins.values()))
 
     async def authorization(self, request: Request) -> Mapping[str, str]:
         """The headers that prove who is asking."""
@@ -155,10 +158,15 @@ class HttpDriver(ABC):
         return dict.fromkeys(waiting, _NEXT_REQUEST) | results
 
     async def close(self) -> None:
-        await self._client.close()
+        if self._client:
+            await self._client.close()
 
     async def call(self, request: Request) -> Response:
         """Raises `Unreachable` or `NoAnswer`."""
+        if not self._client:  # so that producers, and workers whose backup is never needed, don't load aiohttp
+            from mailq.drivers.http.client import HttpClient
+
+            self._client = HttpClient(self.origin, self.account.timeout_s, self.account.ca_file)
         try:
             headers = {**request.headers, **await self.authorization(request)}
             return await self._client.request(request._replace(headers=headers))

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import io
-import math
 import os
-import time
-from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
+from urllib.request import getproxies_environment, proxy_bypass
 
-import msgspec
+import aiohttp
 
 import mailq
 from mailq.drivers.base import Unreachable
+from mailq.drivers.http.exchange import NoAnswer, Request, Response
 from mailq.tls import client_context
-
-if TYPE_CHECKING:
-    from aiohttp import ClientSession
 
 MAX_REPLY = 1 << 20
 LARGE = 1 << 20  # a body that is written in pieces, so that the loop goes on meanwhile
@@ -28,65 +23,29 @@ IDLE_S = 4.0  # less than servers keep a connection: one that closes under a req
 _shared_context = lru_cache(maxsize=16)(client_context)  # costly, and an app may have thousands of tenants
 
 
-class NoAnswer(Exception):
-    """The request may have arrived, but no whole answer came."""
+class _Connector(aiohttp.TCPConnector):
+    """A forked child must leave these connections alone: closing one there stops the parent's loop reading from it."""
 
+    def __init__(self, **options: Any) -> None:
+        self._pid = os.getpid()
+        super().__init__(**options)
 
-class Request(NamedTuple):
-    path: str
-    body: bytes = b""
-    headers: Mapping[str, str] = {}
-    method: str = "POST"
+    def __del__(self, *arguments: Any) -> None:
+        if not self.closed:
+            super().__del__(*arguments)
 
-
-class Response(NamedTuple):
-    status: int
-    headers: Mapping[str, str]  # whatever their letter case
-    body: bytes
-
-    def json(self) -> Any:
-        """None if the body is not JSON."""
-        try:
-            return msgspec.json.decode(self.body)
-        except (ValueError, RecursionError):
-            return None
-
-    def fields(self) -> dict[str, Any]:
-        """Empty if the body is not a JSON object."""
-        return data if isinstance(data := self.json(), dict) else {}
-
-    def text(self) -> str:
-        return self.body.decode(errors="replace")
-
-    def retry_after_s(self) -> float:
-        """0 if it asks for no pause."""
-        value = self.headers.get("Retry-After", "")
-        return as_seconds(value) or seconds_until(value)
-
-
-def as_seconds(text: str) -> float:
-    try:
-        return seconds if 0 < (seconds := float(text)) < math.inf else 0
-    except ValueError:
-        return 0
-
-
-def seconds_until(date: str) -> float:
-    try:
-        return max(parsedate_to_datetime(date).timestamp() - time.time(), 0)
-    except (ValueError, OverflowError):
-        return 0
+    @property
+    def closed(self) -> bool:
+        return super().closed or self._pid != os.getpid()
 
 
 class HttpClient:
     def __init__(self, origin: str, timeout_s: float, ca_file: str | None = None) -> None:
         self.origin, self._timeout_s, self._ca_file = origin, timeout_s, ca_file
-        self._session: ClientSession | None = None
+        self._session: aiohttp.ClientSession | None = None
 
     async def request(self, request: Request) -> Response:
         """Raises `Unreachable` if nothing was sent, and `NoAnswer` if something may have been."""
-        import aiohttp
-
         session, url, proxy = self._session or self._open(), self.origin + request.path, self._proxy
         data = io.BytesIO(request.body) if len(request.body) >= LARGE else request.body or None
         try:
@@ -106,12 +65,10 @@ class HttpClient:
         if session:
             await session.close()
 
-    def _open(self) -> ClientSession:
-        import aiohttp
-
+    def _open(self) -> aiohttp.ClientSession:
         tls = _shared_context(self._ca_file) if self.origin.lower().startswith("https:") else True
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=IDLE_S),
+            connector=_Connector(ssl=tls, limit=0, keepalive_timeout=IDLE_S),
             timeout=aiohttp.ClientTimeout(connect=self._timeout_s, sock_read=self._timeout_s),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": f"mailq/{mailq.__version__}", "Accept": "application/json"},
@@ -121,10 +78,6 @@ class HttpClient:
     @cached_property
     def _proxy(self) -> str | None:
         """Read once. aiohttp's `trust_env` would read it, and ~/.netrc, on a thread for every request."""
-        if not any(name.lower().endswith("_proxy") for name in os.environ):
-            return None
-        from urllib.request import getproxies_environment, proxy_bypass
-
         origin = urlsplit(self.origin)
         # Plain HTTP goes only to this machine, and a proxy could read the key in it.
         proxy = getproxies_environment().get("https") if origin.scheme == "https" else None
@@ -136,8 +89,6 @@ class HttpClient:
 
     def _explain(self, error: Exception) -> Exception:
         """In words of our own, since the library's may hold a header, or the proxy's password."""
-        import aiohttp
-
         way = f"{self.origin} through HTTPS_PROXY" if self._proxy else self.origin
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             why = getattr(error.certificate_error, "verify_message", "it is not valid")

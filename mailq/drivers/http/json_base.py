@@ -12,7 +12,7 @@ import msgspec
 from mailq.drivers.base import RecipientResult, Results, Submission, Unreachable
 from mailq.drivers.http.answers import Answer, Meaning
 from mailq.drivers.http.base import JSON, HttpDriver, no_answer
-from mailq.drivers.http.client import NoAnswer, Request, Response
+from mailq.drivers.http.exchange import NoAnswer, Request, Response
 from mailq.drivers.http.fields import Content, Recipients, content_of, recipients_of
 from mailq.errors import InvalidMail
 from mailq.message.model import Message

@@ -13,7 +13,7 @@ from mailq.drivers.base import Submission
 from mailq.drivers.http import JOB_ID_FIELD
 from mailq.drivers.http.answers import CHECK_URL, Answer, Meaning, by_status, sent
 from mailq.drivers.http.base import ASCII_TAGS, HttpDriver, KeyCheck
-from mailq.drivers.http.client import Request, Response, seconds_until
+from mailq.drivers.http.exchange import Request, Response, seconds_until
 
 _BOUNDARY = secrets.token_hex(16)  # it can't be guessed, so no mail holds it
 _FORM = {"Content-Type": f"multipart/form-data; boundary={_BOUNDARY}"}

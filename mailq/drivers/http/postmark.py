@@ -10,7 +10,7 @@ from mailq.drivers.base import Submission
 from mailq.drivers.http import JOB_ID_FIELD
 from mailq.drivers.http.answers import CHECK_KEY, Answer, Meaning, by_status, sent
 from mailq.drivers.http.base import KeyCheck, TagRule
-from mailq.drivers.http.client import Request, Response
+from mailq.drivers.http.exchange import Request, Response
 from mailq.drivers.http.fields import Content, File, Recipients, mailbox
 from mailq.drivers.http.json_base import BatchingDriver
 from mailq.message.address import Address

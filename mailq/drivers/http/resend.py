@@ -10,7 +10,7 @@ from typing import Any
 from mailq.drivers.base import Submission, Unreachable
 from mailq.drivers.http.answers import CHECK_KEY, Answer, Meaning, by_status, sent
 from mailq.drivers.http.base import JSON, WORD_TAGS, KeyCheck, named_tags
-from mailq.drivers.http.client import NoAnswer, Request, Response
+from mailq.drivers.http.exchange import NoAnswer, Request, Response
 from mailq.drivers.http.fields import Content, File, Recipients, mailbox, recipients_of
 from mailq.drivers.http.json_base import BatchingDriver
 from mailq.message.content_types import machine_type_of, type_of
@@ -25,8 +25,6 @@ class ResendDriver(BatchingDriver):
 
     @classmethod
     def check_content(cls, message: Message, content: Content) -> None:
-        if not message.subject:
-            raise cls.cannot("send a mail without a subject; give it a .subject()")
         for file in content.files:  # it would accept the mail, and then lose it
             if (usual := type_of(file.name)) and file.bare_type not in (usual, machine_type_of(file.name)):
                 raise cls.cannot(f"take {file.name!r} as {file.bare_type}; make its type {usual}, or rename it")
@@ -48,7 +46,7 @@ class ResendDriver(BatchingDriver):
             "cc": to and cc,
             "bcc": (to or cc) and bcc,
             "reply_to": list(map(mailbox, message.reply_to)),
-            "subject": message.subject,
+            "subject": message.subject or " ",  # an empty one is refused
             "text": content.text,
             "html": content.html,
             "headers": {**dict(message.headers), "Message-ID": message.message_id},

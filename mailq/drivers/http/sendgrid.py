@@ -12,7 +12,7 @@ from mailq.drivers.base import Submission
 from mailq.drivers.http import JOB_ID_FIELD
 from mailq.drivers.http.answers import Answer, Meaning, by_status, sent
 from mailq.drivers.http.base import ASCII_TAGS, KeyCheck
-from mailq.drivers.http.client import Request, Response, as_seconds
+from mailq.drivers.http.exchange import Request, Response, as_seconds
 from mailq.drivers.http.fields import Content, File, Recipients
 from mailq.drivers.http.json_base import JsonDriver
 from mailq.message.address import Address
@@ -31,8 +31,6 @@ class SendgridDriver(JsonDriver):
 
     @classmethod
     def check_content(cls, message: Message, content: Content) -> None:
-        if not message.subject:
-            raise cls.cannot("send a mail without a subject; give it a .subject()")
         if not all(file.data for file in content.files):
             raise cls.cannot("take an empty attachment; leave it out")
 
@@ -43,7 +41,7 @@ class SendgridDriver(JsonDriver):
             "personalizations": [one | own for one in _personalizations(recipients)],
             "from": message.from_ and _objects([message.from_])[0],
             "reply_to_list": _objects({one.email.lower(): one for one in message.reply_to}.values()),
-            "subject": message.subject,
+            "subject": message.subject or " ",  # an empty one is refused
             "content": [{"type": kind, "value": value} for kind, value in bodies if value],
             "attachments": list(map(_attachment, content.files)),
             "headers": {**dict(message.headers), "Message-ID": message.message_id},

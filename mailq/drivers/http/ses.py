@@ -12,7 +12,7 @@ from mailq.aws import AwsSigner, NoCredentials
 from mailq.drivers.base import Submission, Unreachable
 from mailq.drivers.http.answers import Answer, Meaning, by_status, sent
 from mailq.drivers.http.base import JSON, WORD_TAGS, Account, HttpDriver, KeyCheck, named_tags
-from mailq.drivers.http.client import Request, Response
+from mailq.drivers.http.exchange import Request, Response
 from mailq.drivers.http.fields import recipients_of
 from mailq.errors import ConfigError
 from mailq.threads import to_thread
@@ -44,8 +44,8 @@ class SesDriver(HttpDriver):
         self._credentials: Any = None
         super().__init__(account)
 
-    def origin(self) -> str:
-        return self.account.url or self._signer.origin("email", "SESV2")
+    def usual_origin(self, account: Account) -> str:
+        return self._signer.origin("email", "SESV2")
 
     async def authorization(self, request: Request) -> Mapping[str, str]:
         try:
@@ -55,7 +55,7 @@ class SesDriver(HttpDriver):
                 self._credentials = self._signer.credentials()
         except (NoCredentials, TimeoutError) as error:
             raise Unreachable(str(error) or "got no AWS credentials within MAIL_TIMEOUT") from None
-        url = self._client.origin + request.path
+        url = self.origin + request.path
         return self._signer.sign(request.method, url, request.headers, request.body, self._credentials)
 
     def secrets(self) -> Sequence[str]:
