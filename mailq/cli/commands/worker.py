@@ -15,16 +15,38 @@ from mailq.runtime.worker import WorkerOptions, run_worker
 
 
 @click.command(cls=AppCommand)
-@click.option("--once", is_flag=True, help="Run one job.")
-@click.option("--drain", is_flag=True, help="Run until nothing can be claimed. Exits 1 if the relay or store is down.")
-@click.option("--queue", "queues", multiple=True, metavar="NAME[:N]", help="Only this queue, with N slots. Repeatable.")
+@click.option("--once", is_flag=True, help="Run one job, and exit.")
+@click.option(
+    "--drain", is_flag=True, help="Exit when no job can run now, with status 1 if the relay or store is down."
+)
+@click.option(
+    "--queue",
+    "queues",
+    multiple=True,
+    metavar="NAME[:N]",
+    help="Serve only this queue, N jobs at once. Can be repeated.",
+)
 @click.option(
     "--max-time", "max_time_s", type=duration, help="Start no job after this long, and exit when the rest have ended."
 )
-@click.option("--grace", "grace_s", type=duration, default="25", show_default=True, help="Seconds to finish on a stop.")
-@click.option("--pool", type=click.Choice(["process", "thread"]), default="process", help="Where handlers run.")
+@click.option(
+    "--grace",
+    "grace_s",
+    type=duration,
+    default="25",
+    show_default=True,
+    help="Seconds that running jobs get to finish when the worker is stopped.",
+)
+@click.option(
+    "--pool", type=click.Choice(["process", "thread"]), default="process", help="Where synchronous handlers run."
+)
 @click.option("--listen", metavar="HOST:PORT", help="Serve /metrics and /healthz there.")
-@click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="One line of text, or of JSON, for each event.",
+)
 @click.option("--quiet", is_flag=True, help="Log only warnings and errors.")
 @click.pass_context
 def worker(
