@@ -25,29 +25,26 @@ class _Handler(logging.Handler):
         self._lines: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.add_record(record, "", getattr(record, "job", {}) if record.name == "mailq" else {})
+        facts = getattr(record, "job", None) if record.name == "mailq" else None
+        self.add(record, "", facts or {})
+        if record.levelno > logging.INFO or not facts:
+            self.flush()
+        elif len(self._lines) == 1:  # a job's line comes from the worker's loop
+            import asyncio
 
-    def add_record(self, record: logging.LogRecord, prefix: str, facts: dict[str, Any]) -> None:
-        lines = self.format(record).splitlines() if record.exc_info else [record.getMessage()]
-        self._add(record.created, record.levelname, prefix, "\n".join(map(_printable, lines)), facts)
-        self.flush()
+            asyncio.get_running_loop().call_later(0.005, self.flush)
 
-    def add_routine_line(self, text: str, facts: dict[str, Any]) -> None:
-        """A job's line at INFO, from the worker's loop. Making a `LogRecord` for it costs more than a small job."""
-        assert self.lock
-        with self.lock:
-            if not self._lines:
-                import asyncio
-
-                asyncio.get_running_loop().call_later(0.005, self.flush)
-            self._add(time.time(), "INFO", "", _printable(text), facts)
-
-    def _add(self, at: float, level: str, prefix: str, text: str, facts: dict[str, Any]) -> None:
+    def add(self, record: logging.LogRecord, prefix: str, facts: dict[str, Any]) -> None:
+        text = self.format(record) if record.exc_info else record.getMessage()
+        if not text.isprintable():
+            text = "\n".join(map(_printable, text.splitlines() if record.exc_info else [text]))
         if self.as_json:
-            fields = {"time": datetime.fromtimestamp(at, UTC), "level": level.lower(), "message": text}
-            self._lines.append(msgspec.json.encode(fields | facts).decode() + "\n")
+            moment = datetime.fromtimestamp(record.created, UTC)
+            fields = {"time": moment, "level": record.levelname.lower(), "message": text}
+            line = msgspec.json.encode(fields | facts).decode()
         else:
-            self._lines.append(f"{_timestamp(int(at))} {level:<7} {prefix}{text}\n")
+            line = f"{_timestamp(int(record.created))} {record.levelname:<7} {prefix}{text}"
+        self._lines.append(line + "\n")
 
     def flush(self) -> None:
         assert self.lock
@@ -68,16 +65,15 @@ class _AppHandler(logging.Handler):
             # Mail and alerts run no code of the app's, and an HTTP library's routine lines can hold a secret URL.
             if job and job.name != MAIL_JOB and job.queue != ALERTS_QUEUE:
                 facts = {"logger": record.name, "id": job.id, "name": job.name, "queue": job.queue}
-                _handler.add_record(record, f"{job.name} {job.id} [{job.queue}] ", facts)
+                _handler.add(record, f"{job.name} {job.id} [{job.queue}] ", facts)
             elif record.levelno >= logging.WARNING:
-                _handler.add_record(record, "", {"logger": record.name})
+                _handler.add(record, "", {"logger": record.name})
+            _handler.flush()
         except Exception:
             self.handleError(record)
 
 
 def _printable(text: str) -> str:
-    if text.isprintable():
-        return text
     return "".join(character if character.isprintable() else " " for character in text)
 
 
