@@ -27,7 +27,7 @@ from mailq.threads import to_thread
 UNKNOWN_RELAY_ATTEMPTS = 3
 
 # Told of each run's end, and of those who will be tried again. The job waits for what it returns.
-OnAttempt = Callable[[Record, Progress, Mapping[str, str]], Awaitable[None] | None]
+OnAttempt = Callable[[Record, Progress, Mapping[str, str]], Awaitable[object] | None]
 
 
 class SendMailJob(Executor):
@@ -37,7 +37,7 @@ class SendMailJob(Executor):
         store: Store,
         usual: RetryPolicy,
         explicit_backoff_s: Sequence[float],
-        on_attempt: OnAttempt = lambda *_: None,
+        on_attempt: OnAttempt,
     ) -> None:
         """`explicit_backoff_s` is for a mail that has a `max_attempts` of its own."""
         self._mailer, self._relays, self._store = mailer, mailer.relays, store

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping, MutableMapping
-from functools import partial
+from functools import lru_cache, partial
 from http import HTTPStatus
 from typing import Any
 
+from mailq.deliverability.events.gathering import Gatherer
 from mailq.jobs import integration
 from mailq.public.messages import MAX_BODY, Request, Response
-from mailq.public.routes import TOO_LARGE, handle
+from mailq.public.routes import TOO_LARGE, can_go_together, handle, handle_together
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -45,7 +47,15 @@ async def _asgi_response(scope: Message, receive: Receive) -> Response | None:
         more = message.get("more_body", False)
     path = scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
     request = Request(scope["method"], path, headers, bytes(body), scope.get("query_string", b"").decode("latin-1"))
-    return await integration.active.off_loop(partial(handle, request))
+    if not can_go_together(request):
+        return await integration.active.off_loop(partial(handle, request))
+    responses, place = await _gatherer(asyncio.get_running_loop()).add(request)
+    return responses[place]
+
+
+@lru_cache(maxsize=8)
+def _gatherer(_: asyncio.AbstractEventLoop) -> Gatherer[Request, list[Response]]:
+    return Gatherer(handle_together)
 
 
 def _wsgi_response(environ: dict[str, Any]) -> Response:

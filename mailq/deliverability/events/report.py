@@ -11,6 +11,7 @@ from mailq.deliverability.events import pending
 from mailq.deliverability.events.apply import NEW_STATUS, apply, judge
 from mailq.deliverability.events.matching import Mail, match
 from mailq.deliverability.events.model import ReportedEvent, digest
+from mailq.deliverability.events.pending import Pending
 from mailq.delivery.new_job import metadata_of
 from mailq.jobs.record import storable
 from mailq.jobs.store import Store, Swap
@@ -23,17 +24,17 @@ LATEST_MS = 253_402_000_000_000  # what a datetime can hold
 _JOB_ID = re.compile(r"[0-9a-f]{32}")
 
 
-def report(store: Store, events: Sequence[ReportedEvent], also: Sequence[Swap] = ()) -> int:
-    """Store the events, on disk, and return how many were new. Safe to repeat, as it must be after a `StoreError`.
+def report(store: Store, events: Sequence[ReportedEvent]) -> int:
+    """Store the events, on disk, and return how many were new. Safe to repeat, as it must be after a `StoreError`."""
+    return sum(report_each(store, events))
 
-    `also` are other values to write with them.
-    """
-    now, new = store.now(), 0
-    for start in range(0, len(events), PAGE):
+
+def report_each(store: Store, events: Sequence[ReportedEvent], also: Sequence[Swap] = ()) -> list[bool]:
+    """Says of each event whether it was new. `also` are other values to write with them."""
+    now, new = store.now(), []
+    for start in range(0, len(events) or 1, PAGE):
         new += _report(store, [normalized(event, now) for event in events[start : start + PAGE]], also, now)
         also = ()
-    if also:
-        store.swap(also)
     return new
 
 
@@ -71,9 +72,10 @@ def needs_no_mail(event: ReportedEvent) -> bool:
     return event.kind == "unsubscribed" and not event.from_provider
 
 
-def _report(store: Store, events: list[ReportedEvent], also: Sequence[Swap], now: int) -> int:
-    new, urgent = [], []
-    for event, mail in zip(events, match(store, events), strict=True):
+def _report(store: Store, events: list[ReportedEvent], also: Sequence[Swap], now: int) -> list[bool]:
+    new: dict[int, Pending] = {}  # by the event's place
+    urgent = []
+    for place, (event, mail) in enumerate(zip(events, match(store, events), strict=True)):
         if mail:
             event = resolved(event, mail)
             if (verdict := judge(event, mail)) == "known":
@@ -82,14 +84,16 @@ def _report(store: Store, events: list[ReportedEvent], also: Sequence[Swap], now
                 event = replace(event, metadata=metadata_of(mail.record))
                 urgent += [(event, mail)] * (event.kind in NEW_STATUS)
         keep_ms = pending.MATCHED_KEEP_MS if mail or needs_no_mail(event) else pending.UNMATCHED_KEEP_MS
-        new.append(pending.Pending(event, now + keep_ms))
-    doubtful = [pending.name_of(pending.unmatched, one.event) for one in new if one.event.metadata is None]
-    seen = store.get(doubtful) if doubtful else {}
-    new = [one for one in new if pending.name_of(pending.unmatched, one.event) not in seen] if seen else new
-    additions = [pending.addition(pending.fresh, one) for one in new]
-    added = store.swap([*additions, *also])[: len(additions)] if additions or also else []
+        new[place] = Pending(event, now + keep_ms)
+    unsure = {
+        pending.name_of(pending.unmatched, one.event): at for at, one in new.items() if one.event.metadata is None
+    }
+    for name in store.get(list(unsure)) if unsure else ():  # these came before, and a worker found no mail for them
+        del new[unsure[name]]
+    swaps = [*(pending.addition(pending.fresh, one) for one in new.values()), *also]
+    added = dict(zip(new, store.swap(swaps), strict=False)) if swaps else {}
     _apply_now(store, urgent)
-    return sum(added)
+    return [added.get(place, False) for place in range(len(events))]
 
 
 def _apply_now(store: Store, pairs: list[tuple[ReportedEvent, Mail]]) -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from itertools import chain
 
+from mailq.deliverability.events.gathering import Gatherer
 from mailq.deliverability.events.handlers import handlers, queue_calls
 from mailq.deliverability.events.model import Event, EventKind, digest
 from mailq.delivery.new_job import is_mail, metadata_of, tagged_recipients
@@ -12,7 +13,6 @@ from mailq.delivery.progress import BARRED, OPEN, Progress, Recipient, progress_
 from mailq.jobs.hooks import ALERTS_QUEUE
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
-from mailq.threads import to_thread
 from mailq.words import moment
 
 _KINDS: dict[str, EventKind] = {
@@ -27,11 +27,9 @@ _KINDS: dict[str, EventKind] = {
 class ResultReporter:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._gathered: list[Event] = []
-        self._next_write: asyncio.Future[None] | None = None
-        self._writing = asyncio.Lock()
+        self._writes: Gatherer[list[Event], None] = Gatherer(lambda some: queue_calls(store, chain(*some)))
 
-    def attempted(self, record: Record, progress: Progress, retrying: Mapping[str, str]) -> Awaitable[None] | None:
+    def attempted(self, record: Record, progress: Progress, retrying: Mapping[str, str]) -> Awaitable[object] | None:
         """Told when an attempt ends, with those who will be tried again. Returns what to wait for, if anything."""
         if not (known := handlers()):
             return None
@@ -43,22 +41,13 @@ class ResultReporter:
             for to, kind in kinds.items()
             if kind and kind in wanted and (kind != "deferred" or to in retrying)
         }
-        if not (events := list(self._events(record, progress.message_id, results))):
-            return None
-        self._gathered += events
-        self._next_write = self._next_write or asyncio.ensure_future(self._write())
-        return asyncio.shield(self._next_write)
+        events = list(self._events(record, progress.message_id, results))
+        return self._writes.add(events) if events else None
 
     def failing(self, records: Sequence[Record]) -> None:
         """Told of jobs, off the loop, before they are stored as failed, whatever the cause."""
         if handlers():
             queue_calls(self._store, [event for one in records if is_mail(one.lane) for event in self._failures(one)])
-
-    async def _write(self) -> None:
-        """What gathers during one write goes together in the next."""
-        async with self._writing:
-            events, self._gathered, self._next_write = self._gathered, [], None
-            await to_thread(queue_calls, self._store, events)
 
     def _failures(self, record: Record) -> Iterator[Event]:
         progress = progress_or_empty(record.result)
