@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -74,6 +75,18 @@ running: ContextVar[CurrentJob | None] = ContextVar("mailq.current_job", default
 def current_job() -> CurrentJob | None:
     """The job that this code runs in, or None outside a job."""
     return running.get()
+
+
+def isolate_sentry() -> None:
+    """Sentry changes its scopes in place, so a copy of the context would not keep one job's user from the next."""
+    sdk = sys.modules.get("sentry_sdk")
+    if sdk and hasattr(sdk, "isolation_scope") and sdk.is_initialized() and _sentry_scope not in around_hooks:
+        around_hooks.insert(0, _sentry_scope)
+
+
+def _sentry_scope(job: CurrentJob) -> Iterator[None]:
+    with sys.modules["sentry_sdk"].isolation_scope():
+        yield
 
 
 def headers_from_hooks(job_id: str, name: str, queue: str, own: Mapping[str, Any]) -> Mapping[str, Any]:

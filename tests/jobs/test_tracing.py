@@ -106,6 +106,17 @@ def test_sentry_gets_each_failed_attempt_once_and_data_only_if_asked(asked, even
     assert (PRIVATE in error["value"], "vars" in frame, PRIVATE in json.dumps(events)) == (asked,) * 3
 
 
+def test_a_sentry_scope_does_not_outlast_its_job_even_without_install(events, outbox):
+    @mailq.job
+    def task(user: str | None):
+        sentry_sdk.set_user({"id": user}) if user else sentry_sdk.capture_message("whose?")
+
+    sentry_sdk.get_isolation_scope()  # as any use at start-up would, this makes a scope for jobs to inherit
+    Queue.push_many(task, [{"user": "ann"}, {"user": None}])
+    outbox.run()
+    assert [event.get("user") for event in events] == [None]
+
+
 def test_sentry_scopes_stay_apart_and_mail_and_expiry_are_reported(events, outbox):
     mailq.sentry.install()
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from mailq.jobs.calling import run_sync
 from mailq.jobs.definition import registry
+from mailq.jobs.hooks import isolate_sentry
 from mailq.jobs.outcome import DONE, Outcome, raised, stopped
 from mailq.worker.executors import wire
 
@@ -32,6 +33,7 @@ def serve(channel: int, lifeline: int, prepare: Callable[[], None]) -> None:
 
         try:
             prepare()
+            isolate_sentry()
         except BaseException as error:
             answer(raised(error))
             return

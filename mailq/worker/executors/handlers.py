@@ -12,7 +12,7 @@ from mailq.jobs import integration
 from mailq.jobs.calling import finished, run_sync
 from mailq.jobs.definition import Call, Definition
 from mailq.jobs.executor import Executor, RunningJob, Slots
-from mailq.jobs.hooks import Around, Observing, after_kill_hooks, around_hooks, running
+from mailq.jobs.hooks import Around, Observing, after_kill_hooks, around_hooks, isolate_sentry, running
 from mailq.jobs.outcome import Outcome, raised, stopped
 from mailq.jobs.record import Record
 from mailq.jobs.transitions import RetryPolicy
@@ -43,6 +43,7 @@ class HandlerExecutor(Executor):
     def __init__(self, config: WorkerConfig, find: Callable[[str], Definition | None], pool: Pool) -> None:
         self._config, self._find, self._pool = config, find, pool
         self._pool_limit = asyncio.Semaphore(config.total_slots + SPARE_SLOTS)  # prefetched jobs could exceed it
+        isolate_sentry()
 
     def slots(self, queue: str, lane: str) -> Slots:
         config = self._config
