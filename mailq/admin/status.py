@@ -58,6 +58,7 @@ class Snapshot:
     now: int
     queues: list[QueueStatus]
     all_paused: bool
+    paused_batches: list[str]  # those in which jobs wait
     workers: list[WorkerInfo]
     attended: bool  # also by a worker that cron starts now and then
     holds: list[Hold]  # for each relay, the widest first
@@ -79,7 +80,8 @@ def take_snapshot(store: Store, counts: Counts | None = None) -> Snapshot:
     """Counting is the costly part, so a caller may bring `counts` that it has cached, or empty ones."""
     counts = store.counts() if counts is None else counts
     (paused, paused_batches), relays, now = read_pauses(store), dict(relay_states.items(store)), store.now()
-    heads = _free_to_run(store, paused_batches)
+    lanes = store.lanes()
+    heads = _free_to_run(store, lanes, paused_batches)
     due = sorted((head for head in heads if head.due <= now), key=lambda head: -head.due)
     waits = {head.queue: now - head.due for head in due}
     for state in relays.values():
@@ -101,6 +103,7 @@ def take_snapshot(store: Store, counts: Counts | None = None) -> Snapshot:
             for name in sorted({*(name for name, _ in counts), *waits, *paused} - {ALL})
         ],
         all_paused=ALL in paused,
+        paused_batches=sorted(paused_batches & {head.batch for head in lanes}),
         workers=workers(store),
         attended=has_worker(store),
         holds=sorted(_holds(relays, mail, now), key=lambda hold: (hold.relay, len(hold.mail), hold.since)),
@@ -112,9 +115,9 @@ def take_snapshot(store: Store, counts: Counts | None = None) -> Snapshot:
     )
 
 
-def _free_to_run(store: Store, paused_batches: set[str]) -> list[Head]:
+def _free_to_run(store: Store, lanes: Sequence[Head], paused_batches: set[str]) -> list[Head]:
     """Where jobs wait, except on purpose: in a paused batch, or for their own limits. Nor does a past pause count."""
-    heads = [head for head in store.lanes() if head.batch not in paused_batches and not is_limit_lane(head.lane)]
+    heads = [head for head in lanes if head.batch not in paused_batches and not is_limit_lane(head.lane)]
     batches = {head.batch for head in heads if head.batch and head.due <= store.now()}
     resumed = {name: info.resumed for name in batches if (info := batch_info(store, name))}
     return [head._replace(due=max(head.due, resumed.get(head.batch, 0))) for head in heads]

@@ -16,7 +16,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from mailq.dashboard.request import RequestContext
-from mailq.dashboard.site import Page, read_form
+from mailq.dashboard.site import Page, form_in, read_body
 from mailq.errors import ConfigError
 
 Verdict = bool | Response | None
@@ -95,7 +95,7 @@ class Secret:
             return None
         if ctx.request.method != "POST":
             return self._ask(ctx, 401)
-        ctx.form = await read_form(ctx.request)  # it names the page to come back to
+        ctx.form = form_in(await read_body(ctx.request))  # it names the page to come back to
         return self._ask(ctx, 401, "You were signed out, so nothing was done.")
 
     def _sign_in(self, ctx: RequestContext) -> Response:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 from starlette.exceptions import HTTPException
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 from starlette.routing import Router
 
 from mailq.admin import batches, metrics, resend, suppression_list
@@ -23,13 +23,13 @@ from mailq.api.history import as_eml
 from mailq.dashboard.actions import act, notice
 from mailq.dashboard.overview import take_overview
 from mailq.dashboard.request import RequestContext
-from mailq.dashboard.site import Auth, Page, site
+from mailq.dashboard.site import Auth, Download, Page, site
 from mailq.dashboard.viewer import MAX_SHOWN, viewer_of, viewer_pages
 from mailq.errors import ConfigError, InvalidJob, InvalidMail
 from mailq.runtime.app import current
 
 SMALL_BATCH = 1000  # jobs, whose results are read at every update
-UNDELIVERED = ("bounced", "complained", "refused", "deferred", "unknown", "suppressed", "unsubscribed")
+TROUBLES = ("bounced", "complained", "refused", "deferred", "unknown", "suppressed", "unsubscribed")
 MENU = [
     ("Overview", "/"),
     ("Jobs", "/jobs"),
@@ -43,7 +43,11 @@ _cache_of: Callable[..., CountCache] = lru_cache(maxsize=1)(CountCache)
 
 
 def dashboard(auth: Auth, public_metrics: bool = False) -> Router:
-    pages = [
+    return site("dashboard", dashboard_pages(public_metrics), auth, MENU)
+
+
+def dashboard_pages(public_metrics: bool = False) -> list[Page]:
+    return [
         Page("/", _overview),
         Page("/jobs", _jobs),
         Page("/jobs/{id}", _job),
@@ -57,7 +61,6 @@ def dashboard(auth: Auth, public_metrics: bool = False) -> Router:
         Page("/metrics", partial(_monitor, "/metrics"), public=public_metrics),
         Page("/healthz", partial(_monitor, "/healthz"), public=True),
     ]
-    return site("dashboard", pages, auth, MENU)
 
 
 def _cache(ctx: RequestContext) -> CountCache:
@@ -84,9 +87,9 @@ def _jobs(ctx: RequestContext) -> Response:
     if ctx["q"]:
         found = search(cache.store, ctx["q"], before)
         return _render(ctx, "search", found=found, own_result=partial(own_result, words=ctx["q"]), RECENT=RECENT)
-    if (status := ctx["status"]) in UNDELIVERED:
+    if (status := ctx["status"]) in TROUBLES:
         mail, theirs = list_jobs(cache.store, None, None, before, status), partial(result_with, status=status)
-        return _render(ctx, "recipient-status", found=mail, own_result=theirs, status=status, statuses=UNDELIVERED)
+        return _render(ctx, "recipient-status", found=mail, own_result=theirs, status=status, statuses=TROUBLES)
     counts, queue = cache.counts(), ctx["queue"] or None
     by_state = counts_by_state(counts, queue)
     state = ctx["state"] if ctx["state"] in by_state else None
@@ -141,7 +144,7 @@ def _details(ctx: RequestContext, content: bool) -> JobDetails:
 
 def _batches(ctx: RequestContext) -> Response:
     start = ctx.number("skip") or 0
-    found = batches.list_batches(current().store)[start : start + PAGE + 1]
+    found = batches.list_batches(current().store, start, start + PAGE + 1)
     return _render(ctx, "batches", batches=found[:PAGE], older=start + PAGE if found[PAGE:] else None)
 
 
@@ -156,8 +159,7 @@ def _batch(ctx: RequestContext) -> Response:
 
 def _report(ctx: RequestContext) -> Response:
     name = _find_batch(ctx).name
-    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}.csv"}
-    return StreamingResponse(batches.report_csv(current().store, name), 200, headers, "text/csv")
+    return Download(f"{name}.csv", batches.report_csv(current().store, name), "text/csv")
 
 
 def _find_batch(ctx: RequestContext) -> batches.BatchProgress:

@@ -43,15 +43,12 @@ def _static_version() -> str:
 
 
 class RequestContext:
-    def __init__(self, request: Request, shared: Mapping[str, object]) -> None:
+    def __init__(self, request: Request, shared: Mapping[str, object], read_only: bool = False) -> None:
         """`shared` is for every template."""
-        self.request, self._shared = request, shared
+        self.request, self._shared, self.read_only = request, shared, read_only
         self.query, self.form = request.query_params, QueryParams()
         self.mistake = ""  # in the form, when it is shown again
         self.shown_at = time.time_ns() // 1000  # tells this page's forms from those of any other
-        # An app that serves the pages under its own logins, as Django's admin does, may set these two.
-        self.read_only: bool = request.scope.get("mailq.read_only", False)
-        self.way_out: tuple[str, str] | None = request.scope.get("mailq.back")  # a link's text and address
         mount: str = request.scope.get("root_path", "").rstrip("/")
         self.root = quote(mount)
         self.path = quote(request.scope["path"].removeprefix(mount)) or "/"

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import logging
 import mimetypes
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
+from urllib.parse import quote
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route, Router
 
 from mailq.dashboard.request import RequestContext, static_files
@@ -41,6 +42,16 @@ class Page(NamedTuple):
     public: bool = False
 
 
+class Download(StreamingResponse):
+    """A file that is made while it is sent."""
+
+    def __init__(self, name: str, chunks: Iterator[bytes], media_type: str) -> None:
+        super().__init__(
+            chunks, 200, {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}"}, media_type
+        )
+        self.chunks = chunks  # for a server without an event loop
+
+
 class Auth(Protocol):
     """An authentication method, which decides who may see the pages that are not public."""
 
@@ -53,42 +64,63 @@ class Auth(Protocol):
 
 def site(name: str, pages: Sequence[Page], auth: Auth, menu: Sequence[tuple[str, str]]) -> Router:
     """A bare router, so that where it is mounted `request.app` is still the user's."""
-    shared = {"site": name, "menu": menu, "signs_in": bool(auth.pages())}
+    shared = {"site": name, "menu": menu, "signs_in": bool(auth.pages()), "home": None}
 
     def endpoint(page: Page) -> Callable[[Request], Awaitable[Response]]:
         async def serve(request: Request) -> Response:
-            response = await _answer(RequestContext(request, shared), page, auth)
-            for header, value in _HEADERS.items():
-                response.headers.setdefault(header, value)
-            return response
+            ctx = RequestContext(request, shared)
+            try:
+                _check_post(ctx)
+                if not page.public and (refusal := await auth.stop(ctx)):
+                    return _guarded(refusal)
+                body = await read_body(request) if page.method == "POST" else b""
+            except (HTTPException, MailqError) as error:
+                return _guarded(_error_page(ctx, page, error))
+            return await run_in_threadpool(answer_now, ctx, page, body)
 
         return serve
 
-    pages = [*auth.pages(), *pages, Page("/static/{name}", _static, public=True), Page("/{rest:path}", _unknown)]
+    pages = with_common_pages([*auth.pages(), *pages])
     return Router([Route(page.path, endpoint(page), methods=[page.method]) for page in pages])
 
 
-async def _answer(ctx: RequestContext, page: Page, auth: Auth) -> Response:
+def with_common_pages(pages: Sequence[Page]) -> list[Page]:
+    return [*pages, Page("/static/{name}", _static, public=True), Page("/{rest:path}", _unknown)]
+
+
+def answer_now(ctx: RequestContext, page: Page, body: bytes) -> Response:
+    """For a visitor who has been let in. It blocks."""
     try:
-        if page.method == "POST" and not _is_our_own(ctx.request):
-            raise HTTPException(403, "This request came from another site, so nothing was done.")
-        if not page.public and (refusal := await auth.stop(ctx)):
-            return refusal
-        if page.method == "POST":
-            if ctx.read_only:
-                raise HTTPException(403, "You may look, but not change anything.")
-            ctx.form = await read_form(ctx.request)
-        return await run_in_threadpool(page.show, ctx)
-    except HTTPException as error:
+        _check_post(ctx)
+        ctx.form = form_in(body)
+        return _guarded(page.show(ctx))
+    except (HTTPException, MailqError) as error:
+        return _guarded(_error_page(ctx, page, error))
+
+
+def _guarded(response: Response) -> Response:
+    for header, value in _HEADERS.items():
+        response.headers.setdefault(header, value)
+    return response
+
+
+def _error_page(ctx: RequestContext, page: Page, error: HTTPException | MailqError) -> Response:
+    if isinstance(error, HTTPException):
         response = ctx.render("error", error.status_code, words=error.detail)
         response.headers.update(error.headers or {})
         return response
-    except (InvalidMail, TemplateError) as error:  # a damaged mail, or a mistake in a template
+    if isinstance(error, InvalidMail | TemplateError):  # a damaged mail, or a mistake in a template
         return ctx.render("error", 422, words=str(error))
-    except MailqError as error:
-        log.warning("%s: %s", ctx.path, error)
-        words = "mailq can't answer; its log says why." if page.public else str(error)
-        return ctx.render("error", 503 if isinstance(error, StoreError) else 500, words=words)
+    log.warning("%s: %s", ctx.path, error)
+    words = "mailq can't answer; its log says why." if page.public else str(error)
+    return ctx.render("error", 503 if isinstance(error, StoreError) else 500, words=words)
+
+
+def _check_post(ctx: RequestContext) -> None:
+    if ctx.request.method == "POST" and not _is_our_own(ctx.request):
+        raise HTTPException(403, "This request came from another site, so nothing was done.")
+    if ctx.request.method == "POST" and ctx.read_only:
+        raise HTTPException(403, "You may look, but not change anything.")
 
 
 def _is_our_own(request: Request) -> bool:
@@ -98,13 +130,20 @@ def _is_our_own(request: Request) -> bool:
     return request.headers.get("origin", "").partition("://")[2] == request.headers.get("host", "unknown")
 
 
-async def read_form(request: Request) -> QueryParams:
+async def read_body(request: Request) -> bytes:
+    """It stops once there is too much for a form."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_FORM:
-            raise HTTPException(413, f"The form is larger than {MAX_FORM >> 10} KB.")
-    return QueryParams(bytes(body))
+            break
+    return bytes(body)
+
+
+def form_in(body: bytes) -> QueryParams:
+    if len(body) > MAX_FORM:
+        raise HTTPException(413, f"The form is larger than {MAX_FORM >> 10} KB.")
+    return QueryParams(body)
 
 
 def _static(ctx: RequestContext) -> Response:

@@ -5,18 +5,17 @@ import email
 import io
 from datetime import UTC, datetime, timedelta
 
-import httpx
 import pytest
 
 import mailq
 from mailq import Job, Mail, Queue, Suppressions
 from mailq.admin.problems import find_problems
 from mailq.admin.status import take_snapshot
-from mailq.dashboard import create_app, pages
+from mailq.dashboard import embedded, pages
 from mailq.jobs.heartbeat import Heartbeat
 from mailq.jobs.limits import lane_prefix
 from mailq.runtime.app import current
-from tests.dashboard.servers import form_of, served, submit, texts
+from tests.dashboard.servers import form_of, submit, texts
 from tests.dashboard.test_actions import said
 from tests.dashboard.test_pages import add, hello, listed
 from tests.support.sending import answering
@@ -45,6 +44,7 @@ def test_a_batch_is_paused_resumed_cancelled_and_reported_on_every_store(store_u
     page = submit(client, form_of(client.get("/batches/jan"), "pause-batch"))
     Queue.work_all()
     assert (texts(page, "h1"), smtp.recipients) == (["jan paused"], ["ann@example.com"])
+    assert texts(client.get("/"), ".paused-batch a") == ["jan"]
     submit(client, form_of(page, "resume-batch"))
     Queue.work_all()
     page = submit(client, form_of(client.get("/batches/jan"), "cancel-batch"))
@@ -189,18 +189,24 @@ def test_recurring_jobs_are_listed_with_their_next_run(client):
     assert row.endswith(f"{datetime.now(UTC).year + 1}-01-01T00:00:00+00:00")
 
 
-@pytest.mark.parametrize("read_only", [True, False])
-def test_a_host_app_can_make_the_pages_read_only_and_link_back(read_only):
-    async def host(scope, receive, send):
-        await dashboard(scope | {"mailq.read_only": read_only, "mailq.back": ("Admin", "/admin/")}, receive, send)
+@pytest.mark.parametrize("may_act", [True, False])
+def test_embedded_in_another_framework_it_acts_only_for_those_who_may(may_act):
+    def ask(method, address, body=b"", origin="http://shop.test"):
+        path, _, query = address.partition("?")
+        headers, home = {"Host": "shop.test", "Origin": origin}, ("Admin", "/admin/")
+        return embedded.respond(method, "/admin/mail", path, query, headers, body, may_act=may_act, home=home)
 
-    dashboard = create_app(authorize=lambda request: True)
     [job] = add(state="failed")
     newsletter("ann")
     Suppressions.add("bo@example.com")
-    with served(host) as url, httpx.Client(base_url=url, headers={"Origin": url}, trust_env=False) as client:
-        for path in ("/", "/jobs?state=failed", f"/jobs/{job}", "/batches/jan", "/suppressed"):
-            page = client.get(path)
-            assert ('method="post"' not in page.text, texts(page, "a.leave")) == (read_only, ["Admin"]), path
-        assert client.post("/do/delete", data={"id": job}).status_code == (403 if read_only else 303)
-    assert (Queue.job(job) is not None) == read_only
+    for address in ("/", "/jobs?state=failed", f"/jobs/{job}", "/batches/jan", "/suppressed"):
+        page = ask("GET", address)
+        assert (b'action="/admin/mail/do/' in page.body, b'href="/admin/">Admin' in page.body) == (may_act, True)
+        assert "frame-ancestors 'none'" in page.headers["content-security-policy"]
+    assert b"ann@example.com" in b"".join(ask("GET", "/batches/jan/report.csv").chunks)
+    assert [ask(*one).status_code for one in [("HEAD", "/"), ("GET", "/none"), ("PUT", "/")]] == [200, 404, 405]
+    assert ask("POST", "/do/delete", f"id={job}".encode(), "http://other.test").status_code == 403
+    assert ask("POST", "/do/delete", f"id={job}&x={'x' * 70_000}".encode()).status_code == (413 if may_act else 403)
+    assert Queue.job(job)
+    assert ask("POST", "/do/delete", f"id={job}".encode()).status_code == (303 if may_act else 403)
+    assert (Queue.job(job) is None) == may_act

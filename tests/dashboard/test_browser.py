@@ -181,11 +181,14 @@ def test_an_update_keeps_focus_and_an_open_question(page, url):
 
 def test_long_words_fit_a_phone_in_the_dark(page, url):
     job = hello(to=f"{'a' * 60}@{'b' * 60}.example", subject="W" * 200).queue(queue="q" * 64, key="k" * 200)
-    hello().queue()
+    Mail.queue_many([hello().metadata(**{"m" * 60: "v" * 200}).tag("t" * 60)], batch="b" * 64)
+    Queue.batch("b" * 64).pause()
     suppress(current().store, f"{'c' * 60}@example.com", "r" * 300)
+    suppress(current().store, f"{'c' * 60}@example.com", "left", mailing_list="l" * 60)
+    new = [f"/jobs/{Queue.jobs()[0].id}", "/batches", f"/batches/{'b' * 64}", f"/suppressed?list={'l' * 60}"]
     page.set_viewport_size({"width": 360, "height": 740})
     page.emulate_media(color_scheme="dark")
-    for path in ["/", "/jobs", f"/jobs?queue={'q' * 64}", f"/jobs/{job}", f"/jobs?q={'W' * 200}", "/suppressed"]:
+    for path in ["/", "/jobs", f"/jobs?queue={'q' * 64}", f"/jobs/{job}", f"/jobs?q={'W' * 200}", "/suppressed", *new]:
         page.goto(url + path)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
     expect(page.locator("body")).to_have_css("background-color", "rgb(15, 17, 22)")

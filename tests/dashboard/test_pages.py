@@ -2,6 +2,7 @@
 
 import email
 import hashlib
+import re
 
 import msgspec
 import pytest
@@ -48,11 +49,12 @@ def test_a_mail_from_search_to_retry_on_every_store(store_url, smtp, client):
     Queue.work_all()
     for words in ("Cy@Example.com", "hel", job):
         assert listed(client.get("/jobs", params={"q": words})) == ["Hello"]
-    results, attempts = texts(client.get(f"/jobs/{job}"), ".results")
-    assert "accepted ann@example.com 250" in results
-    assert "refused bo@example.com 550 5.7.1 Not from you" in results
-    assert "deferred cy@example.com 451 4.3.0 Later" in results
-    assert "Attempt 1" in attempts
+    page = client.get(f"/jobs/{job}")
+    ann, bo, cy, attempt = texts(page, ".results > li")
+    assert re.fullmatch("accepted ann@example.com Queued .* Accepted .* 250 .*", ann)
+    assert re.fullmatch("refused bo@example.com .* 550 5.7.1 Not from you", bo)
+    assert re.fullmatch("deferred cy@example.com .* 451 4.3.0 Later", cy)
+    assert "Attempt 1" in attempt
     file = client.get(f"/jobs/{job}/files/0")
     assert (file.content, file.headers["content-type"]) == (bytes(range(256)), "application/octet-stream")
     assert file.headers["content-disposition"] == "attachment; filename*=UTF-8''Pr%C3%BCf%2Fung.html"

@@ -12,10 +12,10 @@ from mailq.runtime.app import current
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8026, show_default=True, help="0 picks a free one.")
 @click.option(
-    "--allow-host", multiple=True, metavar="NAME", help="A host name under which the password is taken without HTTPS."
+    "--allow-host", multiple=True, metavar="NAME", help="Allow signing in under this host name without HTTPS."
 )
 def dashboard(host: str, port: int, allow_host: tuple[str, ...]) -> None:
-    """Watch and steer the queue in a browser.
+    """Serve the dashboard: see what became of mail and jobs, and retry, cancel or pause them.
 
     It asks for MAILQ_DASHBOARD_PASSWORD or, if that is not set, for the token in the address that it prints.
     """

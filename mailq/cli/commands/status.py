@@ -19,7 +19,7 @@ from mailq.words import moment, span
     "--max-age",
     "max_age_s",
     type=duration,
-    help="How long jobs may be due. Default: 10m, and 5m if no mail is accepted.",
+    help="How long a due job may wait before that is a problem. Default: 10m, or 5m while no mail is accepted.",
 )
 @json_option
 def status(check: bool, max_age_s: float | None, as_json: bool) -> None:
@@ -53,6 +53,7 @@ def _report(snapshot: Snapshot) -> dict[str, Any]:
             for queue in snapshot.queues
         },
         "paused_queues": ["*"] * snapshot.all_paused + [queue.name for queue in snapshot.queues if queue.paused],
+        "paused_batches": snapshot.paused_batches,
         "workers": [
             {"host": w.host, "pid": w.pid, "queues": w.queues, "started": moment(w.started), "seen": moment(w.seen)}
             for w in snapshot.workers
@@ -78,6 +79,8 @@ def _print(snapshot: Snapshot, problems: list[Problem]) -> None:
     ]
     if rows:
         print_table(["queue", *snapshot.queues[0].counts, "oldest due"], rows)
+    for name in snapshot.paused_batches:
+        click.echo(f"Batch {name} is paused, until `mailq batch resume {name}`.")
     for one in snapshot.workers:
         queues = ", ".join(one.queues) or "every queue"
         click.echo(plain(f"Worker {one.pid} on {one.host}, since {local(moment(one.started))}: {queues}"))

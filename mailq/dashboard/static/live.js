@@ -143,6 +143,8 @@ function returnToPlace() {
 }
 
 addEventListener("submit", send);
+// The second half of a double click may land on a question that the first opened, or on the next page.
+addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && event.preventDefault());
 addEventListener("pointermove", (event) => {
   aimedAt = event.target.closest?.("[data-live] button") ? performance.now() : -Infinity;
 });
