@@ -7,7 +7,7 @@ from typing import Any
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse, StreamingHttpResponse
-from django.urls import path, reverse
+from django.urls import path, reverse, reverse_lazy
 from django.views.decorators.clickjacking import xframe_options_exempt
 from django.views.decorators.csrf import csrf_exempt
 
@@ -34,6 +34,7 @@ class DashboardAdmin(admin.ModelAdmin):  # type: ignore[misc]
             return self._page(request, below)
 
         view = never_atomic(xframe_options_exempt(self.admin_site.admin_view(page, cacheable=True)))
+        view.login_url = reverse_lazy("admin:login", current_app=self.admin_site.name)  # for LoginRequiredMiddleware
         return [path("", view, name="mailq_job_changelist"), path("<path:below>", view)]
 
     def _page(self, request: Any, below: str) -> Any:

@@ -115,6 +115,8 @@ def test_staff_see_and_change_what_their_permissions_allow(port, page):  # noqa:
     sign_in("viewer")
     open_the_mail()
     expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
+    Mail.queue_many([Mail.to("bob@example.org").text("News")], batch="january")
+    assert "bob@example.org" in page.request.get(f"{dashboard}batches/january/report.csv").text()
     assert post_cancel(f"http://127.0.0.1:{port}") == 403
 
     sign_in("operator")
