@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import threading
 from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
+from urllib.parse import urlsplit
 
 from mailq.errors import ConfigError
 
@@ -62,7 +64,9 @@ class AwsSigner:
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
 
-        request = AWSRequest(method, url, dict(headers), body)
+        # botocore would work these two out itself, which takes as long as all the rest.
+        known = {"Host": urlsplit(url).netloc, "X-Amz-Content-SHA256": hashlib.sha256(body).hexdigest()}
+        request = AWSRequest(method, url, {**headers, **known})
         SigV4Auth(credentials, self._service, self.region).add_auth(request)
         return dict(request.headers.items())
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from mailq.drivers.http.base import HttpDriver
     from mailq.drivers.smtp.connect import SmtpServer
 
-MAX_BATCHED = 200  # mails at once, unless one request takes more. A worker holds three times as many in memory
+MAX_HELD = 200  # mails in a worker's memory for batches, unless two requests take more
 
 
 @dataclass(eq=False)
@@ -53,7 +54,8 @@ def build_relay(named: NamedRelay, breaker: CircuitBreaker, storage: Storage) ->
         batch = min(settings.mail_api_batch, driver.max_batch)
         # Each wait has MAIL_TIMEOUT of its own. This limit is for the whole of a large upload.
         transport = DriverAdapter(driver, connections, 10 * settings.mail_timeout, batch)
-        concurrency = min(connections * batch, max(connections, batch, MAX_BATCHED))
+        # A worker holds three times this many mails, which two full requests and MAX_HELD bound.
+        concurrency = max(connections, min(connections * batch, math.ceil(max(2 * batch, MAX_HELD) / 3)))
         signer = build_signer(named) if driver.takes_mime else None
         return Relay(transport, concurrency, breaker, limiter, signer, driver.takes_mime)
     relay = Relay(build_transport(named, storage), connections, breaker, limiter, build_signer(named))

@@ -109,16 +109,16 @@ class BatchingDriver(JsonDriver):
 
     async def _batch(self, submissions: list[Submission]) -> tuple[list[Submission], bytes]:
         """Those that can share a request, and its body. Mail with files goes alone."""
-        members, body = [], bytearray(b"[")
+        members, bodies, size = [], [], 0
         for one in submissions:
             if one.message.attachments or len(self.fitting(one.message, one.recipients)) < len(one.recipients):
                 continue
             with suppress(InvalidMail):  # it will say so when it goes alone
-                if len(body) < MAX_BATCH_BYTES and not (content := await self._content(one)).files:
-                    body += self._body(one, one.recipients, content) + b","
+                if size < MAX_BATCH_BYTES and not (content := await self._content(one)).files:
+                    bodies.append(self._body(one, one.recipients, content))
+                    size += len(bodies[-1])
                     members.append(one)
-        body[-1:] = b"]"
-        return members, bytes(body)
+        return members, _encode(list(map(msgspec.Raw, bodies)))
 
     async def _ask_batch(self, body: bytes, count: int) -> list[Answer]:
         """Empty if the request was refused whole for the sake of some mail in it."""
