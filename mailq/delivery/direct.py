@@ -59,6 +59,9 @@ class _UnqueuedJob:
         (saved := asyncio.Future[None]()).set_result(None)
         return saved
 
+    async def starting(self) -> None:
+        """It has no key to free."""
+
     async def blob(self, hash: str) -> bytes | None:
         return self.blobs[hash]
 

@@ -1,6 +1,7 @@
 import sqlite3
 import time
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import pytest
 from click.testing import CliRunner
@@ -10,9 +11,11 @@ from mailq import DeliveryError, InvalidJob, InvalidMail, Mail, Queue, StoreErro
 from mailq.admin import job_list
 from mailq.cli import cli
 from mailq.deliverability.events import pending, results
+from mailq.deliverability.events.model import ReportedEvent
+from mailq.deliverability.events.report import report
 from mailq.deliverability.forget import forget
 from mailq.jobs.operations import delete, edit
-from mailq.jobs.store import Query
+from mailq.jobs.store import Query, Swap
 from mailq.runtime.app import current
 from tests.events.common import ANN, BOB, everything, listed, outside, sent, steps
 from tests.providers.mails import fates, mail, people, refusing
@@ -24,7 +27,8 @@ CY = "cy@example.org"
 
 
 def run(*arguments, **options):
-    return CliRunner().invoke(cli, arguments, catch_exceptions=False, **options).stdout
+    with mock.patch("mailq.cli.logs.start"):  # its handler would outlive the command's stderr
+        return CliRunner().invoke(cli, arguments, catch_exceptions=False, **options).stdout
 
 
 def test_the_workers_own_results_are_events(site, smtp, heard):
@@ -219,13 +223,13 @@ def test_a_timeline_stays_short(smtp):
 
 def test_a_bounce_that_comes_as_mail_reaches_handlers_and_the_commands(smtp, heard):
     job_id, other = sent(), sent(mail(BOB))
-    report = (
+    text = (
         "Content-Type: multipart/report; report-type=delivery-status; boundary=b\n\n--b\n"
         f"Content-Type: message/delivery-status\n\nFinal-Recipient: rfc822; {ANN}\nAction: failed\nStatus: 5.1.1\n\n"
         f"--b\nContent-Type: text/rfc822-headers\n\nMessage-ID: <{job_id}@sender.test>\n\n--b--\n"
     )
     for _ in range(2):
-        run("bounce", input=report)
+        run("bounce", input=text)
         Queue.work_all()
     assert outside(heard) == [("bounced", ANN)]
     found = run("jobs", "--recipient-status", "bounced")
@@ -324,3 +328,34 @@ def test_forget_reaches_kept_content_metadata_headers_events_batches_and_lists(s
         assert Queue.job(job_id).headers["mailq.metadata"] == {"friend": "[forgotten]", "order": order}
     assert Queue.batch("jan").counts()["done"] == 2
     assert Mail.queue_many(news, batch="jan").queued == 0
+
+
+def test_a_damaged_record_or_event_holds_up_no_other(site, smtp, heard):
+    damaged, sound = sent(), sent()
+    with sqlite3.connect(site.home / "mailq.sqlite3") as own:
+        assert own.execute("UPDATE mailq_job_extras SET headers = '[' WHERE job_id = ?", [damaged]).rowcount
+    own.close()
+    current().store.swap([Swap("event:0", None, "{")])
+    for job_id in (damaged, sound):
+        report_event("delivered", ANN, job_id=job_id)
+    Queue.work_all()
+    assert {one.job_id: one.metadata for one in heard[2:]} == {damaged: {}, sound: {"order": 7}}
+
+
+def test_a_complaint_about_list_mail_names_the_list_and_stops_only_such_mail(site, smtp, heard):
+    site.set(MAILQ_PUBLIC_URL="https://sender.test", MAILQ_SECRET_KEY="k" * 40)
+    report_event("complained", ANN, job_id=sent(mail(ANN).mailing_list("news")))
+    Queue.work_all()
+    assert [(one.kind, one.mailing_list) for one in heard] == [("accepted", "news"), ("complained", "news")]
+    assert Suppressions.get(ANN).only_unsubscribable
+
+
+def test_one_drain_deals_with_many_events_that_came_early(smtp):
+    addresses = people(120)
+    job_id = mail(*addresses).queue(delay=3600)
+    report(current().store, [ReportedEvent("bounced", to, job_id) for to in addresses])
+    Queue.work_all()
+    assert list(pending.unmatched.items(current().store)) == []  # where they would be read only now and then
+    edit(current().store, Query(ids=[job_id]), lambda one, now: replace(one, due=now))
+    Queue.work_all()
+    assert set(fates(job_id).values()) == {"bounced"}

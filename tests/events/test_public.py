@@ -1,6 +1,7 @@
 import asyncio
 import http.client
 import io
+import json
 import re
 from wsgiref.util import setup_testing_defaults
 from wsgiref.validate import validator
@@ -15,7 +16,8 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from mailq.public import asgi_app, wsgi_app
 from mailq.public.messages import MAX_BODY
 from tests.events.common import ANN, listed, sent
-from tests.events.posts import SENDGRID
+from tests.events.posts import MAILGUN, SENDGRID
+from tests.providers.mails import mail, people
 
 pytestmark = pytest.mark.usefixtures("webhooks")
 
@@ -73,3 +75,18 @@ def test_mailq_serve_takes_a_webhook_and_refuses_a_large_one_unread(site):
     connection.close()
     server.stop()
     assert "Traceback" not in server.log
+
+
+def test_posts_that_come_at_once_each_get_their_own_answer():
+    job_id = sent(mail(*people(5)))
+    posts = [MAILGUN.post("hard", job_id, to) for to in people(4)]
+    stolen = json.loads(posts[1][1]) | MAILGUN.event("hard", job_id, "user4@example.org")
+    bodies = [posts[1][1], b"{", posts[2][1], json.dumps(stolen).encode(), posts[2][1], posts[3][1]]
+
+    async def ask():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(asgi_app), base_url="http://app.test") as client:
+            await client.post("/events/mailgun", content=posts[0][1])
+            return await asyncio.gather(*[client.post("/events/mailgun", content=body) for body in bodies])
+
+    answers = [one.text.split()[1] if one.is_success else one.status_code for one in asyncio.run(ask())]
+    assert (answers, listed()) == (["1", 400, "1", 403, "0", "1"], people(4))

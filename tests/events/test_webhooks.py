@@ -330,3 +330,14 @@ def test_mangled_posts_get_a_clear_status(provider, heard):
     Queue.work_all()
     assert {event.job_id for event in heard} == {job_id}
     assert Queue.jobs("failed") == Queue.jobs("waiting") == []
+
+
+def test_a_message_that_moto_signs_as_sns_is_accepted(aws):
+    from moto.core import DEFAULT_ACCOUNT_ID
+    from moto.sns.models import Subscription, Topic, sns_backends
+
+    backend = sns_backends[DEFAULT_ACCOUNT_ID]["eu-west-1"]
+    subscription = Subscription(DEFAULT_ACCOUNT_ID, Topic("mail", backend), "unused", "https")
+    message = subscription.get_post_data(json.dumps(SES.event("hard", sent())), "an-id", None)
+    aws.answers = {f"/{name}": ("200 OK", pem) for name, pem in backend._message_public_keys.items()}
+    assert (SES.send(({}, json.dumps(message).encode())).status, listed()) == (200, [ANN])

@@ -30,7 +30,11 @@ class _BounceCommand(AppCommand):
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, allow_dash=True, path_type=Path))
 @json_option
 def bounce(paths: tuple[Path, ...], as_json: bool) -> None:
-    """Read bounces and complaints from stdin, files, an mbox or a Maildir. The files are left as they are."""
+    """Read bounces and complaints from stdin, files, an mbox or a Maildir.
+
+    Each is recorded on the mail that it is about. A complaint suppresses its address, and so does a bounce that shows
+    the mailbox does not exist. The files are left as they are, and reading one again changes nothing.
+    """
     if not paths and sys.stdin.isatty():
         raise click.UsageError("give files or a Maildir, or pipe a report in")
     store, rows, failed = current().store, [], False

@@ -114,5 +114,5 @@ def _once_at_rest(store: Store, job_id: str) -> Mail | None:
     for _ in poll_briefly():
         record = next(iter(store.find(Query(ids=[job_id]))), None)
         if not record or record.state != "running":
-            return record and Mail.of(record)
+            return Mail.of(record) if record else None
     raise StoreError(f"job {job_id} is still running; read this report again later")

@@ -10,17 +10,18 @@ from msgspec.structs import replace
 from mailq.deliverability.events import pending
 from mailq.deliverability.events.apply import apply
 from mailq.deliverability.events.handlers import queue_calls
-from mailq.deliverability.events.matching import match
+from mailq.deliverability.events.matching import match, readable_metadata
 from mailq.deliverability.events.model import Event, ReportedEvent
 from mailq.deliverability.events.pending import Pending
 from mailq.deliverability.events.report import PAGE, needs_no_mail, resolved
-from mailq.delivery.new_job import metadata_of
+from mailq.jobs.record import PENDING
 from mailq.jobs.shared import SharedValue
 from mailq.jobs.store import Store, Swap
 from mailq.words import moment
 
 POLL_S = 0.5
 UNMATCHED_SHARE = 0.01  # of the worker's time, at most, so that another app's events on the same account cost little
+FEW_UNMATCHED = 50  # so few are looked at every time
 
 
 class EventDispatcher:
@@ -31,26 +32,26 @@ class EventDispatcher:
 
     def tick(self) -> float:
         with self._lock:
-            if self._page(pending.fresh):
+            if self._page(pending.fresh) == PAGE:
                 return 0
             if (started := time.monotonic()) < self._unmatched_due:
                 return POLL_S
-            more = self._page(pending.unmatched)
+            first, count = not self._after[pending.unmatched], self._page(pending.unmatched)
             self._unmatched_s += time.monotonic() - started
-            if more:
+            if count == PAGE:
                 return 0
-            if self._unmatched_s > UNMATCHED_SHARE * POLL_S:
+            if not first or count > FEW_UNMATCHED:
                 self._unmatched_due = time.monotonic() + self._unmatched_s / UNMATCHED_SHARE
             self._unmatched_s = 0
             return POLL_S
 
-    def _page(self, place: SharedValue[Pending]) -> bool:
-        """True if there may be more."""
+    def _page(self, place: SharedValue[Pending]) -> int:
+        """Returns how many it read."""
         stored = self._store.scan(place.prefix, self._after[place], PAGE)
         if stored:
             self._dispatch(place, stored)
         self._after[place] = max(stored) if len(stored) == PAGE else ""
-        return len(stored) == PAGE
+        return len(stored)
 
     def _dispatch(self, place: SharedValue[Pending], stored: dict[str, str]) -> None:
         """An event is deleted last, so a crash before that only repeats steps that are safe to repeat."""
@@ -62,9 +63,11 @@ class EventDispatcher:
         ready, moves, staying = [], [], set()
         for name, one in live.items():
             verdict = verdicts.get(name)
+            if verdict == "unsent" and found[name][1].record.state in PENDING and not needs_no_mail(one.event):
+                verdict = "busy"  # its worker may have died before it could record the send
             if verdict in ("new", "known") or (verdict == "unsent" and needs_no_mail(one.event)):
                 event, mail = found[name]
-                ready.append(replace(event, metadata=metadata_of(mail.record)))
+                ready.append(replace(event, metadata=readable_metadata(mail.record)))
             elif verdict != "busy" and (one.event.metadata is not None or needs_no_mail(one.event)):
                 ready.append(one.event)
             elif verdict == "busy" or place is pending.unmatched:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mailq.deliverability.events.model import ReportedEvent
 from mailq.deliverability.scrub import LOST_A_RECIPIENT
-from mailq.delivery.new_job import is_mail, message_id_tag, recipient_tag, relay_of, tagged_recipients
+from mailq.delivery.new_job import is_mail, message_id_tag, metadata_of, recipient_tag, relay_of, tagged_recipients
 from mailq.delivery.progress import Progress, progress_or_empty
 from mailq.jobs.record import Record
 from mailq.jobs.store import Query, Store
@@ -54,6 +54,14 @@ def match(store: Store, events: Sequence[ReportedEvent]) -> list[Mail | None]:
         return None
 
     return list(map(find, events))
+
+
+def readable_metadata(record: Record) -> dict[str, Any]:
+    """Empty if it is damaged, so that one record does not hold up every event."""
+    try:
+        return metadata_of(record)
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return {}
 
 
 def own_job_id(message_id: str) -> str:

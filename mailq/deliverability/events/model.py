@@ -26,7 +26,7 @@ class Event:
     message_id: str = ""
     reason: str = ""
     metadata: dict[str, Any] = field(default_factory=dict)
-    mailing_list: str = ""  # the list that the recipient left
+    mailing_list: str = ""  # the one that the mail is on, if any
 
 
 class ReportedEvent(Struct, frozen=True, omit_defaults=True):

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from mailq.deliverability.events import pending
 from mailq.deliverability.events.apply import NEW_STATUS, apply, judge
-from mailq.deliverability.events.matching import Mail, match
+from mailq.deliverability.events.matching import Mail, match, readable_metadata
 from mailq.deliverability.events.model import ReportedEvent, digest
 from mailq.deliverability.events.pending import Pending
-from mailq.delivery.new_job import metadata_of
+from mailq.delivery.new_job import list_of
 from mailq.jobs.record import storable
 from mailq.jobs.store import Store, Swap
 
@@ -64,6 +64,7 @@ def resolved(event: ReportedEvent, mail: Mail) -> ReportedEvent:
         job_id=mail.record.id,
         message_id=mail.progress.message_id,
         recipient=mail.recipients.get(event.recipient.lower()) or mail.sole_recipient(),
+        mailing_list=event.mailing_list or list_of(mail.record),
     )
 
 
@@ -81,7 +82,7 @@ def _report(store: Store, events: list[ReportedEvent], also: Sequence[Swap], now
             if (verdict := judge(event, mail)) == "known":
                 continue
             if verdict == "new":
-                event = replace(event, metadata=metadata_of(mail.record))
+                event = replace(event, metadata=readable_metadata(mail.record))
                 urgent += [(event, mail)] * (event.kind in NEW_STATUS)
         keep_ms = pending.MATCHED_KEEP_MS if mail or needs_no_mail(event) else pending.UNMATCHED_KEEP_MS
         new[place] = Pending(event, now + keep_ms)

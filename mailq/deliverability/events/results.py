@@ -7,8 +7,9 @@ from itertools import chain
 
 from mailq.deliverability.events.gathering import Gatherer
 from mailq.deliverability.events.handlers import handlers, queue_calls
+from mailq.deliverability.events.matching import readable_metadata
 from mailq.deliverability.events.model import Event, EventKind, digest
-from mailq.delivery.new_job import is_mail, metadata_of, tagged_recipients
+from mailq.delivery.new_job import is_mail, list_of, tagged_recipients
 from mailq.delivery.progress import BARRED, OPEN, Progress, Recipient, progress_or_empty
 from mailq.jobs.hooks import ALERTS_QUEUE
 from mailq.jobs.record import Record
@@ -63,8 +64,8 @@ class ResultReporter:
     def _events(self, record: Record, message_id: str, results: Mapping[str, tuple[EventKind, str]]) -> Iterator[Event]:
         if record.queue == ALERTS_QUEUE or not results:
             return
-        at, metadata = moment(self._store.now()), metadata_of(record)
+        at, metadata = moment(self._store.now()), readable_metadata(record)
         for to, (kind, reason) in results.items():
             occasion = {"deferred": (record.revived, record.attempts), "failed": record.revived}.get(kind)
             id = digest(record.id, to.lower(), kind, occasion)
-            yield Event(kind, to, at, id, record.id, message_id, reason, metadata)
+            yield Event(kind, to, at, id, record.id, message_id, reason, metadata, list_of(record))
