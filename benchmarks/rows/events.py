@@ -120,7 +120,7 @@ async def _seconds(url: str, posts: list[Post]) -> float:
 
 @contextmanager
 def _anymail(sendgrid_key: str) -> Iterator[str]:
-    """Under gunicorn, with one thread: more only compete for SQLite's lock."""
+    """Under gunicorn, with kept connections. GUNICORN_CMD_ARGS="--threads 4" gives it more than one thread."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         app = f"benchmarks.adapters.anymail_webhook:create_app({SECRET!r}, {sendgrid_key!r})"
         options = ["--bind", f"fd://{listener.fileno()}", "--worker-class", "gthread", "--log-level", "error"]
