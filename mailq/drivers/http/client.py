@@ -11,7 +11,6 @@ from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohttp
 
-import mailq
 from mailq.drivers.base import Unreachable
 from mailq.drivers.http.exchange import NoAnswer, Request, Response
 from mailq.tls import client_context
@@ -71,7 +70,7 @@ class HttpClient:
             connector=_Connector(ssl=tls, limit=0, keepalive_timeout=IDLE_S),
             timeout=aiohttp.ClientTimeout(connect=self._timeout_s, sock_read=self._timeout_s),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": f"mailq/{mailq.__version__}", "Accept": "application/json"},
+            headers={"User-Agent": "mailq", "Accept": "application/json"},
         )
         return self._session
 
