@@ -36,6 +36,6 @@ $(BIN)/python:
 
 .bench/ready: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .bench
-	.bench/bin/pip install --quiet --editable '.[postgres,mysql,redis,dkim,xlsx,dashboard]' -r benchmarks/requirements.txt
+	.bench/bin/pip install --quiet --editable '.[postgres,mysql,redis,xlsx,dashboard,serve,ses]' -r benchmarks/requirements.txt
 	npm install --silent --prefix .bench bullmq@6.9.0 ioredis@6.2.0 nodemailer@11.4.1
 	touch $@

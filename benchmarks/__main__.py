@@ -16,6 +16,7 @@ TOPICS = [
     "functions",
     "stores",
     "providers",
+    "events",
     "http",
     "newsletter",
     "templates",

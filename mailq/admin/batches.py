@@ -15,8 +15,9 @@ from mailq.jobs import batch_state
 from mailq.jobs.batch_members import batch_tag
 from mailq.jobs.batch_state import BatchInfo
 from mailq.jobs.batches import cancel_batch, delete_batch
-from mailq.jobs.record import Record, State
+from mailq.jobs.record import State
 from mailq.jobs.store import Query, Store
+from mailq.jobs.transitions import is_scheduled
 
 __all__ = [
     "ACTIONS",
@@ -24,8 +25,6 @@ __all__ = [
     "ReportRow",
     "Results",
     "act",
-    "is_scheduled",
-    "is_untried",
     "list_batches",
     "progress",
     "pruned",
@@ -133,15 +132,6 @@ def act(store: Store, name: str, action: str) -> int:
         case "delete":
             return delete_batch(store, name)
     raise InvalidJob(f"{action!r:.40} is not something to do to a batch; there are {', '.join(ACTIONS)}")
-
-
-def is_untried(record: Record) -> bool:
-    return record.state == "waiting" and not (record.attempts or record.result or record.error or record.lost)
-
-
-def is_scheduled(record: Record, now: int) -> bool:
-    """It waits for the time that it was given, and not for another attempt."""
-    return is_untried(record) and record.due > now
 
 
 def _progress(store: Store, info: BatchInfo) -> BatchProgress:

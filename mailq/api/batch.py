@@ -13,7 +13,7 @@ from mailq.jobs.batch_members import batch_tag
 from mailq.jobs.batch_plan import WRITTEN, Plan
 from mailq.jobs.batches import Batch, StagedJobs, cancel_batch, delete_batch
 from mailq.jobs.enqueue import INLINE_PAYLOAD, NewJob, place
-from mailq.jobs.options import EnqueueOptions, Options
+from mailq.jobs.options import EnqueueOptions, Options, check_options
 from mailq.jobs.record import Record, State
 from mailq.runtime.app import App, current
 
@@ -73,13 +73,14 @@ def enqueue_batch(
         )
     if options.get("key_until"):
         raise InvalidJob("a batch needs its jobs' keys to tell repeats, so it takes no key_until")
+    due = check_options(options, app.store.now()).due if options.get("at") else None
     callback = then and place(*then, bulk=False)[0]
     if callback and callback.blobs:
         raise InvalidJob(f"the data of then= is over {INLINE_PAYLOAD >> 10} KB; pass a reference instead")
     with closing(StagedJobs()) as staged:
         key = batch_tag(batch.name)
         staged.read_placed((job, at if at.key else replace(at, key=key), targets) for job, at, targets in jobs)
-        plan = batch.write(staged, lambda holder: bool(options.get("key")) and not holder.batch, callback)
+        plan = batch.write(staged, lambda holder: bool(options.get("key")) and not holder.batch, callback, due)
     if ambiguous := plan.having("ambiguous"):
         raise InvalidJob(
             f"nothing was queued, since someone could get a mail twice, or miss one. The items {ambiguous[:20]},"

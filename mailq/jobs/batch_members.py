@@ -54,10 +54,6 @@ def membership(record: Record) -> list[str]:
     return [tag for tag in record.tags if tag.startswith((BATCH, _MEMBER))]
 
 
-def batch_of(record: Record) -> str | None:
-    return record.batch or None
-
-
 def member_of(record: Record, status: Status) -> Member:
     pairs = [tag.removeprefix(_MEMBER).partition(":") for tag in record.tags if tag.startswith(_MEMBER)]
     return Member(record.id, pairs[0][0] if pairs else "", tuple([pair[2] for pair in pairs if pair[2]]), status)
@@ -67,7 +63,7 @@ def remember(store: Store, records: Iterable[Record]) -> None:
     """Call before deleting records, so that a rerun does not repeat their work. One that never ran leaves its batch."""
     members = defaultdict(list)
     for record in records:
-        if name := batch_of(record):
+        if name := record.batch:
             if record.state == "done" or record.state == "failed":
                 members[name].append(member_of(record, record.state))
             elif record.result or record.lost:

@@ -12,7 +12,7 @@ from mailq.jobs.batch_members import Member, Status
 
 # A status means that the job is left out, for a member that has that status.
 Verdict = Literal["new", "requeued", "updated", "duplicate", "repeat", "ambiguous"] | Status
-WRITTEN = ("new", "requeued", "updated")
+WRITTEN: tuple[Verdict, ...] = ("new", "requeued", "updated")
 REPLACEABLE = ("waiting", "cancelled")
 
 
@@ -26,6 +26,8 @@ class Plan:
     changed: list[int] = field(default_factory=list)  # the batch has other content for their targets
     dropped: list[str] = field(default_factory=list)  # ids of waiting members that the call no longer has
     interchangeable: list[str] = field(default_factory=list)  # waiting members, to be replaced all or none
+    due: int | None = None  # the batch's time, if it has one
+    moved: int = 0  # waiting members that were given a new time
 
     def having(self, *verdicts: Verdict) -> list[int]:
         return [position for position, verdict in enumerate(self.verdicts) if verdict in verdicts]

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from mailq.errors import InvalidJob
 from mailq.jobs import batch_members, batch_state, transitions
-from mailq.jobs.batch_members import Member, Status, batch_of, batch_tag, member_of, member_tags, target_hash
+from mailq.jobs.batch_members import Member, Status, batch_tag, member_of, member_tags, target_hash
 from mailq.jobs.batch_plan import REPLACEABLE, WRITTEN, Plan, make_plan
 from mailq.jobs.batch_state import check_batch_name as check_batch_name
 from mailq.jobs.enqueue import BATCH_JOBS, NewJob, SpillBuffer, enqueue
@@ -101,16 +101,23 @@ class Batch:
         return list((stored | found).values())
 
     def write(
-        self, jobs: StagedJobs, is_repeat: Callable[[Record], bool] = lambda _: False, then: Record | None = None
+        self,
+        jobs: StagedJobs,
+        is_repeat: Callable[[Record], bool] = lambda _: False,
+        then: Record | None = None,
+        at: int | None = None,
     ) -> Plan:
         """Apply the rerun rule, and say what was done. If a job is ambiguous, nothing is.
 
         A job whose key is held outside the batch is left out if `is_repeat(holder)`, and the holder stands for it.
         `then` is queued when no job of the batch is waiting or running any more.
+        `at` becomes the time of its untried jobs. Without it a batch keeps its time, so a rerun sends nothing early.
         """
         with Lock(self._store, batch_tag(self.name)) as lock:
+            due = at or self._scheduled_for()
             while True:
                 plan = make_plan(jobs.members, self.members())
+                plan.due = due
                 if plan.having("ambiguous"):
                     return plan
                 if self._hold(plan.interchangeable):
@@ -119,21 +126,41 @@ class Batch:
             for page in jobs.pages():
                 lock.check()
                 self._withdraw(plan, [position for position in page if position in plan.replaces])
-                wanted = {position: one for position, one in page.items() if plan.verdicts[position] in WRITTEN}
+                wanted = {
+                    position: _no_sooner(one, due)
+                    for position, one in page.items()
+                    if plan.verdicts[position] in WRITTEN
+                }
                 for position, holder in self._add(jobs, wanted, is_repeat).items():
                     plan.verdicts[position], plan.left_to[position] = "repeat", holder
+            if at and (plan.dropped or plan.having("waiting")):
+                plan.moved = self._reschedule(at)
             batch_state.end_writing(self._store, self.name, then, wrote=bool(plan.having(*WRITTEN)))
         return plan
 
-    def dry_run(self, jobs: StagedJobs, is_repeat: Callable[[Record], bool] = lambda _: False) -> Plan:
+    def dry_run(
+        self, jobs: StagedJobs, is_repeat: Callable[[Record], bool] = lambda _: False, at: int | None = None
+    ) -> Plan:
         """What `write` would do."""
         plan = make_plan(jobs.members, self.members())
+        plan.due = at or self._scheduled_for()
         for page in jobs.pages():
             for position, record in page.items():
                 holders = plan.verdicts[position] in WRITTEN and self._store.find(Query(key=record.key, limit=1))
                 if holders and is_repeat(holders[0]):
                     plan.verdicts[position] = "repeat"
         return plan
+
+    def _scheduled_for(self) -> int | None:
+        now, waiting = self._store.now(), self._store.find(Query(tag=batch_tag(self.name), states=["waiting"]))
+        return min((record.due for record in waiting if transitions.is_scheduled(record, now)), default=None)
+
+    def _reschedule(self, due: int) -> int:
+        def move(record: Record, now: int) -> Record | None:
+            moves = transitions.is_untried(record) and max(record.due, now) != max(due, now)
+            return replace(record, due=due) if moves else None
+
+        return len(edit(self._store, Query(tag=batch_tag(self.name), states=["waiting"]), move))
 
     def _status(self, record: Record) -> Status:
         # After a lost lease, nobody knows how far it got.
@@ -171,7 +198,7 @@ class Batch:
                 plan.verdicts[position] = self._status(records[id]) if id in records else "done"
         if stored := withdrawn & self._stored_ids:
             batch_members.drop_members(self._store, self.name, stored)
-        self._store.delete([records[id] for id in withdrawn if batch_of(records[id]) == self.name])
+        self._store.delete([records[id] for id in withdrawn if records[id].batch == self.name])
 
     def _add(self, jobs: StagedJobs, page: dict[int, Record], is_repeat: Callable[[Record], bool]) -> dict[int, str]:
         """Returns, by position, the id of the job that each repeat repeats."""
@@ -183,7 +210,7 @@ class Batch:
         page = {at: replace(one, tags=one.tags + member_tags(self.name, jobs.members[at])) for at, one in page.items()}
         taken = add(page)
         holders = list(self._records(list(taken.values())))
-        own = {holder.id for holder in holders if batch_of(holder) == self.name}
+        own = {holder.id for holder in holders if holder.batch == self.name}
         outside = {holder.id for holder in holders if is_repeat(holder)} - own
         adopted = [replace(jobs.members[at], id=id, status="adopted") for at, id in taken.items() if id in outside]
         batch_members.store_members(self._store, self.name, adopted)
@@ -193,6 +220,12 @@ class Batch:
             if id not in own and id not in outside
         }
         return {at: id for at, id in taken.items() if at not in again} | add(again)
+
+
+def _no_sooner(record: Record, due: int | None) -> Record:
+    if not due or due <= record.due:
+        return record
+    return replace(record, due=due, expires=record.expires and record.expires + due - record.due)
 
 
 def cancel_batch(store: Store, name: str) -> int:

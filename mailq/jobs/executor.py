@@ -31,6 +31,7 @@ class RunningJob(Protocol):
 
     async def starting(self) -> None:
         """Frees the key of a job that has `key_until="started"`."""
+        return None
 
     async def blob(self, hash: str) -> bytes | None: ...
 

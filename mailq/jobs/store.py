@@ -80,6 +80,17 @@ class Store(Protocol):
         nothing. With `connection`, writes inside that open transaction of the caller's.
         """
 
+    def holder(self, job_id: str, key: str, connection: object = None) -> Record | None:
+        """The job that `add` named as the key's holder, or the one that has replaced it on this connection."""
+
+    def replace(
+        self, cancelled: Record, record: Record, blobs: Mapping[str, bytes], connection: object = None
+    ) -> str | None:
+        """Write a key's holder as cancelled and add `record`, so that no other call can take the key in between.
+
+        Returns what `add` does, or None, with nothing written, if the holder's token has changed.
+        """
+
     def claim(
         self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY, batch: str = ""
     ) -> list[Record]:

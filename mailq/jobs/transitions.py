@@ -67,6 +67,15 @@ def without_key(record: Record, moment: Literal["started", "ended"]) -> Record |
     return replace(record, key="") if KEY_UNTIL + moment in record.tags else None
 
 
+def is_untried(record: Record) -> bool:
+    return record.state == "waiting" and not (record.attempts or record.result or record.error or record.lost)
+
+
+def is_scheduled(record: Record, now: int) -> bool:
+    """It waits for the time that it was given, and not for another attempt."""
+    return is_untried(record) and record.due > now
+
+
 def is_expired(record: Record, now: int) -> bool:
     return record.expires is not None and now > record.expires
 

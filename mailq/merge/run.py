@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import groupby
 
-from msgspec.structs import replace
-
 from mailq.api.finalize import FinalMail
 from mailq.api.mail import Mail
 from mailq.delivery.new_job import new_mail_job, tagged_recipients
@@ -27,7 +25,6 @@ from mailq.merge.dry_run import Reader, Skipped, skipped
 from mailq.merge.grid import Row
 from mailq.merge.history import History, mail_batch
 from mailq.merge.row_mail import RowMail
-from mailq.merge.schedule import reschedule, scheduled_for
 from mailq.message.model import Message
 from mailq.runtime.app import current
 
@@ -63,16 +60,6 @@ class BadRows(Exception):
     """The error for bad rows, raised before anything is written."""
 
 
-class _Mails(StagedJobs):
-    """Which batch they join is known only when all are read, and that batch may have a time."""
-
-    due: int | None = None
-
-    def pages(self) -> Iterator[dict[int, Record]]:
-        for page in super().pages():
-            yield page if self.due is None else {at: replace(one, due=self.due) for at, one in page.items()}
-
-
 @dataclass
 class Merge:
     row_mail: RowMail
@@ -84,7 +71,6 @@ class Merge:
     batch: str | None = None  # chosen by `queue`, unless given
     plan: Plan = field(default_factory=lambda: Plan([]))
     due: int | None = None  # when its mail goes, unless that is at once
-    moved: int = 0  # waiting mails that got a new time
     skipped: Skipped = field(default_factory=lambda: Skipped([], []))  # known only in a dry run
     _readers: list[Reader] = field(default_factory=list)
     _remarks: dict[str, list[int]] = field(default_factory=dict)
@@ -98,14 +84,14 @@ class Merge:
         store = current().store_if_any() if self.dry_run else current().store
         now = store.now() if store else time.time_ns() // 1_000_000
         where = check_options(Options(queue=queue, priority=priority, key=KEY, at=at), now, priority=PRIORITY)
-        with closing(_Mails()) as jobs:
-            jobs.due = where.due if at else None
+        with closing(StagedJobs()) as jobs:
             jobs.read(self._jobs(rows), where)
             if store and jobs.members:
-                self._apply(store, jobs, named, again)
+                self._apply(store, jobs, named, again, where.due if at else None)
             else:
                 self.plan = make_plan(jobs.members, [])
-        self.due = jobs.due if jobs.due and jobs.due > now else None
+        due = self.plan.due or where.due
+        self.due = due if due > now else None
         if ambiguous := self.plan.having("ambiguous"):
             self._remarks[_AMBIGUOUS] = [self._rows[position] for position in ambiguous]
             raise InvalidMail(
@@ -146,25 +132,20 @@ class Merge:
         counts = Counter(self.plan.verdicts)
         return ", ".join(f"{counts[verdict]:,} {words}" for verdict, words in _VERDICTS.items() if counts[verdict])
 
-    def _apply(self, store: Store, jobs: _Mails, named: bool, again: bool) -> None:
+    def _apply(self, store: Store, jobs: StagedJobs, named: bool, again: bool, at: int | None) -> None:
         def is_repeat(holder: Record) -> bool:
             return not again and not (named and holder.batch)  # a name sets this batch apart from the others
 
         history = History(store, self.row_mail.template_id, jobs.members)
-        at = jobs.due
         if self.dry_run:
             name = history.choose(self.batch, again)
-            jobs.due = at or scheduled_for(store, name)
-            self.plan = mail_batch(store, name).dry_run(jobs, is_repeat)
+            self.plan = mail_batch(store, name).dry_run(jobs, is_repeat, at)
             return
         with history.lock():
             self.batch = history.choose(self.batch, again)
-            jobs.due = at or scheduled_for(store, self.batch)
             history.begin(self.batch)
-            self.plan = mail_batch(store, self.batch).write(jobs, is_repeat)
+            self.plan = mail_batch(store, self.batch).write(jobs, is_repeat, at=at)
             history.end(self.batch, written=not self.plan.having("ambiguous"))
-            if at and not self.plan.having("ambiguous"):
-                self.moved = reschedule(store, self.batch, at)
 
     def _note_skipped(self, store: Store) -> None:
         going = {self._rows[position] for position in self.plan.having("new", "requeued", "updated", "waiting")}

@@ -1,15 +1,8 @@
-"""When a merge's mail goes: the time that `--at` names, and what a rerun does to a batch's time."""
+"""The time that `mailq merge --at` names."""
 
 from __future__ import annotations
 
 from datetime import UTC, datetime
-
-from msgspec.structs import replace
-
-from mailq.admin.batches import is_scheduled, is_untried
-from mailq.jobs.batch_members import batch_tag
-from mailq.jobs.operations import edit
-from mailq.jobs.store import Query, Store
 
 
 def start_time(text: str) -> datetime:
@@ -31,23 +24,3 @@ def start_time(text: str) -> datetime:
             f"{text} is in the past: it is now {now.astimezone():%Y-%m-%d %H:%M %Z}. To send at once, say --at now"
         )
     return at
-
-
-def scheduled_for(store: Store, batch: str) -> int | None:
-    """The time for which the batch's mail still waits. A rerun keeps it, so that mending a typo sends nothing early."""
-    now = store.now()
-    waiting = store.find(Query(tag=batch_tag(batch), states=["waiting"]))
-    return min((record.due for record in waiting if is_scheduled(record, now)), default=None)
-
-
-def reschedule(store: Store, batch: str, due: int) -> int:
-    """Move the batch's untried mail to that time. Returns how many mails moved."""
-    return len(
-        edit(
-            store,
-            Query(tag=batch_tag(batch), states=["waiting"]),
-            lambda record, now: (
-                replace(record, due=due) if is_untried(record) and max(record.due, now) != max(due, now) else None
-            ),
-        )
-    )

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from mailq.settings import Settings
     from mailq.settings.keywords import SettingsKeywords, Strings
 
-MAX_RELAY_NAMES = 10_000  # remembered as checked
-
 
 class App:
     def __init__(self, settings: Settings, driver: Driver | None = None) -> None:
@@ -41,7 +39,6 @@ class App:
         self.after_commit: Callable[[object], object] | None = None  # a test's stand-in can't write on a `connection=`
         self._store: Store | None = None
         self._sender: Sender | None = None
-        self._relay_names: set[str] = set()
         self.watch = WorkerWatch(self.store_if_any)
 
     @property
@@ -108,17 +105,6 @@ class App:
         from mailq.delivery.relays.checks import RelayChecks
 
         return RelayChecks(self.settings)
-
-    def check_relay(self, name: str) -> None:
-        """Raise `ConfigError` if it is already certain that `.via(name)` leads nowhere."""
-        from mailq.settings.named import LookupFailed, find
-
-        if name not in self._relay_names:
-            with suppress(LookupFailed):  # the worker will ask again
-                find(self.settings, name)
-            if len(self._relay_names) >= MAX_RELAY_NAMES:
-                self._relay_names.clear()
-            self._relay_names.add(name)
 
     def as_sent(self, message: Message, parts: Mapping[Attachment, bytes]) -> Chunks:
         """The message as its first relay would get it: redirected and signed."""

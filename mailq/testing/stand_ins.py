@@ -91,6 +91,11 @@ class CatchingStore:
                 self._note(record, record.payload or blobs[record.blobs[0]], blobs)
         return ids
 
+    def replace(
+        self, cancelled: Record, record: Record, blobs: Mapping[str, bytes], connection: object = None
+    ) -> str | None:
+        return self._store.replace(cancelled, record, blobs) and self.add([record], blobs)[0]  # the repeat notes it
+
     def _note(self, record: Record, payload: bytes, blobs: Mapping[str, bytes]) -> None:
         if record.name.startswith(OWN_PREFIX):  # such as the call of an event's handler, which the test did not push
             self.own.append(record.id)

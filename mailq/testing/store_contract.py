@@ -444,6 +444,17 @@ class StoreContract:
             list(threads.map(work, range(3)))
         assert store.batch_counts("jan") == {"done": store.counts()["default", "done"]}
 
+    def test_replace_hands_a_key_over_or_writes_nothing(self, store: Store) -> None:
+        (old,) = add(store, job(key="k", state="failed", ended=5))
+        holder, new = store.holder(old.id, "k"), job(key="k")
+        assert holder
+        cancelled = replace(holder, state="cancelled")
+        assert store.replace(replace(cancelled, token="stale"), new, {}) is None
+        assert (read(store, old).state, read(store, new)) == ("failed", None)
+        assert store.replace(cancelled, new, {}) == new.id
+        assert (read(store, old).state, read(store, old).key, read(store, new).payload) == ("cancelled", None, b"{}")
+        assert store.add([job(key="k")], {}) == [new.id]
+
     def test_an_update_gives_up_a_key(self, store: Store) -> None:
         (record,) = add(store, job(key="k"))
         write(store, claim(store)[0], key="")

@@ -54,7 +54,7 @@ class _Limit:
         async with self._lock:
             if time.monotonic() < self._full_until:
                 return False, None
-            permit = self.rate and await self.rate.take(1, _NO_WAIT)
+            permit = await self.rate.take(1, _NO_WAIT) if self.rate else None
             entered = False
             try:
                 if permit or not self.rate:

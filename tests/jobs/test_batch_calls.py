@@ -1,6 +1,7 @@
 """Batches through `queue_many`, `push_many` and `Queue.batch`."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -42,6 +43,16 @@ def test_a_rerun_gives_each_address_one_copy_and_says_what_it_did(site, smtp, st
     Queue.work_all()
     assert sorted(smtp.recipients) == [f"{name}@example.org" for name in "abcde"]
     assert Queue.batch("jan").counts() == NONE | {"done": 5}
+
+
+def test_a_rerun_keeps_the_batchs_time_unless_it_names_another(site):
+    def due(*texts, **options):
+        mails = [mail for text, name in zip(texts, "ab", strict=True) for mail in news(text, name)]
+        return {Queue.job(id).due_at for id in Mail.queue_many(mails, batch="jan", **options)}
+
+    first = datetime.now(UTC).replace(microsecond=0) + timedelta(days=1)
+    assert due("Typo", "Fine", at=first) == due("Mended", "Fine") == {first}
+    assert due("Better", "Fine", at=first - timedelta(hours=1)) == {first - timedelta(hours=1)}
 
 
 def test_pause_resume_and_cancel_touch_that_batch_only(site, smtp, store_url):

@@ -99,18 +99,17 @@ def test_of_racing_calls_one_wins(store_url, smtp, fail, others):
     assert (smtp.recipients, Queue.job(job_id).state) == ([winner], "done")
 
 
-def test_a_call_that_finds_the_key_free_for_a_moment_sends_no_second_copy(site, smtp, fail):
+def test_a_call_that_comes_while_another_replaces_the_holder_sends_no_second_copy(site, smtp, fail):
     site.set(QUEUE_URL="file://queue")
     fail()
     store, mended, rivals = current().store, INVOICE.to(ANN, BO), []
 
-    def update_then_rival(*arguments, update=store.update, **options):
-        del store.update
-        refused = update(*arguments, **options)
+    def rival_then_replace(*arguments, replace=store.replace):
+        del store.replace
         rivals.append(mended.queue(key="k"))
-        return refused
+        return replace(*arguments)
 
-    store.update = update_then_rival
+    store.replace = rival_then_replace
     assert [mended.queue(key="k")] == rivals
     Queue.work_all()
     assert smtp.recipients == [BO]

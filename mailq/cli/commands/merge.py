@@ -147,9 +147,9 @@ def _summary(run: Merge) -> str:
     sentences = [f"Dry run: {ready} ready, nothing queued." if run.dry_run else f"Queued {ready}."]
     if updated:
         sentences.append(f"{'Would update' if run.dry_run else 'Updated'} {counted(updated, 'waiting mail')}.")
-    if run.moved:
-        sentences.append(f"Rescheduled {counted(run.moved, 'waiting mail')}.")
-    if repeats := run.good - new - updated - (min(run.moved, counts["waiting"])):
+    if run.plan.moved:
+        sentences.append(f"Rescheduled {counted(run.plan.moved, 'waiting mail')}.")
+    if repeats := run.good - new - updated - (min(run.plan.moved, counts["waiting"])):
         sentences.append(f"Left out {counted(repeats, 'repeat')}.")
     if run.bad:
         sentences.append(f"Skipped {counted(run.bad, 'bad row')}.")

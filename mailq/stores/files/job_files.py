@@ -77,7 +77,7 @@ class JobFiles:
         return records
 
     def holder(self, key: str) -> Record | None:
-        while entries := self.index.some(f"key\n{key}\n", f"key\n{key}\n{LAST}"):
+        while entries := self.index.some(f"key\n{key}\n", f"key\n{key}\n{LAST}", reverse=True):
             if records := self.jobs(entries):
                 return records[0]
         return None

@@ -44,6 +44,20 @@ class FileStore:
         return time.time_ns() // 1_000_000
 
     def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
+        return self._add(records, blobs, connection)
+
+    def holder(self, job_id: str, key: str, connection: object = None) -> Record | None:
+        return next(iter(self.find(Query(ids=[job_id]))), None)
+
+    def replace(
+        self, cancelled: Record, record: Record, blobs: Mapping[str, bytes], connection: object = None
+    ) -> str | None:
+        return next(iter(self._add([record], blobs, connection, cancelled)), None)
+
+    def _add(
+        self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object, cancelled: Record | None = None
+    ) -> list[str]:
+        """Returns no ids if `cancelled` is refused."""
         refuse_connection(connection, "a folder of files")
         if not all(is_id(name) for record in records for name in (record.id, *record.blobs)):
             raise InvalidJob("a job's id and its blobs' hashes must be letters and digits")
@@ -51,11 +65,14 @@ class FileStore:
 
         def work(staged: list[str]) -> list[str]:
             ids, changes, holders = [], {}, dict[str | None, Record]()
+            old = cancelled and self._files.job(cancelled.id, "failed")
+            if cancelled and (not old or old.token != cancelled.token):
+                return []
             for record, file in zip(records, staged, strict=True):
                 holder = self._files.job(record.id)
                 if not holder and record.key is not None:
                     holder = holders.get(record.key) or self._files.holder(record.key)
-                if not holder:
+                if not holder or (old and holder.id == old.id):
                     holder = holders[record.key] = record
                     changes[record.id] = Change(None, record, file)
                 ids.append(holder.id)
@@ -67,6 +84,8 @@ class FileStore:
                     self._folder.sync()  # before any job that lists it
             self._files.apply(list(changes.values()))
             self._folder.sync()
+            if old and cancelled:  # last: after a crash both have the key, and the newer one counts
+                self._change([(old, _updated(old, cancelled, new_token()))], durable=True)
             return ids
 
         # Writing the files is the slow part, and is done before the lock is taken.

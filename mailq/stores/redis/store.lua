@@ -129,8 +129,31 @@ end
 
 local writes = {}
 
+-- False if the change is refused.
+local function update(change)
+  local job, loses_key = load(change[1]), change[10]
+  if not job or job.token ~= change[2] then return job and job.token == request.token end
+  unlist(job)
+  write(job, change, request.token)
+  if loses_content(change) then drop_content(job) end
+  if (loses_key or change[3] == 'cancelled') and job.key ~= null then
+    drop_key(job)
+    call('HSET', P .. 'job:' .. job.id, 'keyless', 1)
+  end
+  return true
+end
+
+function writes.update()
+  local refused = {}
+  for _, change in ipairs(request.jobs) do
+    if not update(change) then refused[#refused + 1] = change[1] end
+  end
+  return refused
+end
+
 function writes.add()
   local ids = {}
+  if request.cancelled and not update(request.cancelled) then return ids end
   for n, item in ipairs(request.jobs) do
     local job = cjson.decode(item[2])
     local known = call('EXISTS', P .. 'job:' .. job.id) == 1 and job.id
@@ -167,25 +190,6 @@ function writes.claim()
     end
     return ids
   end), true, token)
-end
-
-function writes.update()
-  local refused = {}
-  for _, change in ipairs(request.jobs) do
-    local job, loses_key = load(change[1]), change[10]
-    if job and job.token == change[2] then
-      unlist(job)
-      write(job, change, request.token)
-      if loses_content(change) then drop_content(job) end
-      if (loses_key or change[3] == 'cancelled') and job.key ~= null then
-        drop_key(job)
-        call('HSET', P .. 'job:' .. job.id, 'keyless', 1)
-      end
-    elseif not job or job.token ~= request.token then
-      refused[#refused + 1] = change[1]
-    end
-  end
-  return refused
 end
 
 function writes.delete()

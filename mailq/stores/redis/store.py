@@ -36,6 +36,20 @@ class RedisStore:
         return self._role.saw_time(self._server.now())
 
     def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
+        return self._add(records, blobs, connection)
+
+    def holder(self, job_id: str, key: str, connection: object = None) -> Record | None:
+        return next(iter(self.find(Query(ids=[job_id]))), None)
+
+    def replace(
+        self, cancelled: Record, record: Record, blobs: Mapping[str, bytes], connection: object = None
+    ) -> str | None:
+        return next(iter(self._add([record], blobs, connection, cancelled)), None)
+
+    def _add(
+        self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object, cancelled: Record | None = None
+    ) -> list[str]:
+        """Returns no ids if `cancelled` is refused."""
         refuse_connection(connection, "in Redis")
         if self._role.is_producing(records):
             self._server.require_persistence()
@@ -55,7 +69,8 @@ class RedisStore:
                 if live and hash not in places:
                     data = memoryview(blobs[hash])
                     places[hash] = attach(*(data[at : at + PIECE] for at in range(0, len(data) or 1, PIECE)))
-        return _texts(self._run("add", {"jobs": jobs, "blobs": places}, *attached))
+        replaced = {"cancelled": _change(cancelled), "token": new_token()} if cancelled else {}
+        return _texts(self._run("add", {"jobs": jobs, "blobs": places, **replaced}, *attached))
 
     def claim(
         self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY, batch: str = ""

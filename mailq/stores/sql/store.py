@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
+from typing import TYPE_CHECKING
 
 from mailq.errors import StoreError
 from mailq.jobs.record import PENDING, STATES, Record, State, new_token
@@ -19,6 +20,9 @@ from mailq.stores.sql.dialects import Dialect
 from mailq.stores.sql.group_commit import GroupCommit, can_share
 from mailq.stores.sql.rows import CHANGED_COLUMNS, changes_of, claim_group, head_of, record_of
 from mailq.stores.sql.search import in_states, selects
+
+if TYPE_CHECKING:
+    from mailq.stores.sql.app_connection import AppConnection
 
 SWEEP_INTERVAL_S = 60
 PURGE_PAGE = 500
@@ -46,6 +50,34 @@ class SqlStore:
             return [records[0].id]
         return self._add_own(records, blobs)
 
+    def holder(self, job_id: str, key: str, connection: object = None) -> Record | None:
+        by_id = Query(ids=[job_id])
+        if connection is None or not (db := self._db.join(_wrap(connection))):
+            return next(iter(self.find(by_id)), None)
+        found = _find(db, by_id)
+        if found and found[0].state == "cancelled":
+            found = _find(db, Query(key=key)) or found
+        elif self._dialect.for_update:  # a server may show the transaction an old snapshot
+            found = self.find(by_id) or found
+        return next(iter(found), None)
+
+    def replace(
+        self, cancelled: Record, record: Record, blobs: Mapping[str, bytes], connection: object = None
+    ) -> str | None:
+        token = new_token()
+
+        def work(db: Session) -> str | None:
+            if _update(db, [cancelled], [cancelled] if cancelled.batch else [], token, last=False):
+                return None
+            return self._add([record], lambda some: self._insert(db, some, blobs, go_on=True))[0]
+
+        if connection is not None and (db := self._db.join(caller := _wrap(connection))):
+            with caller.savepoint():
+                return work(db)  # the sweep in `sync` frees its blobs
+        job_id = self._db.write(work, durable=True, notify=True)
+        self._free(cancelled.blobs)
+        return job_id
+
     def claim(
         self, queue: str, lane: str, limit: int, lease_ms: int, min_priority: int = LOWEST_PRIORITY, batch: str = ""
     ) -> list[Record]:
@@ -55,27 +87,10 @@ class SqlStore:
         )
 
     def update(self, records: Sequence[Record], token: str, *, durable: bool) -> set[str]:
-        spent = [one for one in records if not one.keeps_content]
-        kept = [one for one in records if one.keep_until is not None]
         members = [one for one in records if one.state != "running" and one.batch]
-
-        # Each statement tests the token itself, so that a server gets them all in one round trip.
-        def work(db: Session) -> set[str]:
-            batch_counts.count_changes(db, members)
-            count = db.update(
-                "mailq_jobs", CHANGED_COLUMNS, ("id", "token"), [changes_of(one, token) for one in records]
-            )
-            _drop_content(db, spent, None if count == len(records) else token)
-            keyless = [(None, one.id, token) for one in records if one.loses_key]
-            db.update("mailq_jobs", ("job_key",), ("id", "token"), keyless)
-            _keep(db, kept, token)
-            if count == len(records):
-                return set()
-            tokens = db.tokens(records, last=True)
-            return {one.id for one in records if tokens.get(one.id) != token}
-
-        refused = self._db.write(work, durable=durable, notify=any(one.state == "waiting" for one in records))
-        self._free([hash for one in spent for hash in one.blobs])
+        notify = any(one.state == "waiting" for one in records)
+        refused = self._db.write(lambda db: _update(db, records, members, token), durable=durable, notify=notify)
+        self._free([hash for one in records if one.blobs and not one.keeps_content for hash in one.blobs])
         self._compact(members, COMPACT_CHANCE)
         return refused
 
@@ -98,11 +113,7 @@ class SqlStore:
         return count
 
     def find(self, query: Query) -> list[Record]:
-        def work(db: Session) -> list[Row]:
-            return [row for sql, values in selects(query, self._dialect) for row in db.rows(sql, values)]
-
-        unique = {row[0]: row for row in self._db.read(work)}
-        return sorted(map(record_of, unique.values()), key=attrgetter("id"), reverse=True)[: query.limit]
+        return self._db.read(lambda db: _find(db, query))
 
     def counts(
         self, states: Sequence[State] = STATES, ended: tuple[int, int] | None = None
@@ -199,9 +210,9 @@ class SqlStore:
         return [ids[one.id] for one in records]
 
     def _insert(
-        self, db: Session, records: Sequence[Record], blobs: Mapping[str, bytes], in_app: bool = False
+        self, db: Session, records: Sequence[Record], blobs: Mapping[str, bytes], go_on: bool = False
     ) -> dict[str, str]:
-        """The id to return for each record, as far as this transaction can tell."""
+        """The id to return for each record, as far as this transaction can tell. With `go_on`, it stays open."""
         whole = [one for one in records if one.keeps_content]
         uses = [(one.id, hash) for one in whole for hash in one.blobs]
         parts: dict[str, list[Row]] = {
@@ -214,13 +225,15 @@ class SqlStore:
         }
         members = [one for one in records if one.batch]
         repeats = members and db.tokens(members)  # of a call whose answer was lost, and which has counted them
-        added = db.insert_jobs(records, {table: rows for table, rows in parts.items() if rows}, not (uses or members))
+        added = db.insert_jobs(
+            records, {table: rows for table, rows in parts.items() if rows}, not (uses or members or go_on)
+        )
         if members:
             batch_counts.count_added(db, [one for one in members if one.id in added and one.id not in repeats])
         if hashes := {hash for id, hash in uses if id in added}:
             blob_table.keep(db, self._dialect, hashes, blobs)
         ids = {id: id for id in added}
-        return ids | _known_ids(db, [one for one in records if one.id not in added]) if in_app else ids
+        return ids | _known_ids(db, [one for one in records if one.id not in added]) if go_on else ids
 
     def _committed(self, records: Sequence[Record], ids: dict[str, str]) -> None:
         """Fill in the ids of those that are repeats of a committed job."""
@@ -231,9 +244,7 @@ class SqlStore:
         self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object
     ) -> list[str] | None:
         """None if the connection is in no transaction."""
-        from mailq.stores.sql.app_connection import wrap_connection
-
-        caller = wrap_connection(connection)
+        caller = _wrap(connection)
         if not (db := self._db.join(caller)):
             return None
         # Running into a key would lock index gaps on MySQL, and can fail a REPEATABLE READ transaction on PostgreSQL.
@@ -242,8 +253,34 @@ class SqlStore:
         self._committed([one for one in records if one.key and self._dialect.for_update], ids)
         new = [one for one in records if one.id not in ids]
         with caller.savepoint():
-            added = iter(self._add(new, lambda some: self._insert(db, some, blobs, in_app=True)))
+            added = iter(self._add(new, lambda some: self._insert(db, some, blobs, go_on=True)))
         return [ids.get(one.id) or next(added) for one in records]
+
+
+def _wrap(connection: object) -> AppConnection:
+    from mailq.stores.sql.app_connection import wrap_connection
+
+    return wrap_connection(connection)
+
+
+def _update(
+    db: Session, records: Sequence[Record], members: Sequence[Record], token: str, last: bool = True
+) -> set[str]:
+    """Returns the ids that were refused. Each statement tests the token itself, so all go in one round trip."""
+    batch_counts.count_changes(db, members)
+    count = db.update("mailq_jobs", CHANGED_COLUMNS, ("id", "token"), [changes_of(one, token) for one in records])
+    _drop_content(db, [one for one in records if not one.keeps_content], None if count == len(records) else token)
+    db.update("mailq_jobs", ("job_key",), ("id", "token"), [(None, one.id, token) for one in records if one.loses_key])
+    _keep(db, [one for one in records if one.keep_until is not None], token)
+    if count == len(records):
+        return set()
+    tokens = db.tokens(records, last)
+    return {one.id for one in records if tokens.get(one.id) != token}
+
+
+def _find(db: Session, query: Query) -> list[Record]:
+    unique = {row[0]: row for sql, values in selects(query, db.dialect) for row in db.rows(sql, values)}
+    return sorted(map(record_of, unique.values()), key=attrgetter("id"), reverse=True)[: query.limit]
 
 
 def _known_ids(db: Session, records: Sequence[Record]) -> dict[str, str]:
