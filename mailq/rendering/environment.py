@@ -1,22 +1,22 @@
-"""Jinja as mail needs it: a subject block, Markdown sections, assets, and no blank line where a tag stood."""
+"""Jinja as mail needs it: a subject block, Markdown sections and translations."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, StrictUndefined, TemplateSyntaxError, nodes
-from jinja2.ext import Extension
-from jinja2.lexer import Token, TokenStream
+from jinja2 import Environment, StrictUndefined, nodes
 from jinja2.visitor import NodeTransformer
 from markupsafe import Markup, escape
 
 from mailq.rendering import markdown
-from mailq.rendering.assets import BadAsset
 from mailq.rendering.catalogues import Message
-from mailq.rendering.gettext_calls import FUNCTIONS, GettextCalls, translate
+from mailq.rendering.gettext_calls import FUNCTIONS, GettextCalls, is_translated_markup, translate
+from mailq.rendering.html_syntax import escaped
+from mailq.rendering.literals import Literals
 from mailq.rendering.loader import ORIGINAL, Loader
+from mailq.rendering.locales import SOURCE_LOCALE, variables_for
 
 # A Markdown template that extends nothing hands these to the layout.
 LAYOUT_BLOCKS = ("subject", "preheader", "header", "footer", "style")
@@ -24,8 +24,6 @@ LAYOUT_BLOCKS = ("subject", "preheader", "header", "footer", "style")
 _MARKS = ("*", "_", "~", "`")
 _NOT_MARKDOWN = ("subject", "style")
 _IN_HEADING = re.compile(r"(<(title|h[1-6])\b[^<>]*>[^<]*|^#+ .*)\Z", re.IGNORECASE | re.MULTILINE)
-_CSS_LIKE_A_COMMENT = re.compile(r"(@media[^{}@]*\{)(?=#[\w-])")
-_LINE_REST = re.compile(r"[ \t]*\n")
 
 
 class Outline(NamedTuple):
@@ -43,18 +41,17 @@ class MailEnvironment(Environment):
     def __init__(
         self, loader: Loader, markup: bool, filters: Mapping[str, Callable[..., Any]], values: Mapping[str, Any]
     ) -> None:
-        extensions: list[Any] = [_Literals, "jinja2.ext.loopcontrols", "jinja2.ext.i18n"]
+        extensions: list[Any] = [Literals, "jinja2.ext.loopcontrols", "jinja2.ext.i18n"]
         super().__init__(loader=loader, autoescape=markup, undefined=StrictUndefined, extensions=extensions)
         self.keep_trailing_newline = True
         self.newstyle_gettext = True  # {% trans %} hands its values to the call, which escapes them
         self.outlines: dict[str | None, Outline] = {}  # by file name
         self._gettext_names = FUNCTIONS - values.keys()  # an app's own `_` stays its own
-        self.assets = loader.assets if markup else None
         own: dict[str, Any] = {"markdown": markdown.markdown_filter, "nl2br": _nl2br} if markup else {}
         self.filters.update({"markdown": str, "nl2br": str, **own, **filters})
         self.filters.update({"_shield": markdown.shield, "_translate": translate})
         del self.globals["_"]
-        self.globals.update({"locale": None, **values, "_markdown": markdown.section})
+        self.globals.update({"locale": None, **variables_for(SOURCE_LOCALE), **values, "_markdown": markdown.section})
 
     def join_path(self, template: str, parent: str) -> str:
         return ORIGINAL + template if template == parent else template
@@ -63,7 +60,12 @@ class MailEnvironment(Environment):
         return {**self.globals, **(d or {})}  # Jinja's ChainMap costs more than a small template takes to render
 
     def compile(
-        self, source: Any, name: str | None = None, filename: str | None = None, *args: Any, **kwargs: Any
+        self,
+        source: Any,
+        name: str | None = None,
+        filename: str | None = None,
+        raw: Any = False,
+        defer_init: Any = False,
     ) -> Any:
         if isinstance(source, str):
             source = self.parse(source, name, filename)
@@ -80,7 +82,10 @@ class MailEnvironment(Environment):
         if self.autoescape:
             _Markdown(is_markdown).visit(source)
         source.set_environment(self)
-        return super().compile(source, name, filename, *args, **kwargs)
+        # Jinja's code calls `escape` for each value. Were it to use another name, it would only lose the speed.
+        code = super().compile(source, name, filename, True, defer_init)
+        code += f"\nfrom {escaped.__module__} import {escaped.__name__} as escape\n"
+        return code if raw else compile(code, filename or "<template>", "exec", dont_inherit=True)
 
 
 def _defined_in(template: nodes.Template) -> set[str]:
@@ -89,63 +94,6 @@ def _defined_in(template: nodes.Template) -> set[str]:
 
 def _nl2br(value: object) -> Markup:
     return Markup("<br>").join(escape(value).splitlines())
-
-
-class _Literals(Extension):
-    """An extension that works on the template's own text, before any value is in it."""
-
-    environment: MailEnvironment
-
-    def preprocess(self, source: str, name: str | None, filename: str | None = None) -> str:
-        return _CSS_LIKE_A_COMMENT.sub(r"\1 ", source)
-
-    def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
-        assets = self.environment.assets
-        for token in _without_tag_lines(list(stream)):
-            if token.type == "data" and assets and stream.filename:
-                try:
-                    token = token._replace(value=assets.take_in(token.value, stream.filename))
-                except BadAsset as error:
-                    line = token.lineno + error.lines_down
-                    raise TemplateSyntaxError(str(error), line, stream.name, stream.filename) from None
-            yield token
-
-
-def _without_tag_lines(tokens: list[Token]) -> list[Token]:
-    """Drop each line that holds only `{% tags %}`: a blank one would end a Markdown table, and show in text."""
-    line_start: int | None = -1  # the text token in which this line began, while only tags have followed
-    tags, translated = False, _between("trans", "endtrans", tokens)
-    for index, token in enumerate(tokens):
-        if index in translated:
-            line_start = None  # a message must stay as the tools that extract it read it
-        elif token.type == "block_end":
-            tags = True
-        elif token.type == "variable_begin":
-            line_start = None
-        elif token.type == "data":
-            text, dropped = token.value, False
-            if tags and line_start is not None and (rest := _LINE_REST.match(text)):
-                if line_start >= 0:
-                    tokens[line_start] = tokens[line_start]._replace(value=tokens[line_start].value.rstrip(" \t"))
-                text, dropped = text[rest.end() :], True
-                tokens[index] = Token(token.lineno + 1, "data", text)
-            _, newline, last = text.rpartition("\n")
-            line_start = index if (newline or dropped or index == 0) and not last.strip(" \t") else None
-            tags = False
-    return tokens
-
-
-def _between(opening: str, closing: str, tokens: list[Token]) -> set[int]:
-    """The indexes of the tokens from each `{% opening %}` to its `{% closing %}`."""
-    inside: set[int] = set()
-    words, opened = opening.split(), False
-    for index, token in enumerate(tokens):
-        if token.type == "block_begin":
-            tag = [one.value for one in tokens[index + 1 : index + 1 + len(words)]]
-            opened = tag == words or (opened and tag[:1] != [closing])
-        if opened:
-            inside.add(index)
-    return inside
 
 
 class _Declarations(NodeTransformer):
@@ -220,8 +168,10 @@ def _shielded(value: nodes.Expr, in_marks: bool) -> nodes.Expr:
     if isinstance(value, nodes.CondExpr):
         value.expr1, value.expr2 = _shielded(value.expr1, in_marks), value.expr2 and _shielded(value.expr2, in_marks)
         return value
+    if is_translated_markup(value):
+        return value  # it shields the values in it
     authored = isinstance(value, (nodes.Call, nodes.Name, nodes.Getattr, nodes.Getitem)) or (
-        isinstance(value, nodes.Filter) and value.name in ("safe", "_translate")
+        isinstance(value, nodes.Filter) and value.name == "safe"
     )
     return nodes.Filter(
         value, "_shield", [nodes.Const(authored), nodes.Const(in_marks)], [], None, None, lineno=value.lineno

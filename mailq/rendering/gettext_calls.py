@@ -9,11 +9,12 @@ from typing import Any
 
 from jinja2 import TemplateSyntaxError, nodes, pass_context
 from jinja2.visitor import NodeTransformer
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from mailq.errors import TemplateError
 from mailq.rendering import markdown
 from mailq.rendering.catalogues import Catalogue, Message
+from mailq.rendering.html_syntax import escaped
 
 # Not in the template's context, which an imported macro does not see.
 active_catalogues: ContextVar[tuple[Catalogue, ...]] = ContextVar("catalogues", default=())
@@ -55,6 +56,10 @@ class GettextCalls(NodeTransformer):
         return nodes.Filter(parts[0], "_translate", arguments, node.kwargs, None, node.dyn_kwargs, lineno=node.lineno)
 
 
+def is_translated_markup(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Filter) and node.name == "_translate" and node.args[-1].as_const()
+
+
 @pass_context  # so that Jinja does not work it out while compiling
 def translate(
     _: object, text: Any, plural: Any, context: Any, count: Any, markup: bool, /, **values: Any
@@ -87,7 +92,7 @@ def _as_number(count: Any) -> int:
 def _filled(words: str, values: Mapping[str, Any], markup: bool, locale: str | None) -> str:
     if markup:
         values = {
-            name: value if type(value) in _NUMBERS else escape(markdown.shield(None, value, False, True))
+            name: value if type(value) in _NUMBERS else escaped(markdown.shield(None, value, False, True))
             for name, value in values.items()
         }
     try:

@@ -7,28 +7,31 @@ quotes, and only five entities. So it needs no parser of its own.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 
+from msgspec import Struct
+
 from mailq.errors import TemplateError
-from mailq.rendering.limits import MAX_DEPTH, MAX_OUTPUT, VOID, too_deep
+from mailq.rendering.html_syntax import TAG, VOID, name_of
+from mailq.rendering.limits import MAX_DEPTH, MAX_OUTPUT, too_deep
 
 # Until the end, white space in the text is the source's and collapses. Layout is written with these marks.
-_LINE, _PARAGRAPH, _BREAK, _SPACE, _AFTER_URL = "\x01", "\x02", "\x03", "\x04", "\x05"
-_BLANK = _LINE + _PARAGRAPH + _BREAK + " \t\n\xa0"
-_GLUED_TO_URL = re.compile("\x05(?=\\w)")
+_LINE, _PARAGRAPH, _BREAK, _KEPT_BREAK, _SPACE, _AFTER_URL, _IMAGE = "\x01\x02\x03\x04\x05\x06\x07"
+_BLANK = _LINE + _PARAGRAPH + _BREAK + _KEPT_BREAK + _IMAGE + " \t\n\xa0"
+_GLUED_TO_URL = re.compile(f"{_AFTER_URL}(?=\\w)")
 # Zero-width characters that pad a preheader or prop a spacer open. Inside a word they have a meaning, and stay.
 _FILLER = re.compile(r"[\xad\u034f\u200b-\u200d\u2060\ufeff](?<!\S.)[\xad\u034f\u200b-\u200d\u2060\ufeff]*")
-_GAP = re.compile("([\x01-\x03][\x01-\x03 ]*)")
+_GAP = re.compile("([\x01-\x04][\x01-\x04 ]*)")
 _PREFORMATTED = str.maketrans({"\n": _BREAK, " ": _SPACE, "\t": _SPACE * 4})
+_COLLAPSED: Mapping[int, str] = {}
+_WHITE_SPACE: dict[str, Mapping[int, str]] = {
+    **dict.fromkeys(["normal", "nowrap"], _COLLAPSED),
+    **{name: {**_PREFORMATTED, ord("\n"): _KEPT_BREAK} for name in ("pre", "pre-wrap", "break-spaces")},
+    "pre-line": {ord("\n"): _KEPT_BREAK},
+}
+_PIECE = re.compile(f"({TAG.pattern})", re.VERBOSE)
 
-# A tag with its name and attributes; or, with neither, a comment or an element whose content is not HTML.
-_TAG = re.compile(
-    r"""<(?: !--(?:[^-]++|-(?!->))*+--> | ![^>]*+>
-    | (style|script|title|noscript|iframe|noembed|noframes|xmp)[ >](?:[^<]++|<(?!/\1>))*+</\1>
-    | ([^ >]++)([^>"]*+(?:"[^"]*+"[^>"]*+)*+)> )""",
-    re.VERBOSE,
-)
 _AROUND = dict.fromkeys(["div", "center", "section", "article", "header", "footer", "main", "nav", "aside"], _LINE)
 _AROUND |= dict.fromkeys(["dt", "dd", "caption", "figcaption", "address", "details", "summary"], _LINE)
 _AROUND |= dict.fromkeys(["form", "fieldset", "legend", "button"], _LINE)
@@ -46,43 +49,78 @@ class _List(str):
     """The text of a list, which inside an item follows on the next line."""
 
 
+class _Tag(Struct):
+    """What a start tag means for the text."""
+
+    write: Callable[[Parts, str], str] | None = None
+    attributes: str = ""
+    mark: str = ""  # goes before and after it
+    is_void: bool = False
+    white_space: Mapping[int, str] | None = None  # how to keep it; None if as in the parent
+
+
+_END, _NO_ELEMENT = _Tag(), _Tag()
+
+
 def text_from_html(html: str) -> str:
-    pieces = iter(_TAG.split(html.replace("&nbsp;", "\xa0")))
+    pieces = iter(_PIECE.split(html.replace("&nbsp;", "\xa0")))
     parts: Parts = [next(pieces)]
-    opened: list[tuple[str, str, int]] = []
-    for _, tag, attributes, text in zip(pieces, pieces, pieces, pieces, strict=True):
-        if tag:
-            if not (closes := tag[0] == "/"):
-                opened.append((tag, attributes, len(parts)))
-                if len(opened) > MAX_DEPTH:
-                    raise too_deep()
-            if (closes and opened) or tag in VOID:
-                tag, attributes, start = opened.pop()
-                display = _display(attributes) if "display" in attributes or "hidden" in attributes else ""
-                if display == "none" or ' data-text="omit"' in attributes:
-                    del parts[start:]
-                else:
-                    if write := _SPECIAL.get(tag):
-                        parts[start:] = (write(parts[start:], attributes),)
-                    if mark := _AROUND.get(tag) or (display == "block" and tag in _INLINE and _LINE):
-                        parts[start:] = (f"{mark}{''.join(parts[start:])}{mark}",)
+    opened: list[tuple[_Tag, int, Mapping[int, str]]] = []
+    kept = _COLLAPSED
+    for tag, text in zip(map(_tag, pieces), pieces, strict=True):
+        if tag is _END:
+            if opened:
+                tag, start, kept = opened.pop()
+                if tag.write is _cell and len(parts) == start + 1:  # most of a long mail
+                    parts[start] = _Item(parts[start])
+                elif tag.write:
+                    parts[start:] = (tag.write(parts[start:], tag.attributes),)
+                if tag.mark:
+                    parts[start:] = (f"{tag.mark}{''.join(parts[start:])}{tag.mark}",)
+        elif tag.is_void:
+            parts.append(tag.write([], tag.attributes) if tag.write else "")
+        elif tag is not _NO_ELEMENT:
+            opened.append((tag, len(parts), kept))
+            if tag.white_space is not None:
+                kept = tag.white_space
+            if len(opened) > MAX_DEPTH:
+                raise too_deep()
         if text:
-            parts.append(text if text.isascii() else _FILLER.sub("", text))
-    text = _GLUED_TO_URL.sub(" ", _laid_out("".join(parts))).replace(_AFTER_URL, "").replace(_SPACE, " ")
-    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", '"').replace("&amp;", "&") + "\n"
+            if not text.isascii():
+                text = _FILLER.sub("", text)
+            parts.append(text.translate(kept) if kept else text)
+    text = _laid_out("".join(parts))
+    if _AFTER_URL in text:
+        text = _GLUED_TO_URL.sub(" ", text).replace(_AFTER_URL, "")
+    if "&" in text:
+        text = text.replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", '"').replace("&amp;", "&")
+    return text.replace(_SPACE, " ") + "\n"
 
 
-@lru_cache(maxsize=256)
-def _display(attributes: str) -> str:
-    """The element's CSS `display`, if it has one; "none" however it is hidden."""
+@lru_cache(maxsize=512)  # a long mail has few different tags
+def _tag(text: str) -> _Tag:
+    if text[1] == "/":
+        return _END
+    if not (name := name_of(text)):
+        return _NO_ELEMENT
+    attributes = text[1 + len(name) : -1]
+    style = _style(attributes) if "display" in text or "hidden" in text or "white-space" in text else {}
+    collapsed = style.get("overflow") == "hidden" and style.get("max-height") in ("0", "0px")
+    display = style.get("display")
+    if collapsed or display == "none" or ' hidden="' in attributes or ' data-text="omit"' in attributes:
+        return _Tag(_nothing, is_void=name in VOID)
+    mark = _AROUND.get(name) or (_LINE if display == "block" and name in _INLINE else "")
+    white_space = _WHITE_SPACE.get(style.get("white-space", "nowrap" if ' nowrap="' in attributes else ""))
+    return _Tag(_SPECIAL.get(name), attributes, mark, name in VOID, white_space)
+
+
+def _style(attributes: str) -> dict[str, str]:
     style: dict[str, str] = {}
     for declaration in _attribute("style", attributes).lower().split(";"):
         name, _, value = map(str.strip, declaration.partition(":"))
         if "!" in value or "!" not in style.get(name, ""):
             style[name] = value
-    style = {name: value.partition("!")[0].strip() for name, value in style.items()}
-    collapsed = style.get("overflow") == "hidden" and style.get("max-height") in ("0", "0px")
-    return "none" if collapsed or ' hidden="' in attributes else style.get("display", "")
+    return {name: value.partition("!")[0].strip() for name, value in style.items()}
 
 
 def _attribute(name: str, attributes: str) -> str:
@@ -90,9 +128,14 @@ def _attribute(name: str, attributes: str) -> str:
 
 
 def _laid_out(marked: str) -> str:
-    pieces = _GAP.split(" ".join(marked.split()))
-    pieces[1::2] = ["\n\n" if _PARAGRAPH in gap or gap.count(_BREAK) > 1 else "\n" for gap in pieces[1::2]]
+    pieces = _GAP.split(" ".join(marked.replace(_IMAGE, "").split()))
+    pieces[1::2] = map(_line_break, pieces[1::2])
     return "".join(pieces).replace(" \n", "\n").strip()
+
+
+@lru_cache(maxsize=256)
+def _line_break(gap: str) -> str:
+    return "\n\n" if _PARAGRAPH in gap or gap.count(_BREAK) + gap.count(_KEPT_BREAK) > 1 else "\n"
 
 
 def _prefixed(marked: str, first: str, rest: str) -> str:
@@ -106,20 +149,39 @@ def _prefixed(marked: str, first: str, rest: str) -> str:
 def _link(parts: Parts, attributes: str) -> str:
     inner, target = "".join(parts), _attribute("href", attributes).replace("\n", "").replace("\t", "")
     label = inner.strip(_BLANK)
-    if not label or target in ("", "mailto:") or target[0] == "#" or label.rstrip("/") == target.rstrip("/"):
+    if target in ("", "mailto:") or target[0] == "#":
+        return inner
+    if not label and _IMAGE in inner:  # an image with no words of its own
+        label = (
+            _attribute("aria-label", attributes)
+            or _attribute("title", attributes)
+            or (target := target.replace(" ", "%20"))
+        )
+        inner = inner.replace(_IMAGE, f" {label} ", 1)
+    if not label or label.rstrip("/") == target.rstrip("/"):
         return inner
     if label.rstrip("/") == target.partition(":")[2].strip("/"):  # example.org, or an address for mailto:
         return inner.replace(label, target) if "//" in target else inner
     return inner.replace(label, f"{label} ({target.replace(' ', '%20')}){_AFTER_URL}")
 
 
+def _nothing(parts: Parts, attributes: str) -> str:
+    return ""
+
+
+def _cell(parts: Parts, attributes: str) -> str:
+    return _Item("".join(parts))
+
+
 def _row(parts: Parts, attributes: str) -> str:
-    cells = [part for part in parts if type(part) is _Item]
-    texts = [cell.strip(_BLANK) for cell in cells]
-    filled = [index for index, text in enumerate(texts) if text]
-    if len(filled) > 1 and _PARAGRAPH not in (line := " | ".join(texts[filled[0] : filled[-1] + 1])):
-        return _LINE + line.replace(_LINE, " ").replace(_BREAK, " ") + _LINE
-    return _LINE + _LINE.join(cells) + _LINE  # the columns of a layout, to be read one after the other
+    texts = [part.strip(_BLANK) for part in parts if type(part) is _Item]
+    if not all(texts):
+        filled = [index for index, text in enumerate(texts) if text]
+        texts = texts[filled[0] : filled[-1] + 1] if filled else []
+    if len(texts) > 1 and _PARAGRAPH not in (line := " | ".join(texts)):
+        return f"{_LINE}{line.replace(_LINE, ' ').replace(_BREAK, ' ')}{_LINE}"
+    # The columns of a layout, to be read one after the other.
+    return f"{_LINE}{_LINE.join([part for part in parts if type(part) is _Item])}{_LINE}"
 
 
 def _list(parts: Parts, number: int | None) -> str:
@@ -164,9 +226,9 @@ _SPECIAL: dict[str, Callable[[Parts, str], str]] = {
     "ul": lambda parts, _: _list(parts, None),
     "br": lambda parts, _: _BREAK,
     "hr": lambda parts, _: f"{_PARAGRAPH}---{_PARAGRAPH}",
-    "img": lambda parts, attributes: _attribute("alt", attributes),
-    "pre": lambda parts, _: _PARAGRAPH + "".join(parts).strip("\n").translate(_PREFORMATTED) + _PARAGRAPH,
+    "img": lambda parts, attributes: _attribute("alt", attributes) or _IMAGE,
+    "pre": lambda parts, _: _PARAGRAPH + "".join(parts).strip("\n" + _KEPT_BREAK).translate(_PREFORMATTED) + _PARAGRAPH,
     "blockquote": lambda parts, _: _PARAGRAPH + _prefixed("".join(parts), "> ", "> ") + _PARAGRAPH,
-    **dict.fromkeys(["td", "th"], lambda parts, _: _Item("".join(parts))),
-    **dict.fromkeys(["head", "template", "svg", "select"], lambda parts, _: ""),
+    **dict.fromkeys(["td", "th"], _cell),
+    **dict.fromkeys(["head", "template", "svg", "select"], _nothing),
 }

@@ -5,20 +5,19 @@ from __future__ import annotations
 import re
 
 from mailq.errors import TemplateError
+from mailq.rendering.html_syntax import ATTRIBUTES, VOID
 
 MAX_DEPTH = 500
 MAX_OUTPUT = 8 << 20  # characters that Markdown, or the indenting of text, may make
 
-VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"}
-VOID |= {"basefont", "bgsound", "frame", "keygen"}
-
 _ROUGH_DEPTH = 4 * MAX_DEPTH  # room for the elements that a parser would close and `check_before_parsing` does not
 _HARMLESS = 1 << 27  # tags times characters
 _LOOK_BACK = 20
-_TAG = re.compile(
-    r"""<!--.*?(?:-->|\Z) | <(/?)([a-z][^\s/>]*+)((?:[^>=]++|=\s*+"[^"]*+"|=\s*+'[^']*+'|=)*+)""",
-    re.IGNORECASE | re.DOTALL | re.VERBOSE,
-)
+_TAG = re.compile(rf"<!--.*?(?:-->|\Z)|<(/?)([a-z][^\s/>]*+)({ATTRIBUTES})", re.IGNORECASE | re.DOTALL)
+# An element with no other inside it, in a form that every parser reads alike.
+_PLAIN_ATTRIBUTES = r"""(?: [\w-]++(?:="[^"<]*+")?)*+"""
+_LEAF = re.compile(rf"<(?:([a-z][a-z0-9]*+){_PLAIN_ATTRIBUTES}>[^<]*+</\1|(?:br|hr|img){_PLAIN_ATTRIBUTES} ?/?)>")
+_LEAF_ROUNDS = 8
 _END_IS_OPTIONAL = {"p", "li", "dt", "dd", "tr", "td", "th", "option", "a"}
 _FORMATTING = {"a", "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong", "tt", "u"}
 _CELLS = {"table", "tr", "td", "th"}
@@ -38,7 +37,7 @@ def check_before_parsing(html: str) -> None:
     Its time grows with the square of the depth, and it copies formatting that is left open into each later block.
     """
     tags = html.count("<")
-    if tags <= _ROUGH_DEPTH and tags * len(html) <= _HARMLESS:
+    if (tags <= _ROUGH_DEPTH and tags * len(html) <= _HARMLESS) or _is_long_but_tidy(html):
         return
     opened: list[Element] = []
     left_open: set[Element] = set()
@@ -60,6 +59,20 @@ def check_before_parsing(html: str) -> None:
             raise too_deep()
         if tag in _BLOCKS and (copied := copied + each_copy) > MAX_OUTPUT:
             raise TemplateError("the HTML leaves tags such as <b> open over too many blocks; close them")
+
+
+def _is_long_but_tidy(html: str) -> bool:
+    """Elements that are closed in order, as a long table's rows are, add no depth and leave no formatting open.
+
+    Taking them away from the inside out is far quicker than following every tag.
+    """
+    for _ in range(_LEAF_ROUNDS):
+        html, found = _LEAF.subn(".", html)  # with nothing in its place, what is around it could join into a tag
+        if not found:
+            break
+    if html.count("<") > _ROUGH_DEPTH - _LEAF_ROUNDS:
+        return False
+    return _FORMATTING.isdisjoint(tag.lower() for _, tag, _ in _TAG.findall(html))
 
 
 def _close(opened: list[Element], tag: str) -> list[Element]:

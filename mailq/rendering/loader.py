@@ -5,7 +5,8 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,17 +53,19 @@ class Loader(BaseLoader):
             watched[path] = stamp(path)
             if os.path.isfile(path):
                 self.assets.watched[path] = watched  # compiling adds the stylesheets and images that it names
-                return read_text(path), path, lambda: all(stamp(file) == then for file, then in watched.items())
+                return read_text(path), path, lambda: list(map(stamp, watched)) == list(watched.values())
         raise TemplateNotFound(template, f"there is no template {template!r} in {self.folder}")
 
     def find(self, name: str, locale: str | None) -> Files:
         stem, kinds = _split(name)
         for root in self._roots:
             for variant, tag in _variants(stem, locale):
-                found = [variant + kind for kind in kinds if os.access(root + variant + kind, os.F_OK)]
-                if found:
-                    text = found.pop() if found[-1].endswith(".txt") else None
-                    return Files(found[0] if found else None, text, tag or locale_in(stem), root == self._roots[1])
+                rich = plain = None
+                for kind in kinds:
+                    if (kind == ".txt" or not rich) and os.access(root + variant + kind, os.F_OK):
+                        rich, plain = (rich, variant + kind) if kind == ".txt" else (variant + kind, None)
+                if rich or plain:
+                    return Files(rich, plain, tag or locale_in(stem), root == self._roots[1])
         raise self._missing(name)
 
     def translations(self, name: str) -> list[str]:
@@ -124,9 +127,7 @@ def _split(name: str) -> tuple[str, tuple[str, ...]]:
     return name, KINDS
 
 
-def _variants(stem: str, locale: str | None) -> Iterator[tuple[str, str | None]]:
+@lru_cache(maxsize=256)
+def _variants(stem: str, locale: str | None) -> list[tuple[str, str | None]]:
     """For de-AT: welcome.de-AT, its other spellings, welcome.de, welcome. Each comes with its locale."""
-    for tag in with_parents(locale):
-        for spelling in spellings(tag):
-            yield f"{stem}.{spelling}", tag
-    yield stem, None
+    return [*((f"{stem}.{spelling}", tag) for tag in with_parents(locale) for spelling in spellings(tag)), (stem, None)]

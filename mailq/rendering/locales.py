@@ -36,6 +36,11 @@ def spellings(tag: str) -> list[str]:
     return list(dict.fromkeys([tag, tag.lower(), tag.replace("-", "_"), tag.lower().replace("-", "_")]))
 
 
+def variables_for(tag: str) -> dict[str, str]:
+    """What a layout is told of the language of the text."""
+    return {"text_locale": tag, "text_direction": direction_of(tag)}
+
+
 @lru_cache(maxsize=256)
 def direction_of(tag: str) -> str:
     language, *rest = tag.split("-")

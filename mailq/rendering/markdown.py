@@ -11,7 +11,7 @@ import string
 import textwrap
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import pass_context
@@ -22,6 +22,7 @@ from mailq.rendering.limits import MAX_OUTPUT
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 MAX_SOURCE = 1 << 20
 MAX_GROWTH = 50  # characters of HTML for each of Markdown, so that many small values can't add up either
@@ -37,21 +38,31 @@ _ORIGINALS = {ord(stand_in): character for character, stand_in in _STAND_INS.ite
 _AS_HTML = {code: str(escape(character)) for code, character in _ORIGINALS.items()}
 _SHIELDED = re.compile("[\U0010ff00-\U0010ff7f]+")
 _TAG_OR_ENTITY = re.compile(r"(<[^<>]*>|&#?\w+;)")
+_LONG_WORD = re.compile(r"\S{17}")
+_MANY_BRACKETS = 500  # in one paragraph
+_LABEL = re.compile(r"!?\[(?:[^\[\]\\]++|\\.|\[[^\[\]]*+\])*+\](\()?", re.DOTALL)  # with at most one level inside
+_OPENINGS = re.compile(r"(?:!?\[\w*+(?=(?:!?\[\w*+){2}))++|!?\[")
 
 _inside: ContextVar[bool] = ContextVar("inside_markdown", default=False)
 
 
-def to_html(source: str, raw_html: bool = True) -> str:
+def parse(source: str, raw_html: bool = True) -> list[Token]:
     if len(source) > MAX_SOURCE:
         raise TemplateError(f"the Markdown is over {MAX_SOURCE >> 20} MB; send it as an attachment")
-    parser, room = _parser(raw_html), min(FREE_OUTPUT + MAX_GROWTH * len(source), MAX_OUTPUT)
-    env = {"max_tokens": min(room // _CELL, MAX_TOKENS)}
-    tokens = parser.parse(textwrap.dedent(source), env)
+    return _parser(raw_html).parse(textwrap.dedent(source), {"max_tokens": min(_room(source) // _CELL, MAX_TOKENS)})
+
+
+def _room(source: str) -> int:
+    return min(FREE_OUTPUT + MAX_GROWTH * len(source), MAX_OUTPUT)
+
+
+def to_html(source: str, raw_html: bool = True) -> str:
+    parser, tokens, room = _parser(raw_html), parse(source, raw_html), _room(source)
     # Each use of a link reference shares one string until it is written out.
     links = (child.attrs.values() for token in tokens for child in token.children or () if child.attrs)
     if sum(len(str(value)) for values in links for value in values) > room:
         raise _too_large()
-    html: str = parser.renderer.render(tokens, parser.options, env)
+    html: str = parser.renderer.render(tokens, parser.options, {})
     if len(html) > room:
         raise _too_large()
     return html
@@ -96,10 +107,16 @@ def _shield_html(html: str) -> str:
     return "".join(piece.translate(_SHIELD_IN_TAG if index % 2 else _SHIELD) for index, piece in enumerate(pieces))
 
 
+@lru_cache(maxsize=1)
+def _has_many_brackets(source: str) -> bool:
+    return source.count("[") > _MANY_BRACKETS
+
+
 @cache
 def _parser(raw_html: bool) -> MarkdownIt:
     from markdown_it import MarkdownIt
     from markdown_it.rules_block import StateBlock, list_block
+    from markdown_it.rules_inline import StateInline
 
     def list_at_any_indent(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         # CommonMark reads the second item of a list that is indented by four as more of the first.
@@ -115,6 +132,29 @@ def _parser(raw_html: bool) -> MarkdownIt:
             raise _too_large()
         return False
 
+    def brackets_as_text(state: StateInline, silent: bool) -> bool:
+        # The link rule searches far from each bracket, and again from each one that it passes. So among very many
+        # brackets it gets only those that are soon closed.
+        source, start = state.src, state.pos
+        if source[start] not in "[!" or not _has_many_brackets(source):
+            return False
+        label = _LABEL.match(source, start, state.posMax)
+        if (label and (label[1] or "references" in state.env)) or not (
+            run := _OPENINGS.match(source, start, state.posMax)
+        ):
+            return False
+        if not silent:
+            state.push("text", "", 0).content = run[0]
+        state.pos = run.end()
+        return True
+
+    def cell(renderer: Any, tokens: list[Token], index: int, options: Any, env: Any) -> Any:
+        # Long text may break inside a word, so that it can't push the other columns off a phone.
+        token = tokens[index]
+        if _LONG_WORD.search(tokens[index + 1].content):
+            token.attrSet("style", f"word-break:break-word;{token.attrGet('style') or ''}")
+        return renderer.renderToken(tokens, index, options, env)
+
     class Parser(MarkdownIt):
         def normalizeLink(self, url: str) -> str:
             return super().normalizeLink(url.translate(_ORIGINALS))
@@ -124,5 +164,7 @@ def _parser(raw_html: bool) -> MarkdownIt:
     parser.disable(["code"] if raw_html else ["code", "image"])
     parser.block.ruler.at("list", list_at_any_indent, {"alt": ["paragraph", "reference", "blockquote"]})
     parser.block.ruler.before("table", "count_tokens", count_tokens, {"alt": ["blockquote"]})
+    parser.inline.ruler.before("link", "brackets_as_text", brackets_as_text)
+    parser.add_render_rule("td_open", cell)
     parser.add_render_rule("table_open", lambda *_: '<table class="table" width="100%">\n')
     return parser

@@ -12,7 +12,6 @@ from html.entities import html5
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import css_inline
 import jinja2
 from jinja2.runtime import Context
 
@@ -23,32 +22,27 @@ from mailq.rendering.catalogues import Catalogue, Catalogues, Message, locale_of
 from mailq.rendering.environment import LAYOUT_BLOCKS, MailEnvironment
 from mailq.rendering.gettext_calls import active_catalogues
 from mailq.rendering.html_to_text import text_from_html
+from mailq.rendering.inliner import inline
 from mailq.rendering.limits import check_before_parsing
 from mailq.rendering.loader import ORIGINAL, OURS, Files, Loader, is_layout, locale_in
-from mailq.rendering.locales import SOURCE_LOCALE, as_tag, direction_of, language_of
+from mailq.rendering.locales import SOURCE_LOCALE, as_tag, language_of, variables_for
 from mailq.rendering.rendered import Rendered
 
 Values = Mapping[str, Any]
 
 LAYOUT = f"{OURS}layout.html"
-NEVER_KEPT = ("password-reset", "verify-email")
+NEVER_KEPT = ("password-reset.", "verify-email.")
 # What a preview shows for the variables that only list mail has.
 LIST_SAMPLE = {"unsubscribe_url": "https://example.com/unsubscribe"}
 
 _BRAND = ("brand_name", "brand_url", "brand_logo", "brand_color", "brand_color_dark", "brand_footer")
 
-# Links are kept, never followed. What can't be inlined (@media, :hover, rules for one client) stays in the head.
-_inliner = css_inline.CSSInliner(link_tags="keep", keep_uninlined_css="all", preallocate_node_capacity=256)
-_STYLE = re.compile("<style", re.IGNORECASE)
 _ENTITY = re.compile(r"&#?\w+;")
 
 
 class _Language(NamedTuple):
     locale: str  # of the mail's text
     catalogues: tuple[Catalogue, ...]
-
-    def variables(self) -> dict[str, str]:
-        return {"text_locale": self.locale, "text_direction": direction_of(self.locale)}
 
 
 class Templates:
@@ -57,6 +51,7 @@ class Templates:
     ) -> None:
         self.loader = Loader(folder)
         self.globals = values
+        self._own_locale = _tag_in(values)
         self._catalogues = Catalogues(translations)
         self._catalogues_of = self._catalogues.of
         self._markup = MailEnvironment(self.loader, True, filters, values)
@@ -118,8 +113,10 @@ class Templates:
         files = self._find(name, locale or default)
         try:
             asked = locale or _tag_in(values) or default
+            if not (asked or files.locale):
+                return self._render(files, values, SOURCE_LOCALE)
             language = self._language(files, asked, default)
-            values = {**language.variables(), **({"locale": asked} if asked else {}), **values}
+            values = {**variables_for(language.locale), "locale": asked or files.locale, **values}
             token = active_catalogues.set(language.catalogues)
             try:
                 return self._render(files, values, language.locale)
@@ -132,7 +129,7 @@ class Templates:
         """`source` is Markdown and no template: its braces are text, and it names no file."""
         default = self._default_locale()
         language = _Language(locale or default or SOURCE_LOCALE, self._catalogues_of(locale, default))
-        values = {"locale": locale or default, **language.variables(), **(values or {})}
+        values = {"locale": locale or default, **variables_for(language.locale), **(values or {})}
         token = active_catalogues.set(language.catalogues)
         try:
             html = self._in_layout({"content": markdown.to_html(source)}, values)
@@ -158,12 +155,10 @@ class Templates:
         return render
 
     def _default_locale(self) -> str | None:
-        return _tag_in(self.globals) or as_tag(framework_locale() or "")
+        return self._own_locale or as_tag(framework_locale() or "")
 
     def _language(self, files: Files, asked: str | None, default: str | None) -> _Language:
         """A mail that has no translation for the locale that was asked for stays in the language that it has."""
-        if not (asked or files.locale):
-            return _Language(SOURCE_LOCALE, ())
         environment, file = (self._markup, files.rich) if files.rich else (self._plain, files.plain or "")
         messages, reads_locale = _marked_text(environment, file)
         if files.locale:
@@ -182,7 +177,7 @@ class Templates:
 
     def _render(self, files: Files, values: Values, locale: str) -> Rendered:
         subject, html, text = "", None, None
-        keep = (files.rich or files.plain or "").rpartition("/")[2].partition(".")[0] not in NEVER_KEPT
+        keep = not (files.rich or files.plain or "").rpartition("/")[2].startswith(NEVER_KEPT)
         if files.rich:
             template = self._markup.get_template(files.rich)
             context = _context(template, values)
@@ -204,7 +199,7 @@ class Templates:
             html = self._in_layout({**blocks, "content": content}, context.get_all())
         else:
             html, subject = _run(template, context).lstrip("\n"), _block(context, "subject")
-        return _ENTITY.sub(lambda match: _character(match[0]), subject), html
+        return _ENTITY.sub(_character, subject) if "&" in subject else subject, html
 
     def _in_layout(self, blocks: Mapping[str, str], values: Values) -> str:
         def constant(text: str, _: Context) -> Iterator[str]:
@@ -224,11 +219,12 @@ class Templates:
         if html is None:
             return Rendered(subject, None, text or "", False, (), locale, keep)
         check_before_parsing(html)
-        inlined = _inliner.inline(html)
-        html = inlined if _STYLE.search(html) else html  # with nothing to inline, it stays as it was written
-        return Rendered(
-            subject, html, text or text_from_html(inlined), not text, self.loader.assets.shown_in(html), locale, keep
-        )
+        html, images = self.loader.assets.embedded_in(html)
+        try:
+            html, parsed = inline(html)
+        except RecursionError:
+            raise TemplateError("the CSS is nested too deeply; look for a brace that is not closed") from None
+        return Rendered(subject, html, text or text_from_html(parsed), not text, images, locale, keep)
 
 
 def read_values(path: Path) -> dict[str, Any]:
@@ -265,13 +261,14 @@ def _marked_text(environment: MailEnvironment, file: str) -> tuple[tuple[Message
     return messages, False
 
 
-def _character(entity: str) -> str:
+def _character(match: re.Match[str]) -> str:
     """html.unescape alone would read the start of `&notes;` as `&not`."""
+    entity = match[0]
     return unescape(entity) if entity[1] == "#" else html5.get(entity[1:], entity)
 
 
 def _context(template: jinja2.Template, values: Values) -> Context:
-    return template.new_context(dict(values))
+    return template.new_context({**template.globals, **values}, shared=True)
 
 
 def _run(template: jinja2.Template, context: Context) -> str:

@@ -1,7 +1,10 @@
+import os
+
 import pytest
 
 from mailq import Mail, rendering
 from mailq.testing import CaughtMail
+from tests.support.programs import need
 
 
 @pytest.fixture(autouse=True)
@@ -27,3 +30,14 @@ def render(site, read):
         return read(Mail.template(file.rpartition(".")[0], **variables))
 
     return render
+
+
+@pytest.fixture(scope="module")
+def page():
+    """A page in Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = need(os.environ.get("CHROMIUM", "chromium"))
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=offline).new_page()

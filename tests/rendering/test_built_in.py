@@ -2,8 +2,8 @@ import pytest
 
 from mailq import Mail
 from mailq.api.content import templates_of
+from mailq.api.mail import finalized
 from mailq.runtime.app import current
-from tests.support.programs import need
 
 LEAST = {
     "notification": {"title": "T", "message": "M"},
@@ -48,20 +48,45 @@ def test_the_table_macro(render):
     assert render("a.html", source, rows=[("<Tea>", 4)]).text == "Item | Price\n<Tea> | 4\nTotal | 4\n"
 
 
-def test_in_a_browser_they_fit_a_phone_and_follow_dark_mode():
-    from playwright.sync_api import sync_playwright
-
+def test_in_a_browser_they_fit_a_phone_and_follow_dark_mode(page):
     templates = templates_of(current())
     long = {"name": "W" * 80, "url": "https://example.com/" + "a" * 300}
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=need("chromium")).new_page()
-        page.set_viewport_size({"width": 320, "height": 700})
-        for name in LEAST:
-            page.set_content(templates.render(name, templates.sample(name) | long).html)
-            assert page.evaluate("document.documentElement.scrollWidth") <= 320, name
-        for scheme, colour in (("light", "rgb(255, 255, 255)"), ("dark", "rgb(25, 28, 36)")):
-            page.emulate_media(color_scheme=scheme)
-            assert page.evaluate("getComputedStyle(document.querySelector('.card')).backgroundColor") == colour
+    page.set_viewport_size({"width": 320, "height": 700})
+    for name in LEAST:
+        page.set_content(templates.render(name, templates.sample(name) | long).html)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320, name
+    for scheme, colour in (("light", "rgb(255, 255, 255)"), ("dark", "rgb(25, 28, 36)")):
+        page.emulate_media(color_scheme=scheme)
+        assert page.evaluate("getComputedStyle(document.querySelector('.card')).backgroundColor") == colour
+
+
+def test_in_a_browser_a_long_word_pushes_no_column_off_a_phone(page, site):
+    word, amount = "my_long_company_name.example.com" * 2, "$1,200.00"
+    site.write("templates/macro.md", '{% import "macros.html" as ui %}{{ ui.table([[word, amount]], right=1) }}')
+    site.write("templates/table.md", "| Item | Price |\n|---|--:|\n| {{ word }} | {{ amount }} |")
+    values = {"word": word, "amount": amount, "items": [{"description": word, "amount": amount}], "total": amount}
+    values |= {"details": {"Site": word, word: amount}}
+    page.set_viewport_size({"width": 360, "height": 700})
+    measure = """amount => {
+      const cell = [...document.querySelectorAll(".table td")].find(cell => cell.textContent == amount)
+      const text = document.createRange()
+      text.selectNodeContents(cell)
+      const room = document.querySelector(".card").getBoundingClientRect().right - text.getBoundingClientRect().right
+      return [text.getClientRects().length, room > 0, document.documentElement.scrollWidth]
+    }"""
+    for name in ("receipt", "notification", "macro", "table"):
+        page.set_content(templates_of(current()).render(name, LEAST.get(name, {}) | values).html)
+        assert page.evaluate(measure, amount) == [1, True, 360], name
+
+
+@pytest.mark.parametrize(
+    ("name", "keep"), [("password-reset", False), ("verify-email.html", False), ("mine", False), ("welcome", True)]
+)
+def test_a_way_into_an_account_is_never_kept(site, name, keep):
+    site.write("templates/verify-email.html", "{{ url }}")
+    site.write("templates/mine.html", '{% extends "mailq/password-reset.html" %}')
+    mail = Mail.to("ann@example.org").template(name, name="Ann", url="https://example.com/r")
+    assert finalized(mail).message.keep is keep
 
 
 @pytest.mark.parametrize("nothing", [None, ""])

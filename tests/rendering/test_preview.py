@@ -50,3 +50,15 @@ def test_mistakes_are_one_line(site):
     for arguments, words in ((["a"], "'name' is undefined"), (["a", "--data", "bad.json"], "must hold a JSON object")):
         result = preview(*arguments)
         assert result.exit_code == 2 and words in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_a_mistake_in_the_sample_names_its_line(site):
+    site.write("templates/a.html", "{{ name }}")
+    site.write("templates/a.json", '{\n  "name": "Ann"\n  "age": 7\n}')
+    assert "a.json, line 3: this is not valid JSON" in preview("a").stderr
+
+
+def test_list_mail_needs_no_sample_link(site):
+    site.write("templates/a.txt", "Leave: {{ unsubscribe_url }}")
+    files = json.loads(preview("a", "--out", "out", "--json").stdout)
+    assert Path(files["txt"]).read_text() == "Leave: https://example.com/unsubscribe\n"
