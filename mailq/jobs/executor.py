@@ -69,6 +69,10 @@ class Executor(Protocol):
         """If not, `run` may put the job back, and calls `starting` itself."""
         return True
 
+    def closed_s(self, lane: str) -> float:
+        """For how long the lane is known to get no capacity, so that thousands of such lanes need not be asked."""
+        return 0
+
     async def capacity(self, lane: str, wanted: int) -> Capacity:
         """Asked before each claim."""
         return Capacity(wanted)

@@ -100,6 +100,9 @@ class Dispatcher:
         self._serves, self._blocked = serves, {}
         due: dict[tuple[_Target, _Queue], list[Head]] = {}
         for head in sorted(heads, key=lambda head: (-head.priority, head.due)):
+            if closed_s := self._executor_of(head.lane.partition("#")[0]).closed_s(head.lane):
+                waits.append(closed_s)
+                continue
             since, until = blocked.get(_source(head), (0, 0))
             if since < self._finished_at:  # how that job ended may have changed the executor's mind
                 until = 0
@@ -142,10 +145,13 @@ class Dispatcher:
         """Start no more jobs."""
         self.offer([], lambda queue, batch: False)
 
+    def _executor_of(self, target: str) -> Executor:
+        return self._executors.get(target.partition(":")[0], self._executors[""])
+
     def _place_of(self, head: Head) -> tuple[_Target, _Queue]:
         name = head.lane.partition("#")[0]
         if not (target := self._targets.get(name)):
-            target = self._targets[name] = _Target(self._executors.get(name.partition(":")[0], self._executors[""]))
+            target = self._targets[name] = _Target(self._executor_of(name))
         if not (queue := target.queues.get(head.queue)):
             queue = target.queues[head.queue] = _Queue(head.queue, target.executor.slots(head.queue, name))
         return target, queue

@@ -49,6 +49,7 @@ class RateLimiter:
     def __init__(self, store: Store, relay: str, limits: Sequence[Limit]) -> None:
         self._store, self._relay, self._limits = store, relay, limits
         self.tight = False  # whether mail is competing for the last permits
+        self.spent_until = 0.0  # on the monotonic clock; until then nobody can get a permit
         self._holder, self._reservation = new_token(), Reservation()
         self._used: list[tuple[int, int]] = []
         self._largest = [min(size(limit, bulk) for limit in limits) for bulk in (False, True)]
@@ -103,6 +104,8 @@ class RateLimiter:
             reservation.out - permit.recipients,
             reservation.taken - unused,
         )
+        if unused:
+            self.spent_until = 0
         if used and reservation is self._reservation:  # one that ran out was counted then
             now = self._store.now()
             if self._used and self._used[-1][0] == now:
@@ -158,6 +161,8 @@ class RateLimiter:
             except StoreError:
                 self._used[:0] = used
                 raise
+            if least == 1 and not (grant.permits or grant.contested or free or reservation.free):
+                self.spent_until = time.monotonic() + grant.wait / 1000
             if not grant.kept:
                 self._reservation = reservation = Reservation()
                 free = taken = 0
