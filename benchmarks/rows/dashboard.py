@@ -13,6 +13,8 @@ from mailq import Mail
 from mailq.delivery.new_job import JOB_NAME, LANE, recipient_tag, subject_tag
 from mailq.delivery.progress import Progress, Recipient
 from mailq.delivery.suppression import suppress
+from mailq.jobs.batch_members import batch_tag
+from mailq.jobs.batch_state import begin_writing
 from mailq.jobs.record import Record, State, id_at
 from mailq.runtime.app import current
 
@@ -37,7 +39,7 @@ def record(number: int, at: int) -> Record:
         queue="newsletter" if number % 3 == 0 else "default",
         lane=LANE,
         label=subject,
-        tags=(recipient_tag(to), subject_tag(subject)),
+        tags=(recipient_tag(to), subject_tag(subject), *[batch_tag("digest")] * (number % 3 == 0)),
         created=at,
         state=state,
         due=at,
@@ -51,6 +53,7 @@ def fill(count: int) -> dict[str, str]:
     """A month of mail. Returns the pages to view, by name."""
     store = current().store
     first, step = store.now() - MONTH, MONTH // count
+    begin_writing(store, "digest")
     for start in range(0, count, BATCH):
         store.add([record(n, first + n * step) for n in range(start, min(start + BATCH, count))], {})
     suppress(store, [f"gone{n}@example.com" for n in range(count // 16)], "550 5.1.1 No such user")
@@ -65,6 +68,8 @@ def fill(count: int) -> dict[str, str]:
         "one queue": "/jobs?queue=newsletter",
         "an old mail": f"/jobs/{old}",
         "a mail with its content": f"/jobs/{mail}",
+        "batches": "/batches",
+        "a batch": "/batches/digest",
         "suppression list": "/suppressed",
         "search, a rare recipient": "/jobs?q=customer7@example.com",
         "search, a frequent recipient": "/jobs?q=ann@example.com",
