@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 from mailq.rendering import markdown
 from mailq.rendering.catalogues import Message
-from mailq.rendering.gettext_calls import FUNCTIONS, GettextCalls, is_translated_markup, translate
+from mailq.rendering.gettext_calls import GettextCalls, is_translated_markup, translate
 from mailq.rendering.html_syntax import escaped
 from mailq.rendering.literals import Literals
 from mailq.rendering.loader import ORIGINAL, Loader
@@ -46,11 +46,10 @@ class MailEnvironment(Environment):
         self.keep_trailing_newline = True
         self.newstyle_gettext = True  # {% trans %} hands its values to the call, which escapes them
         self.outlines: dict[str | None, Outline] = {}  # by file name
-        self._gettext_names = FUNCTIONS - values.keys()  # an app's own `_` stays its own
         own: dict[str, Any] = {"markdown": markdown.markdown_filter, "nl2br": _nl2br} if markup else {}
         self.filters.update({"markdown": str, "nl2br": str, **own, **filters})
         self.filters.update({"_shield": markdown.shield, "_translate": translate})
-        del self.globals["_"]
+        del self.globals["_"]  # Jinja's own
         self.globals.update({"locale": None, **variables_for(SOURCE_LOCALE), **values, "_markdown": markdown.section})
 
     def join_path(self, template: str, parent: str) -> str:
@@ -71,7 +70,7 @@ class MailEnvironment(Environment):
             source = self.parse(source, name, filename)
         is_markdown = bool(self.autoescape and name and name.endswith(".md"))
         bare = is_markdown and source.find(nodes.Extends) is None
-        calls = GettextCalls(self._gettext_names - _defined_in(source), bool(self.autoescape), filename)
+        calls = GettextCalls({*self.globals, *_defined_in(source)}, bool(self.autoescape), filename)
         calls.visit(source)
         reads_locale = any(node.name == "locale" for node in source.find_all(nodes.Name))
         named = (node.template for node in source.find_all((nodes.Include, nodes.Extends)))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextvars import ContextVar
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 from jinja2 import TemplateSyntaxError, nodes, pass_context
+from jinja2.runtime import Context
 from jinja2.visitor import NodeTransformer
 from markupsafe import Markup
 
@@ -15,6 +17,7 @@ from mailq.errors import TemplateError
 from mailq.rendering import markdown
 from mailq.rendering.catalogues import Catalogue, Message
 from mailq.rendering.html_syntax import escaped
+from mailq.rendering.loader import BUILT_IN
 
 # Not in the template's context, which an imported macro does not see.
 active_catalogues: ContextVar[tuple[Catalogue, ...]] = ContextVar("catalogues", default=())
@@ -26,7 +29,6 @@ _PARAMETERS = {
     "ngettext": ("text", "plural", "count"),
     "npgettext": ("context", "text", "plural", "count"),
 }
-FUNCTIONS = frozenset(_PARAMETERS)
 _NUMBERS = (int, float, Decimal)  # they need no escaping, and %(price).2f needs them as they are
 
 
@@ -36,8 +38,11 @@ class GettextCalls(NodeTransformer):
     A message that is written out in the template is markup, as the rest of the file is. One in a variable is a value.
     """
 
-    def __init__(self, names: frozenset[str], markup: bool, filename: str | None) -> None:
-        self._names, self._markup, self._filename = names, markup, filename
+    def __init__(self, taken: Collection[str], markup: bool, filename: str | None) -> None:
+        """An app may have a `_` of its own. It stays the app's in the app's templates, but not in the built-in ones."""
+        self._built_in = bool(filename and Path(filename).parent == BUILT_IN)
+        self._names = {name for name in _PARAMETERS if self._built_in or name not in taken}
+        self._markup, self._filename = markup, filename
         self.messages: list[Message] = []
 
     def visit_Call(self, node: nodes.Call) -> nodes.Node:
@@ -52,7 +57,8 @@ class GettextCalls(NodeTransformer):
         parts = [given.get(field, nodes.Const(None)) for field in Message._fields]
         if is_literal := all(isinstance(part, nodes.Const) for part in parts):
             self.messages.append(Message(*(part.as_const() and str(part.as_const()) for part in parts)))
-        arguments = [*parts[1:], given.get("count", nodes.Const(None)), nodes.Const(is_literal and self._markup)]
+        count, markup = given.get("count", nodes.Const(None)), nodes.Const(is_literal and self._markup)
+        arguments = [*parts[1:], count, nodes.Const(None if self._built_in else name), markup]
         return nodes.Filter(parts[0], "_translate", arguments, node.kwargs, None, node.dyn_kwargs, lineno=node.lineno)
 
 
@@ -62,8 +68,11 @@ def is_translated_markup(node: nodes.Node) -> bool:
 
 @pass_context  # so that Jinja does not work it out while compiling
 def translate(
-    _: object, text: Any, plural: Any, context: Any, count: Any, markup: bool, /, **values: Any
-) -> str | Markup:
+    variables: Context, text: Any, plural: Any, context: Any, count: Any, name: Any, markup: bool, /, **values: Any
+) -> Any:
+    if name in variables.parent and callable(own := variables.parent[name]):  # passed with this mail
+        given = {"text": text, "plural": plural, "context": context, "count": count}
+        return markdown.shield(None, own(*map(given.get, _PARAMETERS[name]), **values), True, False)
     text, number, locale = str(text), 1, None
     if plural is not None:
         plural, number = str(plural), _as_number(count)

@@ -87,17 +87,22 @@ class Templates:
         """The layout's brand variables that are set for all mail."""
         return {name: str(value) for name in _BRAND if (value := self.globals.get(name))}
 
-    def pot_file(self) -> str:
-        """The text that is marked for translation in all the templates, as a gettext template."""
+    def pot_file(self) -> tuple[str, list[TemplateError]]:
+        """All the text that is marked for translation, and the errors of the files that had to be left out.
+
+        Those don't stop it, since the folder may also hold a web site's pages, with tags of their own.
+        """
+        errors = []
         found: list[tuple[Message, str]] = []
         for file in self.loader.files():
             environment = self._plain if file.endswith(".txt") else self._markup
             try:
                 outline = environment.outlines[environment.get_template(file).filename]
             except Exception as error:
-                raise _explained(error, file) from error
+                errors.append(_explained(error, file))
+                continue
             found += ((message, file.removeprefix(ORIGINAL)) for message in outline.messages)
-        return pot_file(found)
+        return pot_file(found), errors
 
     def compile(self, name: str) -> None:
         """Raise now if the template is missing or malformed."""

@@ -164,9 +164,18 @@ def test_a_framework_s_catalogue_comes_after_our_own(site, catalogue, read, monk
     assert read(Mail.template("a")).text == "Hallo Tschüss\n"
 
 
-def test_an_apps_own_underscore_stays_its_own(render):
+def test_an_apps_own_underscore_stays_its_own(render, read):
+    assert render("a.md", '{{ _("*<a>*") }}', _=str.upper).text == "*<A>*\n"
+    assert read(Mail.template("welcome", name="Ann", _=str.upper)).subject == "Welcome, Ann"
     mailq.add_template_global("_", lambda text, times: text * times)
-    assert render("a.txt", '{{ _("a", 2) }} {% trans %}b{% endtrans %}').text == "aa b\n"
+    assert render("b.txt", '{{ _("a", 2) }} {% trans %}b{% endtrans %}').text == "aa b\n"
+    assert read(Mail.template("welcome", name="Ann")).subject == "Welcome, Ann"
+
+
+def test_a_file_that_is_no_jinja_is_named_and_left_out_of_the_pot_file(site):
+    site.write("templates/page.html", "{% load static %}")
+    result = CliRunner().invoke(cli, ["preview", "--pot"])
+    assert "Unsubscribe" in result.stdout and re.match(r"Left out: .*page\.html, line 1", result.stderr)
 
 
 def test_mistakes_in_translations_are_explained(site, catalogue, read, caplog):

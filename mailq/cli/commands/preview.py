@@ -32,7 +32,10 @@ def preview(
     if pot:
         if name or as_json:
             raise click.UsageError("--pot prints the text of all templates; give it no NAME and no --json")
-        return click.echo(templates_of(current()).pot_file().encode(), nl=False)
+        text, errors = templates_of(current()).pot_file()
+        for error in errors:
+            click.echo(f"Left out: {plain(str(error))}", err=True)
+        return click.echo(text.encode(), nl=False)
     if name is None:
         names = templates_of(current()).names()
         return print_json(names) if as_json else click.echo("\n".join(map(plain, names)))
