@@ -55,10 +55,6 @@ class Catalogues:
         tags = dict.fromkeys([*with_parents(locale), *with_parents(default)])
         return tuple(Catalogue(tag, found) for tag in tags for found in self._exactly(tag))
 
-    def locales(self) -> list[str]:
-        files = self._folder.glob("*/LC_MESSAGES/*.mo") if self._folder else ()
-        return sorted({file.parent.parent.name.replace("_", "-") for file in files})
-
     def _exactly(self, tag: str) -> Iterator[gettext.NullTranslations]:
         for spelling in spellings(tag) if self._folder else ():
             folder = f"{self._folder}/{spelling}/LC_MESSAGES"

@@ -78,11 +78,6 @@ class Templates:
         locale = locale or locale_in(name)
         return self.render(name, {**LIST_SAMPLE, **self.sample(name, locale)}, locale)
 
-    def locales(self, name: str) -> list[str]:
-        """Those for which this mail has a file of its own, or MAIL_TRANSLATIONS a catalogue."""
-        tags = [*map(locale_in, self.loader.translations(name)), *map(as_tag, self._catalogues.locales())]
-        return sorted(set(filter(None, tags)))
-
     def brand(self) -> dict[str, str]:
         """The layout's brand variables that are set for all mail."""
         return {name: str(value) for name in _BRAND if (value := self.globals.get(name))}
