@@ -19,12 +19,15 @@ from mailq.cli.selection import (
 
 @click.command(cls=AppCommand)
 @ids_argument
-@click.option("--all", "everything", is_flag=True, help="Every waiting job that matches the filters.")
+@click.option("--all", "everything", is_flag=True, help="Cancel all matching jobs. --state defaults to waiting.")
 @yes_option
 @state_option
 @filter_options
 def cancel(ids: tuple[str, ...], everything: bool, yes: bool, **filters: Any) -> None:
-    """Cancel waiting or failed jobs. Their records stay; their data goes."""
+    """Cancel waiting or failed jobs.
+
+    Give their ids, or --all with any filters. Their data is erased, so they can't be retried. Their records stay.
+    """
     jobs = select(ids, everything, filters, "waiting")
     cancelled = (jobs if ids or yes else confirmed(jobs, "Cancel", CANCELLABLE)).cancel()
     click.echo(f"Cancelled {len(cancelled):,}.")

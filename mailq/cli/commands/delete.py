@@ -19,12 +19,15 @@ from mailq.cli.selection import (
 
 @click.command(cls=AppCommand)
 @ids_argument
-@click.option("--all", "everything", is_flag=True, help="Every job in --state that matches the filters.")
+@click.option("--all", "everything", is_flag=True, help="Delete all matching jobs. This needs --state.")
 @yes_option
 @state_option
 @filter_options
 def delete(ids: tuple[str, ...], everything: bool, yes: bool, **filters: Any) -> None:
-    """Remove jobs for good, with their records. A running job is left alone."""
+    """Delete jobs, together with their records.
+
+    Give their ids, or --all with --state and any other filters. This can't be undone. A running job is left alone.
+    """
     if everything and not filters["state"]:  # or it would take the mail that has yet to go
         raise click.UsageError("--all needs --state, as in --all --state failed")
     jobs = select(ids, everything, filters, None)

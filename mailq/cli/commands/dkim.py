@@ -15,11 +15,21 @@ def dkim() -> None:
 
 
 @dkim.command(cls=AppCommand)
-@click.option("--domain", help="The signing domain (default: that of MAIL_FROM_ADDRESS).")
-@click.option("--selector", help="The key's name in DNS (default: from today's date).")
+@click.option("--domain", help="The domain that signs. Default: MAIL_DKIM_DOMAIN, or that of MAIL_FROM_ADDRESS.")
+@click.option("--selector", help="The key's name in DNS. Default: a name made from today's date.")
 @click.option("--type", "kind", type=click.Choice(["rsa", "ed25519"], False), default="rsa", show_default=True)
-@click.option("--bits", type=click.Choice(["2048", "3072", "4096"]), default="2048", show_default=True, help="For RSA.")
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="The key's file, which must be new.")
+@click.option(
+    "--bits",
+    type=click.Choice(["2048", "3072", "4096"]),
+    default="2048",
+    show_default=True,
+    help="The size of an RSA key.",
+)
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the key to this file, which must not exist. Default: dkim-SELECTOR.pem in the home folder.",
+)
 def keygen(domain: str | None, selector: str | None, kind: str, bits: str, out: Path | None) -> None:
     """Make a key, and print its DNS record and its settings."""
     app = current()
@@ -38,7 +48,7 @@ def keygen(domain: str | None, selector: str | None, kind: str, bits: str, out: 
 
 
 @dkim.command(cls=AppCommand)
-@click.option("--via", metavar="RELAY", help="For this relay's keys.")
+@click.option("--via", metavar="RELAY", help="Print the records of this relay's keys.")
 def record(via: str | None) -> None:
     """Print the DNS records of the keys in use."""
     click.echo("\n".join(dns_records(current().settings, via)))

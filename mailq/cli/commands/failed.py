@@ -16,7 +16,10 @@ from mailq.runtime.app import current
 @limit_option
 @json_option
 def failed(as_json: bool, **filters: Any) -> None:
-    """List the failed jobs, newest first."""
+    """List the failed jobs, newest first.
+
+    `mailq show ID` has the details of one, and `mailq retry ID` tries it again.
+    """
     jobs = find_jobs(current().store, state="failed", **filters)
     if as_json:
         print_json(jobs)

@@ -9,9 +9,18 @@ from mailq.runtime.app import current
 
 
 @click.command(cls=AppCommand)
-@click.option("--older-than", "older_than_s", type=age, help="Such as 12h or 7d. Default: QUEUE_KEEP_DAYS.")
+@click.option(
+    "--older-than",
+    "older_than_s",
+    type=age,
+    help="How long ago a job must have ended, such as 12h or 7d. Default: QUEUE_KEEP_DAYS, or MAIL_KEEP_CONTENT if "
+    "that is longer.",
+)
 def prune(older_than_s: float | None) -> None:
-    """Delete old records of done and cancelled jobs, as workers do by themselves. Failed jobs stay."""
+    """Delete the old records of done and cancelled jobs.
+
+    Failed jobs stay. A worker prunes by itself, so you need this only if you run none, or to delete records sooner.
+    """
     app = current()
     keep_s = app.settings.keep_jobs_s if older_than_s is None else older_than_s
     click.echo(f"Pruned {actions.prune(app.store, keep_s):,}.")

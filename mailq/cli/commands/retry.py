@@ -12,10 +12,13 @@ from mailq.cli.selection import explain_missed, filter_options, ids_argument, se
 
 @click.command(cls=AppCommand)
 @ids_argument
-@click.option("--all", "everything", is_flag=True, help="Every failed job that matches the filters.")
+@click.option("--all", "everything", is_flag=True, help="Retry every failed job that matches the filters.")
 @filter_options
 def retry(ids: tuple[str, ...], everything: bool, **filters: Any) -> None:
-    """Make failed jobs due again. Mail goes only to those who have no copy."""
+    """Try failed jobs again.
+
+    Give their ids, or --all with any filters. A mail goes only to the recipients who did not get it.
+    """
     jobs = select(ids, everything, filters, "failed")
     retried = jobs.retry()
     click.echo(f"Retried {len(retried):,}.")
