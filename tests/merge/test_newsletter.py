@@ -14,8 +14,8 @@ from mailq import Queue, Suppressions
 from mailq.cli import cli
 from mailq.jobs.batch_state import paused_batches
 from mailq.runtime.app import current
+from tests.support.manual import FENCE, ROOT
 from tests.support.waiting import wait_until
-from tests.test_docs import FENCE, ROOT
 
 GUIDE = (ROOT / "docs/newsletter.md").read_text()
 MORE = [f"reader{number}@example.com" for number in range(36)]
