@@ -19,7 +19,7 @@ from mailq.jobs.record import Record
 from mailq.jobs.store import Query, Store
 from mailq.words import moment
 
-_UNREMARKABLE = ("waiting", "running", "accepted", "done", "cancelled")
+_UNREMARKABLE = ("waiting", "running", "accepted", "done", "cancelled", "forgotten")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]+")
 # Where the list separator is a semicolon, a spreadsheet starts a new cell at each one, whatever the quotes say.
 _FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"\ufeff]*+[=+\-@＝＋－＠])""")
@@ -95,15 +95,19 @@ def _oldest_first(store: Store, tag: str) -> Iterator[Record]:
 
 
 def _rows(record: Record) -> Iterator[ReportRow]:
-    label, error = record.label or record.name, record.error or ""
-    progress = progress_of(record) if is_mail(record.lane) else None
+    mail, error = is_mail(record.lane), record.error or ""
+    progress = progress_of(record) if mail else None
     if not (progress and progress.recipients):
+        label = record.label if mail else record.label or record.name
         for address in tagged_recipients(record) or [""]:
-            yield ReportRow(address, record.state, error, record.ended, label, record.id)
+            status = "forgotten" if mail and not address else record.state
+            yield ReportRow(address, status, error, record.ended, label, record.id)
         return
     at = record.ended or progress.tried_at or None
+    # These come once, and their time may not be the job's: another recipient was tried for longer, or it came later.
+    times = {(one.to, one.kind): one.at for one in progress.events if one.kind in ("accepted", "bounced", "complained")}
     for address, recipient in progress.recipients.items():
         # Someone who was still to be tried shares what became of the job.
         unsent = recipient.status == "waiting" or (recipient.status == "deferred" and record.ended is not None)
         status, reason = (record.state, recipient.reply or error) if unsent else (recipient.status, recipient.reply)
-        yield ReportRow(address, status, reason, at, record.label, record.id)
+        yield ReportRow(address, status, reason, times.get((address, status), at), record.label, record.id)

@@ -28,6 +28,7 @@ class BatchInfo(Struct, frozen=True, omit_defaults=True):
     resumed: int = 0  # when its pause was last lifted
     pruned: dict[State, int] = {}  # how its deleted jobs had ended
     called_back: bool = False
+    due: int = 0  # its time, kept apart from its jobs, which a rerun withdraws and a person may cancel
 
 
 class Callback(Struct, frozen=True):
@@ -84,9 +85,9 @@ def resume_batch(store: Store, name: str) -> None:
     batch_pauses.edit(store, lambda names: [other for other in names or () if other != name] or None)
 
 
-def begin_writing(store: Store, name: str) -> None:
+def begin_writing(store: Store, name: str, due: int = 0) -> None:
     """From now until `end_writing`, a moment at which no job is pending is not the batch's end."""
-    _infos.edit(store, lambda info: info or BatchInfo(name, store.now()), name)
+    _infos.edit(store, lambda info: replace(info or BatchInfo(name, store.now()), due=due), name)
     _callbacks.edit(store, lambda callback: callback and replace(callback, ready=False), name)
 
 

@@ -36,6 +36,7 @@ class StagedJobs:
     def __init__(self) -> None:
         self.members: list[Member] = []
         self.blobs = SpillBuffer()  # it also holds the pages of records, under their numbers
+        self.first_due = 0
         self._pages = 0
         self._targets: dict[str, tuple[str, ...]] = {}
 
@@ -59,6 +60,7 @@ class StagedJobs:
             self.blobs.put(hash, blobs[hash])
         self.blobs.put(str(self._pages), msgspec.msgpack.encode(records))
         self._pages += 1
+        self.first_due = min(filter(None, (self.first_due, *(record.due for record in records))), default=0)
         self.members += [Member(one.id, str(one.key).rpartition(":")[2], self._targets.pop(one.id)) for one in records]
         return [record.id for record in records]
 
@@ -114,20 +116,18 @@ class Batch:
         `at` becomes the time of its untried jobs. Without it a batch keeps its time, so a rerun sends nothing early.
         """
         with Lock(self._store, batch_tag(self.name)) as lock:
-            due = at or self._scheduled_for()
             while True:
-                plan = make_plan(jobs.members, self.members())
-                plan.due = due
+                plan = self._plan(jobs, at)
                 if plan.having("ambiguous"):
                     return plan
                 if self._hold(plan.interchangeable):
                     break
-            batch_state.begin_writing(self._store, self.name)
+            batch_state.begin_writing(self._store, self.name, plan.due or jobs.first_due)
             for page in jobs.pages():
                 lock.check()
                 self._withdraw(plan, [position for position in page if position in plan.replaces])
                 wanted = {
-                    position: _no_sooner(one, due)
+                    position: _no_sooner(one, plan.due)
                     for position, one in page.items()
                     if plan.verdicts[position] in WRITTEN
                 }
@@ -142,8 +142,7 @@ class Batch:
         self, jobs: StagedJobs, is_repeat: Callable[[Record], bool] = lambda _: False, at: int | None = None
     ) -> Plan:
         """What `write` would do."""
-        plan = make_plan(jobs.members, self.members())
-        plan.due = at or self._scheduled_for()
+        plan = self._plan(jobs, at)
         for page in jobs.pages():
             for position, record in page.items():
                 holders = plan.verdicts[position] in WRITTEN and self._store.find(Query(key=record.key, limit=1))
@@ -151,14 +150,27 @@ class Batch:
                     plan.verdicts[position] = "repeat"
         return plan
 
-    def _scheduled_for(self) -> int | None:
-        now, waiting = self._store.now(), self._store.find(Query(tag=batch_tag(self.name), states=["waiting"]))
-        return min((record.due for record in waiting if transitions.is_scheduled(record, now)), default=None)
+    def _plan(self, jobs: StagedJobs, at: int | None) -> Plan:
+        now = self._store.now()
+        expires_by_id: dict[str, int | None] = {}  # of the members that `at` moves
+
+        def seen(record: Record, _: Status) -> None:
+            if at and _moves(record, at, now):
+                expires_by_id[record.id] = record.expires
+
+        plan = make_plan(jobs.members, self.members(seen))
+        for position in plan.having("waiting"):
+            # A job's expiry is fixed, so only a new job can have one that fits the new time.
+            if expires_by_id.get(id := plan.left_to[position]):
+                plan.verdicts[position], plan.replaces[position] = "updated", id
+        info = batch_state.batch_info(self._store, self.name)
+        plan.due = at or (info.due if info and info.due > now else None)
+        plan.moved = len(expires_by_id.keys() - plan.replaces.values())
+        return plan
 
     def _reschedule(self, due: int) -> int:
         def move(record: Record, now: int) -> Record | None:
-            moves = transitions.is_untried(record) and max(record.due, now) != max(due, now)
-            return replace(record, due=due) if moves else None
+            return replace(record, due=due) if _moves(record, due, now) else None
 
         return len(edit(self._store, Query(tag=batch_tag(self.name), states=["waiting"]), move))
 
@@ -176,7 +188,7 @@ class Batch:
         held: list[Record] = []
         for start in range(0, len(ids), PAGE):
             page = [one for one in self._records(ids[start : start + PAGE]) if self._status(one) == "waiting"]
-            refused = self._store.update([replace(one, due=due) for one in page], token, durable=False)
+            refused = self._store.update([replace(one, due=max(one.due, due)) for one in page], token, durable=False)
             held += [replace(one, token=token) for one in page if one.id not in refused]
         if len(held) < len(ids):
             self._store.update(held, new_token(), durable=True)
@@ -220,6 +232,10 @@ class Batch:
             if id not in own and id not in outside
         }
         return {at: id for at, id in taken.items() if at not in again} | add(again)
+
+
+def _moves(record: Record, due: int, now: int) -> bool:
+    return transitions.is_untried(record) and max(record.due, now) != max(due, now)
 
 
 def _no_sooner(record: Record, due: int | None) -> Record:

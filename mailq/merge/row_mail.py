@@ -16,7 +16,7 @@ from mailq.delivery.links import Links
 from mailq.errors import InvalidMail, TemplateError
 from mailq.merge.attachments import FilePattern, varies
 from mailq.merge.grid import Row
-from mailq.message.address import split_addresses
+from mailq.message.address import parse_address, split_addresses
 from mailq.message.lists import check_list_name
 from mailq.rendering.loader import KINDS
 from mailq.rendering.templates import read_values
@@ -73,6 +73,8 @@ class RowMail:
     def write(self, row: Row) -> FinalMail:
         if row.fault or not (to := split_addresses(row.to)):
             raise InvalidMail(row.fault or "it has no address")
+        if self.mailing_list and to[1:] and len({parse_address(address).email.lower() for address in to}) > 1:
+            raise InvalidMail("it has several addresses, and with --list each needs a row of its own")
         try:
             done = finalized(self._filled(self._base.to(*to), row))
         except TemplateError as error:

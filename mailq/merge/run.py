@@ -12,9 +12,10 @@ from itertools import groupby
 
 from mailq.api.finalize import FinalMail
 from mailq.api.mail import Mail
-from mailq.delivery.new_job import new_mail_job, tagged_recipients
+from mailq.delivery.new_job import list_of, new_mail_job, tagged_recipients
 from mailq.errors import InvalidMail, TemplateError
-from mailq.jobs.batch_plan import Plan, Verdict, make_plan
+from mailq.jobs.batch_members import batch_tag
+from mailq.jobs.batch_plan import WRITTEN, Plan, Verdict, make_plan
 from mailq.jobs.batch_state import check_batch_name
 from mailq.jobs.batches import PRIORITY, StagedJobs
 from mailq.jobs.enqueue import NewJob
@@ -25,6 +26,7 @@ from mailq.merge.dry_run import Reader, Skipped, skipped
 from mailq.merge.grid import Row
 from mailq.merge.history import History, mail_batch
 from mailq.merge.row_mail import RowMail
+from mailq.message.lists import shows_link
 from mailq.message.model import Message
 from mailq.runtime.app import current
 
@@ -53,6 +55,7 @@ _VERDICTS: dict[Verdict, str] = {
     "repeat": "queued outside this batch",
     "duplicate": "repeated in the file",
 }
+_SECOND_MAIL = "a row above has the same address and other content, so that address gets both mails"
 _AMBIGUOUS = "the address has other mail in this batch, and the content no longer tells which is which"
 
 
@@ -102,6 +105,8 @@ class Merge:
             # A batch that is named is meant to be run again, and its summary counts these.
             if (remark := _REMARKS.get(verdict)) and not (named and verdict in ("waiting", "running", "done")):
                 self._remarks.setdefault(remark, []).append(number)
+        if self.row_mail.mailing_list:
+            self._note_second_mails(jobs)
         if store and self.dry_run:
             self._note_skipped(store)
         if store and (ids := self.plan.dropped[:MOST_DROPPED]):
@@ -121,6 +126,8 @@ class Merge:
         """The rows that are bad or left out, and why; and the batch's waiting mail that no row gives."""
         for reason, numbers in self._remarks.items():
             yield f"{'rows' if numbers[1:] else 'row'} {_ranges(numbers)}: {reason}"
+        if self.first and self.first.mailing_list and not shows_link(self.first):
+            yield "the mail has its unsubscribe link only in its headers; put {{ unsubscribe_url }} in the template"
         for record in self._dropped:
             to = ", ".join(tagged_recipients(record))
             yield f"no row gives the waiting mail to {to}; it will go unless you run: mailq cancel {record.id}"
@@ -136,6 +143,8 @@ class Merge:
         def is_repeat(holder: Record) -> bool:
             return not again and not (named and holder.batch)  # a name sets this batch apart from the others
 
+        if self.batch:
+            self._check_list(store, self.batch)
         history = History(store, self.row_mail.template_id, jobs.members)
         if self.dry_run:
             name = history.choose(self.batch, again)
@@ -146,6 +155,23 @@ class Merge:
             history.begin(self.batch)
             self.plan = mail_batch(store, self.batch).write(jobs, is_repeat, at=at)
             history.end(self.batch, written=not self.plan.having("ambiguous"))
+
+    def _check_list(self, store: Store, batch: str) -> None:
+        """A rerun that forgets --list would take the link out of the waiting mail, and mail those who have left."""
+        newest = store.find(Query(tag=batch_tag(batch), limit=1))
+        if newest and (name := list_of(newest[0])) not in ("", self.row_mail.mailing_list):
+            raise InvalidMail(
+                f"nothing was queued: the batch {batch} is on the list {name}, and without that it would reach people"
+                f" who have left. Pass --list {name}, or name another batch"
+            )
+
+    def _note_second_mails(self, jobs: StagedJobs) -> None:
+        """Two invoices to one address are usual. Two newsletters are more likely a reader who signed up twice."""
+        seen = set()
+        for number, job, verdict in zip(self._rows, jobs.members, self.plan.verdicts, strict=True):
+            if job.targets in seen and verdict in (*WRITTEN, "waiting"):
+                self._remarks.setdefault(_SECOND_MAIL, []).append(number)
+            seen.add(job.targets)
 
     def _note_skipped(self, store: Store) -> None:
         going = {self._rows[position] for position in self.plan.having("new", "requeued", "updated", "waiting")}

@@ -64,6 +64,11 @@ def with_placeholder(message: Message) -> Message:
     return replace(message, bodies=tuple([Body(body.content_type, stored(body.content)) for body in message.bodies]))
 
 
+def shows_link(message: Message) -> bool:
+    """Whether a stored mail's content has a place for the link."""
+    return any(_STORED_HOST in body.content for body in message.bodies)
+
+
 def with_link(message: Message, url: str) -> Message:
     """A stored mail, with `url` in its content and in the headers of RFC 8058."""
     headers = [*message.headers, ("List-Unsubscribe", f"<{url}>"), ONE_CLICK]

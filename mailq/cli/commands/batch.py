@@ -64,16 +64,18 @@ def show(name: str, wait: bool, as_json: bool) -> None:
             _redraw(_bar(now)[: shutil.get_terminal_size().columns - 1])
         time.sleep(REFRESH_S)
         now = batches.require(store, name)
-    results = None if now.status in ("running", "scheduled") else batches.results(store, name, most=0).counts
+    # The results take a look at every record, so they wait for the end. The counts cost the same in any batch.
     if as_json:
-        print_json(_as_json(now) | {"results": results})
+        print_json(_as_json(now) | {"results": None if now.pending else batches.results(store, name, most=0).counts})
         return
     if live:
         _redraw("")
     click.echo(_bar(now))
     click.echo(f"Jobs: {_listed(now.counts)}")
-    if results and not results.keys() <= now.counts.keys():
-        click.echo(f"Recipients: {_listed(results)}")
+    results = {} if now.pending else batches.results(store, name, most=0).counts
+    if not results.keys() <= now.counts.keys():
+        gone = batches.pruned(store, name)
+        click.echo(f"Recipients: {_listed(results)}" + f", and those of {counted(gone, 'pruned job')}" * bool(gone))
 
 
 @batch.command(cls=AppCommand)

@@ -20,6 +20,7 @@ from mailq.merge.row_mail import RowMail
 from mailq.merge.run import BadRows, Merge
 from mailq.merge.schedule import start_time
 from mailq.merge.table import Table
+from mailq.message.address import parse_address, split_addresses
 from mailq.runtime.app import current
 from mailq.words import counted, moment
 
@@ -99,7 +100,7 @@ def merge(
     )
     table = Table(file, to_column, sheet, encoding)
     if test_to:
-        _send_tests(run, table, test_to)
+        _send_tests(run, table, [address for typed in test_to for address in split_addresses(typed)])
         return
     with _remarks_of(run):
         run.queue(_with_progress(table), queue, priority, again, at)
@@ -132,11 +133,14 @@ def _remarks_of(run: Merge) -> Iterator[None]:
 
 
 def _send_tests(run: Merge, table: Table, testers: Sequence[str]) -> None:
+    if not testers:
+        raise click.UsageError("--test-to needs an address")
     with _remarks_of(run):
         number, mails = run.test_mails(table, testers)
-    for mail in mails:
-        if not (receipt := mail.send()).accepted:
-            raise click.ClickException(f"the test mail was not sent: {plain(receipt.reply)}")
+    for tester, mail in zip(testers, mails, strict=True):
+        if not (receipt := mail.send()).accepted:  # anything but having left the list raises
+            undo = f"mailq suppress remove {parse_address(tester).email} --list {run.row_mail.mailing_list}"
+            raise click.ClickException(plain(f"the test mail was not sent: {receipt.reply}. To undo that, run: {undo}"))
         click.echo(f"Sent the mail of row {number} to {plain(', '.join(receipt.accepted))}, as a test.")
 
 
@@ -148,7 +152,9 @@ def _summary(run: Merge) -> str:
     if updated:
         sentences.append(f"{'Would update' if run.dry_run else 'Updated'} {counted(updated, 'waiting mail')}.")
     if run.plan.moved:
-        sentences.append(f"Rescheduled {counted(run.plan.moved, 'waiting mail')}.")
+        sentences.append(
+            f"{'Would reschedule' if run.dry_run else 'Rescheduled'} {counted(run.plan.moved, 'waiting mail')}."
+        )
     if repeats := run.good - new - updated - (min(run.plan.moved, counts["waiting"])):
         sentences.append(f"Left out {counted(repeats, 'repeat')}.")
     if run.bad:

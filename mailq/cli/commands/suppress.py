@@ -63,7 +63,9 @@ def remove(addresses: tuple[str, ...], mailing_list: str, file: BinaryIO | None,
     click.echo(f"Subscribed {removed:,} to {mailing_list} again." if mailing_list else f"Removed {removed:,}.")
     if removed < wanted:
         missed = f"had not left {mailing_list}" if mailing_list else "not on the list"
-        raise click.ClickException(f"{missed}: {wanted - removed:,} of {wanted:,}")
+        left = {one.mailing_list for typed in addresses for one in suppression_list.lists_left(current().store, typed)}
+        advice = f". To undo leaving a mailing list, pass --list {' or '.join(sorted(left))}" if left else ""
+        raise click.ClickException(f"{missed}: {wanted - removed:,} of {wanted:,}{advice}")
 
 
 @suppress.command("list", cls=AppCommand)
@@ -78,6 +80,9 @@ def list_(prefix: str, mailing_list: str, as_json: bool) -> None:
         return
     if first := next(entries, None):
         print_table(["address", "since", "reason"], map(_as_row, chain([first], entries)), 254)
+    elif mailing_list and not prefix and mailing_list.lower() in Suppressions.mailing_lists():
+        click.echo(f"Those who have left {mailing_list} were forgotten, so they are skipped but can't be named.")
+        return
     elif mailing_list:
         click.echo(f"No address {f'that begins with {plain(prefix)} ' * bool(prefix)}has left {mailing_list}.")
     else:
