@@ -12,7 +12,7 @@ from mailq.jobs.calling import run_sync
 from mailq.jobs.definition import Call, Definition
 from mailq.jobs.outcome import Outcome
 from mailq.threads import DaemonExecutor
-from mailq.worker.executors.handlers import Pool
+from mailq.worker.executors.handlers import OnStart, Pool
 from mailq.worker.worker import Mode, Worker
 
 
@@ -22,7 +22,7 @@ class _CallerPool(Pool):
     def __init__(self) -> None:
         self.calls: SimpleQueue[tuple[Definition, Call, Future[Outcome]] | None] = SimpleQueue()
 
-    async def run(self, definition: Definition, call: Call, timeout_s: float, queue: str) -> Outcome:
+    async def run(self, definition: Definition, call: Call, timeout_s: float, on_start: OnStart) -> Outcome:
         self.calls.put((definition, call, outcome := Future[Outcome]()))
         return await asyncio.wrap_future(outcome)
 

@@ -16,11 +16,14 @@ from mailq.jobs.outcome import Outcome
 from mailq.jobs.record import Record, new_token
 from mailq.jobs.semaphore import Holders, acquire, free_places, release
 from mailq.jobs.store import Store
-from mailq.jobs.transitions import RetryPolicy
+from mailq.jobs.transitions import RetryPolicy, is_expired
 from mailq.threads import to_thread
+from mailq.worker.executors.handlers import HandlerExecutor, OnStart
 
 FULL_S = 0.2  # for which a limit that was found reached is not asked again, unless one of its jobs ends here
-START_S = 0.5  # in which a job is taken to have started, although its process may first have to
+ELSEWHERE_S = 2  # the wait for places that other jobs have: too long for a drain, while a daemon asks again sooner
+START_S = 0.05  # for a handler that was started to reach its first line
+CLAIM_S = 1  # after which a claimed job that has not started is taken to have been given back
 IDLE_S = 5
 
 _NO_WAIT = RateWait(max_wait_s=0, eager=False)
@@ -35,62 +38,78 @@ class _Limit:
         self.claimed: dict[str, float] = {}  # jobs that have yet to start, with when they were claimed
         self.ended: Holders = {}  # whose places the store does not yet know to be free
         self.users, self.used_at = 0, time.monotonic()
+        self._entering: Holders = {}  # jobs that ask for a place, which one write gives to them all
+        self._admitted: dict[str, bool] = {}  # the answers that they have yet to collect
+        self._left = 0  # how many jobs have ended here
         self._full_until = 0.0
         self._lock = asyncio.Lock()
 
+    def closed_s(self) -> float:
+        return max(max(self._full_until, self.rate.spent_until if self.rate else 0) - time.monotonic(), 0)
+
     async def capacity(self, wanted: int) -> Capacity:
         self.used_at = now = time.monotonic()
-        if now < self._full_until:
-            return Capacity(0, self._full_until - now)
-        promised = sum(at > now - 1 for at in list(self.claimed.values()))
+        if closed_s := self.closed_s():
+            return Capacity(0, closed_s)
+        self.claimed = {id: at for id, at in list(self.claimed.items()) if at > now - CLAIM_S}
+        promised = len(self.claimed)
         if self._most:
+            left = self._left
             free = await to_thread(free_places, self._store, self._lane, self._most, dict(self.ended))
             if (wanted := min(wanted, free - promised)) <= 0:
-                return Capacity(0, FULL_S)
+                return Capacity(0, 0 if left != self._left else FULL_S if free > 0 else ELSEWHERE_S)
         return await self.rate.offer(wanted, promised) if self.rate else Capacity(wanted)
 
     async def enter(self, job_id: str, token: str) -> tuple[bool, Permit | None]:
         """Whether the job may start, and with which permit of the rate."""
-        async with self._lock:
-            if time.monotonic() < self._full_until:
-                return False, None
-            permit = await self.rate.take(1, _NO_WAIT) if self.rate else None
-            entered = False
-            try:
-                if permit or not self.rate:
-                    entered = not self._most or await self._acquire(job_id, token, self._most)
-            finally:
-                if self.rate and permit and not entered:
-                    self.rate.settle(permit, 0)
-            if not entered and not self.ended:
-                self._full_until = time.monotonic() + FULL_S
-            return entered, permit
+        permit, entered = None, False
+        if self.closed_s() or (self.rate and not (permit := await self.rate.take(1, _NO_WAIT))):
+            return False, None
+        try:
+            entered = not self._most or await self._take_place(job_id, token, self._most)
+        finally:
+            if self.rate and permit and not entered:
+                self.rate.settle(permit, 0)
+        return entered, permit
 
     def leave(self, job_id: str, token: str) -> None:
         if self._most:
-            self.ended[job_id], self._full_until = token, 0
+            self.ended[job_id], self._full_until, self._left = token, 0, self._left + 1
 
-    async def report(self) -> None:
-        async with self._lock:
-            if ended := dict(self.ended):
-                await to_thread(release, self._store, self._lane, ended)
-                self._forget(ended)
-
-    async def _acquire(self, job_id: str, token: str, most: int) -> bool:
-        ended = dict(self.ended)
-        entered = await to_thread(acquire, self._store, self._lane, most, job_id, token, ended)
-        self._forget(ended)
-        return entered
-
-    def _forget(self, reported: Holders) -> None:
+    def forget(self, reported: Holders) -> None:
         self.ended = dict(self.ended.items() - reported.items())
+
+    async def _take_place(self, job_id: str, token: str, most: int) -> bool:
+        self._entering[job_id] = token
+        try:
+            await asyncio.sleep(0)  # lets the jobs that were claimed together ask together
+            async with self._lock:
+                if token not in self._admitted:
+                    await self._acquire(most)
+            return self._admitted[token]
+        finally:
+            self._entering.pop(job_id, None)
+            self._admitted.pop(token, None)
+
+    async def _acquire(self, most: int) -> None:
+        wanting = {id: token for id, token in self._entering.items() if token not in self._admitted}
+        ended, left = dict(self.ended), self._left
+        holders = await to_thread(acquire, self._store, self._lane, most, wanting, ended)
+        self.forget(ended)
+        self._admitted |= {token: id in holders for id, token in wanting.items()}
+        if not wanting.keys() <= holders.keys() and left == self._left:
+            self._full_until = time.monotonic() + FULL_S
 
 
 class LimitedExecutor(Executor):
     """Wraps the executor of users' jobs. A job whose limit is reached goes back to wait, in that limit's own lane."""
 
     def __init__(
-        self, inner: Executor, store: Store, find: Callable[[str], Definition | None], known: Iterable[Definition]
+        self,
+        inner: HandlerExecutor,
+        store: Store,
+        find: Callable[[str], Definition | None],
+        known: Iterable[Definition],
     ) -> None:
         self.on_free: Callable[[], None] = lambda: None
         self._inner, self._store, self._find, self._known = inner, store, find, known
@@ -108,6 +127,9 @@ class LimitedExecutor(Executor):
     def starts_at_once(self, record: Record) -> bool:
         return not ((definition := self._find(record.name)) and definition.limits)
 
+    def closed_s(self, lane: str) -> float:
+        return limit.closed_s() if (limit := self._limits.get(lane)) else 0
+
     async def capacity(self, lane: str, wanted: int) -> Capacity:
         if is_limit_lane(lane):
             for definition in self._known:
@@ -117,7 +139,8 @@ class LimitedExecutor(Executor):
 
     def claimed(self, lane: str, records: Sequence[Record]) -> None:
         if limit := self._limits.get(lane):
-            limit.claimed |= dict.fromkeys([record.id for record in records], time.monotonic())
+            starting = [record.id for record in records if not is_expired(record, self._store.now())]
+            limit.claimed |= dict.fromkeys(starting, time.monotonic())
 
     def run(self, job: RunningJob, payload: bytes) -> Coroutine[Any, Any, Outcome]:
         # No coroutine of its own, so that jobs without limits pay for none.
@@ -127,9 +150,13 @@ class LimitedExecutor(Executor):
         return self._inner.run(job, payload)
 
     async def tick(self) -> None:
+        ended = {lane: dict(limit.ended) for lane, limit in self._limits.items() if limit.ended}
+        for lane in await to_thread(release, self._store, ended) if ended else ():
+            if limit := self._limits.get(lane):
+                limit.forget(ended[lane])
+        idle_since = time.monotonic() - IDLE_S
         for lane, limit in list(self._limits.items()):
-            await limit.report()
-            if not limit.users and not limit.ended and limit.used_at < time.monotonic() - IDLE_S:
+            if limit.used_at < idle_since and not (limit.users or limit.ended or limit.closed_s()):
                 del self._limits[lane]  # its rate limiter has long since given back what it held
         await self._inner.tick()
 
@@ -157,9 +184,9 @@ class LimitedExecutor(Executor):
             if not entered:
                 return Outcome("retry", lane=lane, held=True)
             try:
-                with _counted(limit.rate, permit):
+                with _counted(limit.rate, permit) as on_start:
                     await job.starting()
-                    return await self._inner.run(job, payload)
+                    return await self._inner.run(job, payload, on_start)
             finally:
                 limit.leave(job_id, token)
                 self.on_free()
@@ -169,17 +196,19 @@ class LimitedExecutor(Executor):
 
 
 @contextmanager
-def _counted(rate: RateLimiter | None, permit: Permit | None) -> Iterator[None]:
-    """The rate counts starts, so a long job's permit is settled while it still runs."""
+def _counted(rate: RateLimiter | None, permit: Permit | None) -> Iterator[OnStart]:
+    """The rate counts starts. So a permit is held while its job waits for a process, and settled while it runs."""
     unsettled = [permit] if permit else []
 
     def settle() -> None:
         if rate and unsettled:
             rate.settle(unsettled.pop(), 1)
 
-    timer = asyncio.get_running_loop().call_later(START_S, settle)
+    def on_start() -> None:
+        if unsettled:
+            asyncio.get_running_loop().call_later(START_S, settle)
+
     try:
-        yield
+        yield on_start
     finally:
-        timer.cancel()
         settle()

@@ -1,15 +1,21 @@
 """`max_running`, `rate_limit`, `key_until` and a batch's callback, with real workers."""
 
+import asyncio
 import importlib.util
 import os
 import signal
+import threading
+import time
 from collections import Counter
 
 import pytest
 
 import mailq
 from mailq import InvalidJob, Job, Queue
+from mailq.delivery.rate import limiter
+from mailq.delivery.rate.limiter import RateLimiter
 from mailq.jobs.limits import FLOOD, is_limit_lane
+from mailq.jobs.semaphore import acquire, release
 from mailq.runtime.app import current
 from tests.support.waiting import wait_until
 
@@ -144,3 +150,95 @@ def test_a_key_is_free_again_when_its_job_has_started_or_ended(site, store_url, 
 def test_key_until_needs_a_key():
     with pytest.raises(InvalidJob, match="needs a key"):
         mailq.Mail.to("ann@example.org").text("Hello").queue(key_until="ended")
+
+
+def test_a_rate_counts_a_start_from_when_its_process_is_ready(site):
+    site.write(
+        "slow_import.py",
+        """
+        import sys, time, mailq
+        if sys.argv == ["mailq"]:  # in a child
+            time.sleep(1.2)
+
+        @mailq.job(rate_limit="1/s")
+        def stamp():
+            return time.time()
+        """,
+    )
+    stamp = mailq.job(name="stamp")(lambda: None)
+    ids = [stamp.push(), stamp.push()]
+    site.worker("--app", "slow_import")
+    first, second = sorted(Queue.result(id, timeout=30) for id in ids)
+    assert second - first >= 0.9
+
+
+def test_a_long_job_frees_its_share_of_the_rate_soon_after_its_start(site, monkeypatch):
+    settled, settle = [], RateLimiter.settle
+    monkeypatch.setattr(RateLimiter, "settle", lambda *arguments: settled.append(settle(*arguments)))
+
+    @mailq.job(rate_limit="1/s")
+    async def long():
+        await asyncio.sleep(0.2)
+        return len(settled)
+
+    job_id = long.push()
+    Queue.work_all()
+    assert Queue.result(job_id) == 1
+
+
+def test_the_store_is_not_asked_again_about_rates_that_are_spent(site, monkeypatch):
+    asked, reserve = [], limiter.reserve
+    monkeypatch.setattr(limiter, "reserve", lambda *arguments: asked.append(arguments[1]) or reserve(*arguments))
+
+    @mailq.job(rate_limit="1/h", limit_by="customer")
+    async def hourly(customer: int): ...
+
+    @mailq.job
+    async def free(): ...
+
+    Queue.push_many(hourly, [{"customer": n // 2} for n in range(40)])
+    with mailq.Worker():
+        wait_until(lambda: Queue.pending_count() == len(current().store.lanes()) == 20)
+
+        def a_job_costs_no_question():
+            asked.clear()
+            Queue.result(free.using(delay=0.3).push(), timeout=10)
+            return not asked
+
+        wait_until(a_job_costs_no_question, timeout=5)
+
+
+def test_a_drain_does_not_wait_for_a_place_that_another_worker_has(site):
+    started, finish = threading.Event(), threading.Event()
+
+    @mailq.job(max_running=1)
+    def only_one():
+        started.set()
+        finish.wait(10)
+
+    first = only_one.push()
+    with mailq.Worker():
+        assert started.wait(10)
+        only_one.push()
+        ran, state = Queue.work_all(), Queue.job(first).state
+        finish.set()
+    assert (ran, state) == (0, "running")
+
+
+def test_expired_jobs_take_no_share_of_a_limit(site):
+    @mailq.job(max_running=1)
+    async def stale(n: int): ...
+
+    Queue.push_many(stale, [{"n": n} for n in range(20)], expires=0.01)
+    time.sleep(0.02)
+    started = time.monotonic()
+    Queue.work_all()
+    assert Queue.failed_count() == 20 and time.monotonic() - started < 10  # each once kept its place for a second
+
+
+def test_jobs_get_and_give_up_their_places_together(site, store_url):
+    store = current().store
+    assert acquire(store, "a", 2, {"1": "x", "2": "y", "3": "z"}, {}) == {"1": "x", "2": "y"}
+    assert acquire(store, "b", 2, {"4": "w"}, {}) == {"4": "w"}
+    assert release(store, {"a": {"1": "x", "2": "an older run"}, "b": {"4": "w"}, "c": {"5": "v"}}) == ["a", "b", "c"]
+    assert store.scan("running:") == {"running:a": '{"2":"y"}'}

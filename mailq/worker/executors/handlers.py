@@ -22,11 +22,14 @@ from mailq.worker.executors.timeouts import TIMED_OUT, JobTimeout, limited, with
 
 SPARE_SLOTS = 16  # so that a few queues full of slow jobs shut no other out
 
+OnStart = Callable[[], None]
+
 
 class Pool(Protocol):
     """Where synchronous handlers run."""
 
-    async def run(self, definition: Definition, call: Call, timeout_s: float, queue: str) -> Outcome: ...
+    async def run(self, definition: Definition, call: Call, timeout_s: float, on_start: OnStart) -> Outcome:
+        """Calls `on_start` once nothing more holds the handler up, if the pool can tell."""
 
     async def close(self) -> None:
         return None
@@ -35,7 +38,8 @@ class Pool(Protocol):
 class ThreadPool(Pool):
     """A timeout ends the attempt, but nothing can stop the thread."""
 
-    async def run(self, definition: Definition, call: Call, timeout_s: float, queue: str) -> Outcome:
+    async def run(self, definition: Definition, call: Call, timeout_s: float, on_start: OnStart) -> Outcome:
+        on_start()
         return await with_timeout(timeout_s, to_thread(run_sync, definition, call))
 
 
@@ -59,7 +63,7 @@ class HandlerExecutor(Executor):
         usual, own = self._config.retry_policy, self._find(record.name)
         return RetryPolicy(own.max_attempts or usual.max_attempts, own.backoff or usual.backoff_s) if own else usual
 
-    async def run(self, job: RunningJob, payload: bytes) -> Outcome:
+    async def run(self, job: RunningJob, payload: bytes, on_start: OnStart = lambda: None) -> Outcome:
         record = job.record
         if not (definition := self._find(record.name)):
             return stopped("error", f"this worker knows no job named {record.name!r}; name its module with --app")
@@ -67,10 +71,11 @@ class HandlerExecutor(Executor):
         running.set(call)  # the job has a task, and so a context, of its own
         if not definition.is_async:
             async with self._pool_limit:
-                outcome = await self._pool.run(definition, call, timeout_s, record.queue)
+                outcome = await self._pool.run(definition, call, timeout_s, on_start)
             if after_kill_hooks and outcome.kind == "error" and not outcome.trace:
                 await to_thread(copy_context().run, _report_kill, call, outcome)
             return outcome
+        on_start()
         try:
             if around_hooks:
                 with Around(call):

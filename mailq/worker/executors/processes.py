@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from mailq.jobs.definition import Call, Definition
 from mailq.jobs.outcome import Outcome
 from mailq.worker.executors.child_process import ChildProcess
-from mailq.worker.executors.handlers import Pool
+from mailq.worker.executors.handlers import OnStart, Pool
 from mailq.worker.executors.timeouts import with_timeout
 
 IDLE_S = 60.0  # seconds without a job after which a child ends
@@ -36,14 +36,15 @@ class ProcessPool(Pool):
         self._tasks: set[asyncio.Task[Any]] = set()
         self._jobs = self._starting = 0
 
-    async def run(self, definition: Definition, call: Call, timeout_s: float, queue: str) -> Outcome:
+    async def run(self, definition: Definition, call: Call, timeout_s: float, on_start: OnStart) -> Outcome:
         self._jobs += 1
         try:
-            return await self._run(definition, call, timeout_s, queue)
+            return await self._run(definition, call, timeout_s, on_start)
         finally:
             self._jobs -= 1
 
-    async def _run(self, definition: Definition, call: Call, timeout_s: float, queue: str) -> Outcome:
+    async def _run(self, definition: Definition, call: Call, timeout_s: float, on_start: OnStart) -> Outcome:
+        queue = call.queue
         child = await self._take(queue)
         while isinstance(child, ChildProcess) and not child.usable:  # it died between jobs
             self._end(child)
@@ -51,6 +52,7 @@ class ProcessPool(Pool):
         if isinstance(child, Outcome):
             return child
         answer = child.run(definition.name, call)
+        on_start()
         try:
             return await with_timeout(timeout_s, answer)
         finally:
