@@ -11,6 +11,7 @@ from typing import Any, NotRequired, TypedDict, get_type_hints
 from mailq.errors import InvalidJob
 from mailq.jobs.data import load_data
 from mailq.jobs.objects import check_readable, decoder_for, dump_typed, is_record_type
+from mailq.jobs.options import Options
 
 _BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 
@@ -61,14 +62,16 @@ class Arguments:
         try:
             return self._signature.bind(*args, **kwargs).arguments
         except TypeError as error:
-            raise InvalidJob(f"{self._name}({', '.join(self.parameters)}): {error}") from None
+            option = min(kwargs.keys() & Options.__annotations__.keys() - self.parameters.keys(), default=None)
+            hint = f". For that option of a push, write {self._name}.using({option}=...).push(...)" if option else ""
+            raise InvalidJob(f"{self._name}({', '.join(self.parameters)}): {error}{hint}") from None
 
     def dump(self, arguments: Any) -> bytes:
         arguments = {} if arguments is None else arguments
         if not isinstance(arguments, dict):
             raise InvalidJob(
                 f"the data of the function {self._name} is a dict of its arguments by name,"
-                f" not a {type(arguments).__name__}; or call its push()"
+                f" as in {{{next(iter(self.parameters), 'name')!r}: ...}}; it was given {type(arguments).__name__}"
             )
         if unknown := arguments.keys() - self.parameters.keys():
             name = min(map(str, unknown))

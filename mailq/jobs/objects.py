@@ -18,6 +18,7 @@ from mailq.jobs.data import MAX_DEPTH, within_limit
 from mailq.strings import encode_as_plain, plain
 
 _UNENCODABLE = (TypeError, ValueError, RecursionError, msgspec.EncodeError)
+_JSON_TYPES = (str, int, float, bool, list, tuple, dict, type(None))
 
 
 def is_record_type(kind: object) -> bool:
@@ -142,6 +143,11 @@ def _compare(sent: object, back: object, path: str, depth: int) -> None:
         for step, part in parts.items():
             _compare(part, parts_back[step], path + step, depth + 1)
         return
+    if type(sent) in _JSON_TYPES and type(back) not in _JSON_TYPES:  # the annotation is exact, and the value is not
+        wanted = type(back).__name__
+        raise InvalidJob(
+            f"{path} is annotated as {wanted}, but was given {type(sent).__name__}; pass a {wanted} object"
+        )
     raise InvalidJob(
         f"{path} is a {type(sent).__name__} that would not come back the same from JSON;"
         " annotate it with its exact type, or pass an id or a string instead"

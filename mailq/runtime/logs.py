@@ -60,6 +60,8 @@ class _AppHandler(logging.Handler):
         self.lock = _handler.lock
 
     def emit(self, record: logging.LogRecord) -> None:
+        if _has_own_handler(logging.getLogger(record.name)):
+            return
         job = current_job()
         try:
             # Mail and alerts run no code of the app's, and an HTTP library's routine lines can hold a secret URL.
@@ -71,6 +73,13 @@ class _AppHandler(logging.Handler):
             _handler.flush()
         except Exception:
             self.handleError(record)
+
+
+def _has_own_handler(logger: logging.Logger) -> bool:
+    """Whether the app or its framework has said where this logger's lines go. They would otherwise show twice."""
+    if not logger.parent:
+        return False
+    return any(not isinstance(one, logging.NullHandler) for one in logger.handlers) or _has_own_handler(logger.parent)
 
 
 def _printable(text: str) -> str:
@@ -103,5 +112,7 @@ def include_app() -> None:
     root = logging.getLogger()
     if started_with() and not root.handlers:
         root.addHandler(_AppHandler())
+        if _handler.as_json:  # so that each line is still JSON
+            logging.captureWarnings(True)
         if root.level == logging.WARNING and not _handler.quiet:
             root.setLevel(logging.INFO)

@@ -87,7 +87,7 @@ def test_it_is_still_a_plain_function():
         ((7,), {"until": DAY}, "unexpected keyword argument 'until'"),
         (("7",), {}, "Expected `int`, got `str` - at `export.customer`"),
         ((True,), {}, "Expected `int`, got `bool`"),
-        ((7, "2027-01-04"), {}, "export.since is a str"),
+        ((7, "2027-01-04"), {}, "export.since is annotated as date, but was given str"),
         ((7, datetime(2027, 1, 4)), {}, "export.since"),
         ((7,), {"orders": [object()]}, r"export.orders\[0\] is a object"),
         ((7,), {"orders": [{"orderNumber": 0}]}, "orderNumber: Input should be greater than 0"),
@@ -262,3 +262,13 @@ def test_a_mails_result_has_the_keys_of_its_type(outbox):
     assert mailq.MailResult.__required_keys__ <= result.keys()
     assert result["recipients"]["ann@example.org"]["status"] == "accepted"
     assert result["recipients"]["ann@example.org"]["reply"].startswith("250")
+
+
+def test_an_error_names_the_mend_for_a_usual_slip():
+    @mailq.job
+    def remind(day: date): ...
+
+    with pytest.raises(InvalidJob, match=r"write remind\.using\(delay=\.\.\.\)\.push"):
+        remind.push(DAY, delay=60)
+    with pytest.raises(InvalidJob, match=r"by name, as in \{'day': \.\.\.\}; it was given tuple"):
+        Queue.push_many(remind, [(DAY,)])

@@ -243,3 +243,24 @@ def test_in_a_worker_jobs_share_no_context_and_log_with_their_ids(site, pool, lo
     else:
         found = re.findall(r"^[\d: -]+ INFO    (\w+) (\w+) \[default\] (hello.*|too fine)$", log, re.M)
     assert sorted(found) == sorted((name, job_id, f"hello, {user}") for job_id, (name, user) in ids.items())
+
+
+def test_a_logger_with_a_handler_of_its_own_is_left_to_it_and_a_warning_is_json(site):
+    site.write(
+        "own.py",
+        """
+        import logging, sys, warnings, mailq
+        logging.getLogger("own").addHandler(logging.StreamHandler(sys.stdout))
+
+        @mailq.job
+        async def speak():
+            logging.getLogger("own.part").warning("said once")
+            warnings.warn("take care")
+        """,
+    )
+    job_id = mailq.job(name="speak")(lambda: None).push()
+    done = site.run("worker", "--drain", "--app", "own", "--log-format", "json")
+    assert done.stdout == "said once\n" and "said once" not in done.stderr
+    assert [line["id"] for line in map(json.loads, done.stderr.splitlines()) if "take care" in line["message"]] == [
+        job_id
+    ]

@@ -23,6 +23,6 @@ def schedules(forget: str | None, as_json: bool) -> None:
         click.echo("No recurring jobs. To see those that no worker has loaded yet, name their module with --app.")
     else:
         rows = [(one.name, one.schedule, one.timezone, local(one.next_run), one.status) for one in jobs]
-        print_table(("job", "schedule", "time zone", "next run", "status"), rows)
+        print_table(("job", "schedule", "time zone", "next run (local time)", "status"), rows)
         for status in sorted({one.status for one in jobs} - {"scheduled"}):
             click.echo(f"\n{status}: {STATUS_NOTES[status]}")
