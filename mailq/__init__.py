@@ -27,7 +27,7 @@ from mailq.message.address import Address
 from mailq.rendering import add_template_filter, add_template_global
 from mailq.runtime.app import configure
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Address",
