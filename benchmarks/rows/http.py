@@ -9,8 +9,8 @@ from benchmarks.catalog import MAILQ, POST_OFFICE
 from benchmarks.measures import drain
 from benchmarks.row import Row
 
-OURS = replace(MAILQ, adapter="mailq_http", w1=6000, delayed=10000)
-THEIRS = replace(POST_OFFICE, name="django-post-office with Anymail", adapter="dj_anymail", w1=1000, delayed=500)
+OURS = replace(MAILQ, adapter="mailq_http", w1=5000, delayed=6000)
+THEIRS = replace(POST_OFFICE, name="django-post-office with Anymail", adapter="dj_anymail", delayed=500)
 
 
 def rows() -> Iterator[Row]:
