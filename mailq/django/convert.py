@@ -23,14 +23,31 @@ _PLACEHOLDERS = (global_settings.DEFAULT_FROM_EMAIL, global_settings.SERVER_EMAI
 _HARMLESS = {"send", "attach", "attach_file", "attach_alternative", "content_subtype", "encoding", "connection"}
 _STRUCTURE = {"mixed_subtype", "alternative_subtype", "message"}
 _STRUCTURAL_HEADER = re.compile("sender|resent-|content-", re.IGNORECASE)
+_ONE_EACH = "make one message for each recipient, with its values filled in"
+# Attributes of django-anymail's without which a message would go early, empty, or with all its recipients shown.
+_ANYMAIL = {
+    "send_at": "pass at= to get_connection(), or use Mail.queue(at=)",
+    "template_id": "render the message in your project, for example with Mail.django_template()",
+    **dict.fromkeys(("merge_data", "merge_global_data", "merge_headers", "merge_metadata"), _ONE_EACH),
+}
 
 
 def to_mail(message: Any) -> Mail:
+    _refuse_anymail(message)
     mail = _converted(message)
     metadata = getattr(message, "metadata", None)  # as django-anymail names it
     if isinstance(metadata, dict) and metadata:
         return mail.metadata(**{_text(name): value for name, value in metadata.items()})
     return mail
+
+
+def _refuse_anymail(message: Any) -> None:
+    for name, advice in _ANYMAIL.items():
+        value = getattr(message, name, None)
+        if value is None or callable(value):  # Anymail's UNSET is a class
+            continue
+        if name != "template_id" or not (message.body or getattr(message, "alternatives", ())):
+            raise InvalidMail(f"mailq does not support Anymail's {name}; {advice}")
 
 
 def _converted(message: Any) -> Mail:

@@ -152,3 +152,23 @@ def test_under_test_no_mail_leaves_and_the_store_is_untouched(site, smtp, projec
     assert re.search("Ran 12 tests|12 passed", done.stdout + done.stderr)
     assert smtp.visits == []
     assert list(site.home.glob("*.sqlite3*")) == []
+
+
+def test_what_only_anymail_could_send_is_refused(project):
+    project.run("""
+        import pytest
+        from anymail.message import AnymailMessage
+        from django.utils import timezone
+        from mailq import InvalidMail
+
+        def send(body="Text", **extra):
+            return AnymailMessage("Hello", body, None, ["ann@example.org", "bo@example.org"], **extra).send()
+
+        for name, value in [("send_at", timezone.now()), ("merge_data", {}), ("merge_global_data", {"a": 1})]:
+            with pytest.raises(InvalidMail, match=f"Anymail's {name};"):
+                send(**{name: value})
+        with pytest.raises(InvalidMail, match="Anymail's template_id;"):
+            send("", template_id="welcome")
+        assert Queue.pending_count() == 0
+        assert send() == send(template_id="rendered here", send_at=None, tags=["a"]) == 1
+    """)
