@@ -1,5 +1,6 @@
 """Each cause in docs/troubleshooting.md shows in the words that the page quotes, and the page's remedy works."""
 
+import logging
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -12,6 +13,14 @@ from tests.support.waiting import wait_until
 PAGE = (ROOT / "docs/troubleshooting.md").read_text()
 ANN = "ann@example.com"
 MAIL = Mail.to(ANN).subject("Hello").text("Hello")
+
+
+@pytest.fixture(autouse=True)
+def flushed_log(mailq):
+    """A command's log handler buffers lines, and `work_all()` ends before it writes them."""
+    yield
+    for handler in logging.getLogger("mailq").handlers:
+        handler.flush()
 
 
 def assert_quoted(words, output):
