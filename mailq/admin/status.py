@@ -9,12 +9,12 @@ from typing import NamedTuple
 from mailq.deliverability.events.handlers import EVENTS_QUEUE
 from mailq.delivery.circuits import OUTAGE, RelayState, relay_states
 from mailq.delivery.new_job import circuit_of, is_mail, relay_of
-from mailq.delivery.rate.state import spent_rates
 from mailq.jobs.batch_state import batch_info
 from mailq.jobs.heartbeat import WorkerInfo, has_worker, workers
 from mailq.jobs.hooks import ALERTS_QUEUE
 from mailq.jobs.limits import is_limit_lane
 from mailq.jobs.pauses import ALL, read_pauses
+from mailq.jobs.rate.state import spent_rates
 from mailq.jobs.record import STATES, State
 from mailq.jobs.store import Head, Query, Store
 

@@ -9,10 +9,10 @@ from mailq.delivery.breaker import MailFacts
 from mailq.delivery.circuits import OUTAGE
 from mailq.delivery.policy import MAX_UNKNOWN_TRIES, Action, Decision
 from mailq.delivery.progress import BARRED, OPEN, Progress, Recipient, Status, load_progress
-from mailq.delivery.rate.limiter import RateWait
 from mailq.delivery.redirect import redirected
 from mailq.drivers.base import DeliveryStatus, Scope
 from mailq.jobs.executor import RunningJob
+from mailq.jobs.rate.limiter import RateWait
 from mailq.message.model import Message
 
 UNTRIED = Recipient("waiting", "")

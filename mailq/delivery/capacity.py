@@ -9,12 +9,12 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from mailq.delivery.new_job import LANE, circuit_of, relay_of, tagged_recipients
-from mailq.delivery.rate.limiter import RateLimiter
 from mailq.delivery.relays.relay import Relay
 from mailq.delivery.relays.routes import MAX_LOOKUPS, Relays
 from mailq.jobs.executor import Capacity
 from mailq.jobs.heartbeat import served_queues, workers
 from mailq.jobs.pauses import ALL, read_pauses
+from mailq.jobs.rate.limiter import RateLimiter
 from mailq.jobs.record import Record
 from mailq.jobs.store import LOWEST_PRIORITY, Store
 from mailq.jobs.transitions import is_expired

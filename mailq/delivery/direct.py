@@ -22,12 +22,12 @@ from mailq.delivery.mailer import Mailer
 from mailq.delivery.new_job import JOB_NAME
 from mailq.delivery.policy import Action
 from mailq.delivery.progress import Recipient
-from mailq.delivery.rate.limiter import RateWait
 from mailq.delivery.relays.storage import Storage
 from mailq.delivery.sent_record import RecordWriter, sent_record
 from mailq.delivery.suppression_filter import recipients_to_skip
 from mailq.errors import ConfigError, DeliveryError, MailqError, Receipt
 from mailq.jobs.outcome import Retry
+from mailq.jobs.rate.limiter import RateWait
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
 from mailq.message.model import Message

@@ -9,11 +9,11 @@ from mailq.delivery.attachments import Files
 from mailq.delivery.attempt import DeliveryAttempt
 from mailq.delivery.links import Links
 from mailq.delivery.policy import Action, Decision, Evidence, decide
-from mailq.delivery.rate.limiter import Permit
 from mailq.delivery.relays.relay import Relay
 from mailq.delivery.relays.routes import Relays
 from mailq.drivers.base import DeliveryStatus, RecipientResult, Submission
 from mailq.errors import StoreError
+from mailq.jobs.rate.limiter import Permit
 from mailq.message.mime import Chunks, compose
 from mailq.message.model import Attachment, Message
 from mailq.settings import Settings

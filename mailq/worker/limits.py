@@ -8,11 +8,11 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from mailq.delivery.rate.limiter import Permit, RateLimiter, RateWait
 from mailq.jobs.definition import Definition
 from mailq.jobs.executor import Capacity, Executor, RunningJob, Slots
 from mailq.jobs.limits import Limits, is_limit_lane, lane_prefix, limit_lane
 from mailq.jobs.outcome import Outcome
+from mailq.jobs.rate.limiter import Permit, RateLimiter, RateWait
 from mailq.jobs.record import Record, new_token
 from mailq.jobs.semaphore import Holders, acquire, free_places, release
 from mailq.jobs.store import Store

@@ -12,9 +12,9 @@ import pytest
 
 import mailq
 from mailq import InvalidJob, Job, Queue
-from mailq.delivery.rate import limiter
-from mailq.delivery.rate.limiter import RateLimiter
 from mailq.jobs.limits import FLOOD, is_limit_lane
+from mailq.jobs.rate import limiter
+from mailq.jobs.rate.limiter import RateLimiter
 from mailq.jobs.semaphore import acquire, release
 from mailq.runtime.app import current
 from tests.support.waiting import wait_until

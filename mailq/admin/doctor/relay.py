@@ -12,7 +12,6 @@ from dataclasses import replace
 
 from mailq.admin.doctor.api import check_api
 from mailq.admin.doctor.finding import Finding
-from mailq.delivery.rate.state import Request, reserve
 from mailq.delivery.relays.relay import build_driver, build_server, build_signer
 from mailq.delivery.relays.storage import Storage
 from mailq.drivers.base import Unreachable
@@ -20,6 +19,7 @@ from mailq.drivers.http import driver_class
 from mailq.drivers.sendmail import SendmailDriver
 from mailq.drivers.smtp.connect import SmtpServer, connect
 from mailq.errors import ConfigError, MailqError
+from mailq.jobs.rate.state import Request, reserve
 from mailq.jobs.record import new_token
 from mailq.settings.named import NamedRelay
 from mailq.settings.relay import API_DRIVERS

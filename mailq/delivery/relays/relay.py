@@ -10,11 +10,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from mailq.delivery.breaker import CircuitBreaker
-from mailq.delivery.rate.limiter import RateLimiter
 from mailq.delivery.relays.storage import Storage
 from mailq.drivers.adapter import DriverAdapter
 from mailq.drivers.base import Driver, Transport
 from mailq.errors import ConfigError
+from mailq.jobs.rate.limiter import RateLimiter
 from mailq.message.model import Message
 from mailq.plugins import load_plugin
 from mailq.settings.named import NamedRelay

@@ -1,0 +1,1 @@
+"""The rate limiter, which holds over all processes."""
