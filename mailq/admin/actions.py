@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
+from mailq.admin import saved_ids
 from mailq.errors import InvalidJob
 from mailq.jobs import operations, pauses, transitions
 from mailq.jobs.heartbeat import has_worker
-from mailq.jobs.record import PENDING, STATES, Record, State, id_at, storable
+from mailq.jobs.record import PENDING, STATES, State, storable
 from mailq.jobs.store import Query, Store
-from mailq.words import counted
 
 if TYPE_CHECKING:
     from mailq.deliverability.forget import Forgotten
@@ -31,7 +31,7 @@ class Shown(NamedTuple):
     queue: str
     ids: Sequence[str]
     counted_at: int | None = None
-    total: int | None = None
+    saved: str = ""  # the token of their ids, if they were many and had not ended
 
 
 class Selection:
@@ -54,32 +54,19 @@ class Selection:
         query = Query(states=states or STATES, queue=shown.queue or None)
         if shown.ids:
             return cls(store, replace(query, ids=cls.by_ids(store, shown.ids).ids))
-        if (at := shown.counted_at) is None:
-            return cls(store, query)
-        if shown.state not in PENDING:
-            return cls(store, replace(query, ended_before=at + 1))
-        # An old job may be waiting again. A person's retry shows in its due time; other ways back, in the total.
-        now = store.now()
-        found = cls(store, replace(query, before=id_at(at + 1)))._only(
-            lambda job: not (job.revived and not job.attempts and at < job.due <= now)
-        )
-        if shown.total is not None and len(found.ids) > shown.total:
-            raise InvalidJob(
-                f"Nothing was done: you were asked about {counted(shown.total, 'job')}, and there are now"
-                f" {len(found.ids):,}. Go back and look again."
-            )
-        return found
+        if shown.saved:
+            return cls(store, *(replace(query, ids=ids) for ids in saved_ids.load(store, shown.saved)))
+        if shown.state in PENDING:  # a job's record does not tell since when it has been in these
+            raise InvalidJob("Nothing was done: this form does not say which jobs. Go back and ask again.")
+        return cls(store, query if shown.counted_at is None else replace(query, ended_before=shown.counted_at + 1))
 
     def narrowed(self, states: Collection[str]) -> Selection:
         """Only those that are in one of `states` now, so that jobs that come later are left alone."""
-        return self._only(lambda record: record.state in states)
-
-    def _only(self, wanted: Callable[[Record], bool]) -> Selection:
         queries = [
             replace(query, ids=ids)
             for query in self.queries
             for page in operations.pages(self.store, query)
-            if (ids := [record.id for record in page if wanted(record)])
+            if (ids := [record.id for record in page if record.state in states])
         ]
         return Selection(self.store, *queries)
 
@@ -99,6 +86,11 @@ class Selection:
     def delete(self) -> int:
         """Returns how many were deleted."""
         return sum(operations.delete(self.store, query) for query in self.queries)
+
+
+def save_waiting(store: Store, queue: str) -> str:
+    """Note which jobs wait now, in that queue or in any. Returns the token for `Shown.saved`."""
+    return saved_ids.save(store, Query(states=["waiting"], queue=queue or None))
 
 
 def pause(store: Store, queue: str) -> bool:

@@ -17,7 +17,7 @@ from mailq.errors import InvalidJob
 from mailq.runtime.app import current
 from mailq.words import counted
 
-_NAME = re.compile(r"[\w.+'@-]{1,254}")  # of a queue, or an address
+_NAME = re.compile(r"[\w.-]{1,254}|[\w.!#$%&'*+/=?^`{|}~-]{0,64}@[\w.-]{1,253}")  # of a queue, or an address
 
 
 class Action(NamedTuple):
@@ -30,7 +30,7 @@ class Action(NamedTuple):
 
 def _selection(ctx: RequestContext) -> actions.Selection:
     ids = [id for id in ctx.form.getlist("id") if id.strip()]
-    shown = actions.Shown(ctx["state"], ctx["queue"], ids, ctx.number("counted_at"), ctx.number("count"))
+    shown = actions.Shown(ctx["state"], ctx["queue"], ids, ctx.number("counted_at"), ctx["saved"])
     return actions.Selection.as_shown(current().store, shown)
 
 
@@ -54,8 +54,10 @@ def _resend(ctx: RequestContext) -> int:
 
 
 def _cancel_batch(ctx: RequestContext) -> int:
-    store, shown = current().store, ctx.number("count")
-    if shown is not None and batches.require(store, ctx["batch"]).pending > shown:
+    store = current().store
+    batch, pending, total = batches.require(store, ctx["batch"]), ctx.number("count"), ctx.number("total")
+    # New jobs show in the total even if as many have ended meanwhile. Retried ones show only among the pending.
+    if (pending is not None and batch.pending > pending) or (total is not None and batch.total > total):
         raise InvalidJob("Nothing was cancelled: jobs have been added to this batch since. Go back and look again.")
     return batches.act(store, ctx["batch"], "cancel")
 

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.routing import Router
 
-from mailq.admin import batches, metrics, resend, suppression_list
+from mailq.admin import actions, batches, metrics, resend, saved_ids, suppression_list
 from mailq.admin.counts import CountCache
 from mailq.admin.job_details import JobDetails, read_job
 from mailq.admin.job_list import counts_by_state, latest_jobs, list_jobs, summarize
@@ -57,6 +57,8 @@ def dashboard_pages(public_metrics: bool = False) -> list[Page]:
         Page("/batches/{name}/report.csv", _report),
         Page("/schedules", _schedules),
         Page("/suppressed", _suppressed),
+        Page("/do/cancel-all", _ask_to_cancel_all, "POST"),
+        Page("/cancel-all/{saved}", _cancel_all),
         Page("/do/{action}", _act, "POST"),
         Page("/metrics", partial(_monitor, "/metrics"), public=public_metrics),
         Page("/healthz", partial(_monitor, "/healthz"), public=True),
@@ -177,6 +179,18 @@ def _suppressed(ctx: RequestContext) -> Response:
     entries, more = suppression_list.find(store, start, ctx["after"], ctx["list"])
     lists, left = suppression_list.mailing_lists(store), suppression_list.lists_left(store, start)
     return _render(ctx, "suppressed", entries=entries, more=more, lists=lists, left=left)
+
+
+def _ask_to_cancel_all(ctx: RequestContext) -> Response:
+    """A long list's ids are noted before the question is put, so that its answer can mean no other job."""
+    return ctx.go(f"/cancel-all/{actions.save_waiting(current().store, ctx['queue'])}", queue=ctx["queue"])
+
+
+def _cancel_all(ctx: RequestContext) -> Response:
+    try:
+        return ctx.render("cancel-all", count=saved_ids.count(current().store, ctx["saved"]), queue=ctx["queue"])
+    except InvalidJob as error:
+        raise HTTPException(404, str(error)) from None
 
 
 def _act(ctx: RequestContext) -> Response:

@@ -47,24 +47,36 @@ def test_a_form_sent_twice_at_once_acts_once_and_both_get_its_answer(store_url, 
     assert [one.reason for one in suppressed(current().store)] == ["complaint"]
 
 
+def ask_to_cancel_all(client, **query):
+    return submit(client, form_of(client.get("/jobs", params={"state": "waiting", **query}), "cancel-all"))
+
+
 def test_a_long_list_is_cancelled_as_it_was_counted(client):
-    failed, named = add(11, state="failed"), add(PAGE + 1, state="waiting")
-    later()
-    form = form_of(client.get("/jobs?state=waiting"), "cancel")
-    later()
+    failed, named = add(11, state="failed"), add(operations.PAGE + 1, state="waiting")
+    add(state="waiting", queue="other")
+    question = ask_to_cancel_all(client, queue="default")
+    assert f"Cancel {len(named)} waiting jobs in default?" in texts(question)[0]
     assert all(map(Queue.retry, failed))
     add(state="waiting")
-    assert said(submit(client, form)) == f"Cancelled {PAGE + 1} jobs."
+    answer = submit(client, form_of(question, "cancel"))
+    assert (said(answer), texts(answer, "h1")) == (f"Cancelled {len(named)} jobs.", ["Waiting jobs in default"])
+    assert {job.id for job in current().store.find(Query(states=["cancelled"], limit=1000))} == set(named)
+
+
+def test_a_job_that_came_back_in_place_of_another_is_not_cancelled(client):
+    store, [back], (gone, *named) = current().store, add(state="running"), add(PAGE + 1, state="waiting")
+    form = form_of(ask_to_cancel_all(client), "cancel")
+    for id, state in ((back, "waiting"), (gone, "running")):
+        operations.edit(store, Query(ids=[id]), lambda job, now, state=state: replace(job, state=state))
+    assert said(submit(client, form)) == f"Cancelled {PAGE} jobs."
     assert {job.id for job in Queue.jobs(state="cancelled")} == set(named)
 
 
-def test_nothing_is_cancelled_if_jobs_came_back_that_cannot_be_told_from_the_others(client):
-    [running], _ = add(state="running"), add(PAGE + 1, state="waiting")
-    later()
-    form = form_of(client.get("/jobs?state=waiting"), "cancel")
-    operations.edit(current().store, Query(ids=[running]), lambda job, now: replace(job, state="waiting"))
-    answer = submit(client, form)
-    assert f"you were asked about {PAGE + 1} jobs, and there are now {PAGE + 2}" in answer.text
+@pytest.mark.parametrize("saved", ["", "0123456789abcdef"])
+def test_nothing_is_cancelled_without_the_ids_that_were_asked_about(saved, client):
+    add(state="waiting")
+    answer = client.post("/do/cancel", data={"state": "waiting", "saved": saved, "back": "/jobs?state=waiting"})
+    assert "Go back and ask again" in answer.text
     assert '"/jobs?state=waiting">Go back' in answer.text
     assert Queue.jobs(state="cancelled") == []
 
@@ -95,6 +107,20 @@ def test_an_entry_that_was_replaced_is_not_lifted(client):
     suppress(current().store, "ann@example.com", "no such mailbox")
     assert said(submit(client, form)).startswith("ann@example.com was not lifted")
     assert len(suppressed(current().store)) == 1
+
+
+@pytest.mark.parametrize("address", ["r&d@example.com", "bounce+ann=example.org@example.com", "a/b#1@example.com"])
+def test_a_notice_names_any_address(address, client):
+    suppress(current().store, address, "bounced")
+    assert said(submit(client, form_of(client.get("/suppressed"), "lift"))) == f"{address} gets mail again."
+
+
+@pytest.mark.parametrize("words", ["bücher.example", "BÜCH", "bu\u0308cher", "xn--bcher-kva"])
+def test_a_domain_is_found_in_either_spelling(words, client):
+    hello().to("zoe@bücher.example").queue()
+    add(to="zoe@example.com")
+    assert len(listed(page := client.get("/jobs", params={"q": words}))) == 1
+    assert texts(page, ".jobs .what .soft")[0].startswith("zoe@xn--bcher-kva.example")
 
 
 def test_a_link_cannot_put_words_in_a_notice(client):

@@ -67,6 +67,15 @@ def test_a_batch_that_grew_since_the_question_is_not_cancelled(client):
     assert Queue.batch("jan").counts()["waiting"] == 2
 
 
+def test_a_batch_that_grew_by_as_many_jobs_as_ended_is_not_cancelled(smtp, client):
+    newsletter("ann")
+    form = form_of(client.get("/batches/jan"), "cancel-batch")
+    Queue.work_all()
+    newsletter("bo")
+    assert "Nothing was cancelled" in submit(client, form).text
+    assert Queue.batch("jan").counts()["waiting"] == 1
+
+
 def test_a_large_batch_has_its_records_read_only_on_request(client, monkeypatch):
     newsletter("ann", "bo")
     monkeypatch.setattr(pages, "SMALL_BATCH", 1)
