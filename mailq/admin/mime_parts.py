@@ -17,6 +17,8 @@ from mailq.message.text import unfold
 
 _WORD = r"=\?[\w.:*-]{1,40}\?[BbQq]\?[ ->@-~]*+\?="
 _WORDS = re.compile(rf"{_WORD}(?:\s*+{_WORD})*+", re.ASCII)
+# Browsers read more under these names than the codecs that webencodings chooses.
+_WIDER_CODECS = {"gbk": "gb18030", "iso-2022-jp": "iso2022_jp_ext"}
 _BLANK_LINE = re.compile(rb"(?:\A|\n)\r?\n")
 
 
@@ -56,7 +58,10 @@ def decode_text(data: bytes, label: str | None = None) -> str:
     """UTF-8 if the label is missing or unknown."""
     import webencodings
 
-    return str(webencodings.decode(data, webencodings.lookup(label or "") or "utf-8")[0])
+    encoding = webencodings.lookup(label or "") or webencodings.UTF8
+    if codec := _WIDER_CODECS.get(encoding.name):
+        return data.decode(codec, "replace")
+    return str(webencodings.decode(data, encoding)[0])
 
 
 def read_parts(source: bytes) -> Part:

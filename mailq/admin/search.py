@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from mailq.admin.folding import folded
 from mailq.admin.job_details import progress_of
 from mailq.delivery.new_job import message_id_tag, recipient_tag, subject_tag, tagged_recipients
 from mailq.errors import InvalidMail
@@ -62,7 +63,8 @@ def search(store: Store, words: str, before: str | None) -> Matches:
     """Exact matches come first. Within each kind, the newest do."""
     lower, tags = words.lower(), [recipient_tag(as_stored(words)), subject_tag(words)]
     before_id = before and before[1:]
-    found = [record for record in newest(store, Query(limit=RECENT)) if lower in _text_of(record)]
+    part = folded(words)
+    found = [record for record in newest(store, Query(limit=RECENT)) if part in _text_of(record)]
     partial = False
     for tag in tags:
         by_prefix = store.find(Query(tag_prefix=tag, limit=BY_PREFIX))
@@ -85,7 +87,7 @@ def search(store: Store, words: str, before: str | None) -> Matches:
 def own_result(record: Record, words: str) -> OwnResult | None:
     """For the one recipient whom the words mean. A mail that failed for another may well have reached them."""
     wanted, addresses = as_stored(words).lower(), tagged_recipients(record)
-    meant = [wanted] if wanted in addresses else [address for address in addresses if wanted in address]
+    meant = [wanted] if wanted in addresses else [one for one in addresses if folded(wanted) in folded(one)]
     if len(meant) != 1 or not (progress := progress_of(record)):
         return None
     address, one = next((pair for pair in progress.recipients.items() if pair[0].lower() == meant[0]), ("", None))
@@ -120,7 +122,7 @@ def newest(store: Store, query: Query) -> list[Record]:
 
 
 def _text_of(record: Record) -> str:
-    return "\n".join([record.label, record.name, record.error or "", *tagged_recipients(record)]).lower()
+    return "\n".join(map(folded, [record.label, record.name, record.error or "", *tagged_recipients(record)]))
 
 
 def _in_order(records: Iterable[Record]) -> list[Record]:

@@ -61,6 +61,8 @@ def test_an_invitation_says_when_where_and_who():
         ("iso-8859-8-i", "iso8859-8", "שלום"),
         ("Windows-31J", "cp932", "①髙橋"),
         ("gb2312", "gbk", "朱镕基"),
+        ("gb2312", "gb18030", "㐀€😀"),
+        ("iso-2022-jp", "iso2022_jp_ext", "ｱｲ日本"),
         ("ks_c_5601-1987", "cp949", "똠방"),
         ("iso-8859-1", "cp1252", "“5 €”"),
     ],

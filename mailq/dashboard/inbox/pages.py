@@ -9,10 +9,11 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.routing import Router
 
+from mailq.admin.folding import folded
 from mailq.admin.mail_view import MailView
 from mailq.dashboard.inbox.mailbox import Arrival, Mailbox
 from mailq.dashboard.inbox.previews import preview_pages
-from mailq.dashboard.inbox.search import addresses_in, folded
+from mailq.dashboard.inbox.search import addresses_in
 from mailq.dashboard.request import RequestContext
 from mailq.dashboard.site import Auth, Page, site
 from mailq.dashboard.viewer import viewer_of, viewer_pages

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from typing import NamedTuple
 
-import idna
-
+from mailq.admin.folding import folded
 from mailq.admin.mail_view import MailView
 
-_PUNYCODE = re.compile(r"(?<![\w-])xn--[a-z0-9-]{1,59}")
 _BETWEEN_ADDRESSES = re.compile(r"[\s<>,;:()]+")
 
 
@@ -26,16 +23,3 @@ def terms_of(mail: MailView, recipients: list[str]) -> Terms:
 
 def addresses_in(header: str) -> set[str]:
     return {word for word in _BETWEEN_ADDRESSES.split(folded(header)) if "@" in word}
-
-
-def folded(text: str) -> str:
-    """Without letter case or repeated spaces, and with each domain as people write it: xn--bcher-kva is bücher."""
-    text = _PUNYCODE.sub(_in_unicode, " ".join(text.lower().split()))
-    return unicodedata.normalize("NFC", text.casefold())
-
-
-def _in_unicode(label: re.Match[str]) -> str:
-    try:
-        return idna.decode(label[0])
-    except UnicodeError:
-        return label[0]
