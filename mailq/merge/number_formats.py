@@ -35,6 +35,10 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE | re.ASCII | re.DOTALL,
 )
+# Literal text, brackets, and the time of day, whose m is no month and whose .0 is no number.
+_NOT_A_CODE = re.compile(
+    r'"[^"]*"|[\\_*].|\[[^]]*\]|h+(?:"[^"]*"|[^a-z"])*m+|m+\W*s+(?:\.0+)?|s\.0+|am/pm', re.IGNORECASE
+)
 _LITERAL = ("quoted", "escaped", "currency", "plain")
 _COMPARE: dict[str, Callable[[Decimal, Decimal], bool]] = {"<": operator.lt, "<=": operator.le, "=": operator.eq}
 _COMPARE |= {">": operator.gt, ">=": operator.ge, "<>": operator.ne}
@@ -96,6 +100,13 @@ def is_time(code: str) -> bool:
     except UnknownFormat:
         return False
     return any(kind == "clock" and text[0] not in "mM" for kind, text in tokens)  # alone, m is the month
+
+
+@lru_cache(maxsize=256)
+def is_date(code: str) -> bool:
+    """Whether it shows a date. `0.00 USD` and `d "days" h:mm` don't, though the library takes any `d` for one."""
+    bare = _NOT_A_CODE.sub("", code.partition(";")[0]).lower()
+    return not re.search("[0#?]", bare) and not (re.search(r"(?<!d)dd?(?!d)", bare) and not re.search("[my]", bare))
 
 
 @lru_cache(maxsize=256)

@@ -16,7 +16,7 @@ from xml.parsers.expat import ExpatError
 from mailq.errors import ConfigError, InvalidMail
 from mailq.merge.columns import HEADER_WITHIN, find_header
 from mailq.merge.grid import BROKEN, Cells, Row, Unformatted, read_grid, trimmed
-from mailq.merge.number_formats import UnknownFormat, is_time, shown, shown_text
+from mailq.merge.number_formats import UnknownFormat, is_date, is_time, shown, shown_text
 from mailq.merge.sheet_layout import Formats, survey
 
 if TYPE_CHECKING:
@@ -64,8 +64,12 @@ def read_workbook(path: Path, to_column: str | None, sheet: str | None) -> Itera
 def _cells(sheet: CalamineSheet, formats: Formats) -> Iterator[Cells]:
     if sheet.start is None:
         return
-    for row, cells in enumerate(sheet.iter_rows(), 1):  # from the first row, but only from the first filled column
-        yield row, [_text(cell, formats, row, column) for column, cell in enumerate(cells, sheet.start[1])]
+    row = 0
+    try:
+        for row, cells in enumerate(sheet.iter_rows(), 1):  # from the first row, but only from the first filled column
+            yield row, [_text(cell, formats, row, column) for column, cell in enumerate(cells, sheet.start[1])]
+    except OverflowError:
+        raise InvalidMail(f"row {row + 1} has a number that is too large for a duration; change its format") from None
 
 
 def _text(cell: object, formats: Formats, row: int, column: int) -> str:
@@ -85,6 +89,8 @@ def _text(cell: object, formats: Formats, row: int, column: int) -> str:
             return Unformatted(code)
     if isinstance(cell, time):  # under a date's format, though it has no date
         return Unformatted(code) if code not in ("", "General") else str(cell)
+    if isinstance(cell, date) and not is_date(code):
+        return Unformatted(code)
     if isinstance(cell, datetime):
         return cell.isoformat(" ", "seconds").removesuffix(":00").removesuffix(" 00:00")
     return shown_text(str(cell), code)

@@ -182,7 +182,9 @@ def test_a_workbook_s_numbers_read_as_their_cells_show_them(site, rows):
     assert [row.values["amount"] for row in rows(None, "people.xlsx")] == [text for _, _, text in FORMATS]
 
 
-@pytest.mark.parametrize("code", ["[DBNum1]0", "[$-2000000]0", "0.0.0", "0 kr", "[>100]0.0;0;0.00"])
+@pytest.mark.parametrize(
+    "code", ["[DBNum1]0", "[$-2000000]0", "0.0.0", "0 kr", "[>100]0.0;0;0.00", "0.00 USD", "0 days", 'd "days" h:mm']
+)
 def test_a_format_that_cannot_be_followed_spoils_only_the_mail_that_uses_it(site, rows, code):
     book = openpyxl.Workbook()
     book.active.append(["Email", "Amount"])
@@ -193,6 +195,26 @@ def test_a_format_that_cannot_be_followed_spoils_only_the_mail_that_uses_it(site
     assert jinja2.Template("{{ email }}").render(row.values) == "a@example.org"
     with pytest.raises(jinja2.UndefinedError, match=re.escape(f"number format {code} under 'Amount'")):
         jinja2.Template("{{ amount }}").render(row.values)
+
+
+@pytest.mark.parametrize("code", ["d/m", "dddd", "mmm-yy", "d.m. h:mm", '[$-407]d"."mmmm', "yyyy-mm-dd hh:mm:ss.000"])
+def test_a_date_is_read_whatever_its_format(site, rows, code):
+    book = openpyxl.Workbook()
+    book.active.append(["Email", "Due"])
+    book.active.append(["a@example.org", datetime(2027, 3, 4, 9, 30)])
+    book.active["B2"].number_format = code
+    book.save(site.home / "people.xlsx")
+    assert [row.values["due"] for row in rows(None, "people.xlsx")] == ["2027-03-04 09:30"]
+
+
+def test_a_phone_number_formatted_as_a_duration_is_refused_with_its_row(site, rows):
+    book = openpyxl.Workbook()
+    for cells in (["Email", "Hours"], ["a@example.org", 1], ["b@example.org", 5551234567]):
+        book.active.append(cells)
+    book.active["B3"].number_format = "[h]:mm"
+    book.save(site.home / "people.xlsx")
+    with pytest.raises(InvalidMail, match="row 3 has a number that is too large"):
+        rows(None, "people.xlsx")
 
 
 def raw_workbook(site, cells, string, sheets=1):
