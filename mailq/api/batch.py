@@ -15,7 +15,7 @@ from mailq.jobs.batches import Batch, StagedJobs, cancel_batch, delete_batch
 from mailq.jobs.enqueue import INLINE_PAYLOAD, NewJob, place
 from mailq.jobs.options import EnqueueOptions, Options, check_options
 from mailq.jobs.record import Record, State
-from mailq.runtime.app import App, current
+from mailq.runtime.app import App, current, transaction
 
 
 class JobBatch:
@@ -70,6 +70,11 @@ def enqueue_batch(
     if options.get("connection") is not None:
         raise InvalidJob(
             "a batch can't be written in your transaction; leave connection= out, and call after the commit"
+        )
+    if transaction(app, None) is not None:  # it would outlast a rollback, and on SQLite wait for the caller's own lock
+        raise InvalidJob(
+            "a batch can't be written inside atomic(); make the call after the commit,"
+            " as in transaction.on_commit(lambda: ...)"
         )
     if options.get("key_until"):
         raise InvalidJob("a batch needs its jobs' keys to tell repeats, so it takes no key_until")

@@ -70,6 +70,28 @@ def test_a_key_used_twice_before_the_commit_gives_the_id_of_the_job_that_is_writ
     """)
 
 
+def test_a_batch_is_refused_in_atomic_and_goes_from_on_commit(project):
+    output = project.migrate().run("""
+        from mailq import InvalidJob, InvalidMail
+
+        def push():
+            Queue.push_many(Write, ["a"], batch="jobs")
+
+        def queue():
+            Mail.queue_many([Mail.to("ann@example.org").text("x")], batch="mail")
+
+        with transaction.atomic():
+            for call in (push, queue):
+                try:
+                    call()
+                except (InvalidJob, InvalidMail) as error:
+                    print(error)
+                transaction.on_commit(call)
+        assert Queue.pending_count() == 2
+    """)
+    assert output.count("transaction.on_commit(") == 2
+
+
 def test_the_job_is_in_the_commit_itself(smtp, database):
     database.run("""
         import os
