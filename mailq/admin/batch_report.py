@@ -100,7 +100,7 @@ def _rows(record: Record) -> Iterator[ReportRow]:
     if not (progress and progress.recipients):
         label = record.label if mail else record.label or record.name
         for address in tagged_recipients(record) or [""]:
-            status = "forgotten" if mail and not address else record.state
+            status: str = "forgotten" if mail and not address else record.state
             yield ReportRow(address, status, error, record.ended, label, record.id)
         return
     at = record.ended or progress.tried_at or None

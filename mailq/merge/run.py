@@ -26,6 +26,7 @@ from mailq.merge.dry_run import Reader, Skipped, skipped
 from mailq.merge.grid import Row
 from mailq.merge.history import History, mail_batch
 from mailq.merge.row_mail import RowMail
+from mailq.message.address import parse_address, split_addresses
 from mailq.message.lists import shows_link
 from mailq.message.model import Message
 from mailq.runtime.app import current
@@ -112,12 +113,14 @@ class Merge:
         if store and (ids := self.plan.dropped[:MOST_DROPPED]):
             self._dropped = store.find(Query(ids=ids, limit=len(ids)))[::-1]
 
-    def test_mails(self, rows: Iterable[Row], testers: Sequence[str]) -> tuple[int, list[Mail]]:
+    def test_mails(self, rows: Iterable[Row], typed: Sequence[str]) -> tuple[int, dict[str, Mail]]:
         """The first row's number, and its mail for each of these addresses. Nothing is recorded for that row."""
+        if not (testers := [address for text in typed for address in split_addresses(text)]):
+            raise InvalidMail("--test-to needs an address")
         for row in rows:
             if mail := self._write(row):
                 self.first = mail.message
-                return row.number, [self.row_mail.for_tester(row, tester) for tester in testers]
+                return row.number, {parse_address(to).email: self.row_mail.for_tester(row, to) for to in testers}
             if not self.skip_invalid:
                 break
         raise InvalidMail("no test mail was sent, since " + ("its row is bad" if self.bad else "the file has no rows"))

@@ -20,7 +20,6 @@ from mailq.merge.row_mail import RowMail
 from mailq.merge.run import BadRows, Merge
 from mailq.merge.schedule import start_time
 from mailq.merge.table import Table
-from mailq.message.address import parse_address, split_addresses
 from mailq.runtime.app import current
 from mailq.words import counted, moment
 
@@ -100,7 +99,7 @@ def merge(
     )
     table = Table(file, to_column, sheet, encoding)
     if test_to:
-        _send_tests(run, table, [address for typed in test_to for address in split_addresses(typed)])
+        _send_tests(run, table, test_to)
         return
     with _remarks_of(run):
         run.queue(_with_progress(table), queue, priority, again, at)
@@ -132,14 +131,12 @@ def _remarks_of(run: Merge) -> Iterator[None]:
             click.echo(plain(remark), err=True)
 
 
-def _send_tests(run: Merge, table: Table, testers: Sequence[str]) -> None:
-    if not testers:
-        raise click.UsageError("--test-to needs an address")
+def _send_tests(run: Merge, table: Table, typed: Sequence[str]) -> None:
     with _remarks_of(run):
-        number, mails = run.test_mails(table, testers)
-    for tester, mail in zip(testers, mails, strict=True):
+        number, mails = run.test_mails(table, typed)
+    for tester, mail in mails.items():
         if not (receipt := mail.send()).accepted:  # anything but having left the list raises
-            undo = f"mailq suppress remove {parse_address(tester).email} --list {run.row_mail.mailing_list}"
+            undo = f"mailq suppress remove {tester} --list {run.row_mail.mailing_list}"
             raise click.ClickException(plain(f"the test mail was not sent: {receipt.reply}. To undo that, run: {undo}"))
         click.echo(f"Sent the mail of row {number} to {plain(', '.join(receipt.accepted))}, as a test.")
 
