@@ -50,6 +50,7 @@ class Progress(Struct, omit_defaults=True, gc=False):
     unknown_tries: dict[str, int] = {}  # by recipient, since the first try that may have delivered it
     unsubscribable: bool | None = None  # whether the mail has an unsubscribe link; format 1 did not say
     events: list[TimelineEntry] = []  # empty for a mail that went at its first attempt, until an event comes
+    resent_as: str = ""  # it failed, and that job took it to the same people
 
     def dump(self) -> str:
         return msgspec.json.encode(self).decode()
