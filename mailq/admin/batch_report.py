@@ -110,4 +110,5 @@ def _rows(record: Record) -> Iterator[ReportRow]:
         # Someone who was still to be tried shares what became of the job.
         unsent = recipient.status == "waiting" or (recipient.status == "deferred" and record.ended is not None)
         status, reason = (record.state, recipient.reply or error) if unsent else (recipient.status, recipient.reply)
+        reason += f" (the mail was resent as {progress.resent_as})" * bool(progress.resent_as)
         yield ReportRow(address, status, reason, times.get((address, status), at), record.label, record.id)

@@ -9,12 +9,12 @@ from msgspec import DecodeError
 from msgspec.structs import replace
 
 from mailq.delivery.new_job import is_mail
-from mailq.delivery.progress import load_progress
+from mailq.delivery.progress import Progress, Recipient, load_progress, progress_or_empty
 from mailq.errors import InvalidMail
 from mailq.jobs.operations import edit, payload_of
 from mailq.jobs.record import FINISHED, PENDING, Record, storable
 from mailq.jobs.store import Query, Store
-from mailq.jobs.transitions import is_expired
+from mailq.jobs.transitions import is_expired, revived
 from mailq.message.model import Message, load_message
 
 _RESENT = "resent:"
@@ -81,6 +81,26 @@ def leave_failed(store: Store, job_id: str) -> None:
             return None
 
     edit(store, Query(ids=[job_id]), change)
+
+
+def note_resent(store: Store, job_id: str, message: Message, new_id: str) -> None:
+    """After a failed mail was resent to any of its own recipients, who would get a second copy from a retry."""
+
+    def change(record: Record, now: int) -> Record | None:
+        if record.state != "failed":
+            return None
+        progress = progress_or_empty(record.result)
+        if not progress.recipients:  # it failed before its first try
+            progress = Progress(message.message_id, dict.fromkeys(message.recipients(), Recipient("waiting", "")))
+        return replace(record, result=replace(progress, resent_as=new_id).dump())
+
+    edit(store, Query(ids=[job_id]), change)
+
+
+def retried(record: Record, now: int) -> Record | None:
+    """A manual retry of any job. None if it can't be retried, as when a resend has taken its place."""
+    resent = is_mail(record.lane) and progress_or_empty(record.result).resent_as
+    return None if resent else revived(record, now)
 
 
 def _why_no_content(record: Record, now: int) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from mailq.admin.resend import leave_failed, read_mail, resend_tag, why_not_resend
+from mailq.admin.resend import leave_failed, note_resent, read_mail, resend_tag, why_not_resend
 from mailq.api.finalize import as_received, finalize
 from mailq.api.queueing import MailOptions, queue_one
 from mailq.errors import ConfigError, InvalidMail
@@ -36,12 +36,11 @@ def as_eml(job_id: str) -> bytes:
 
 def resend(job_id: str, to: tuple[Address, ...] | None, options: MailOptions) -> MailId:
     app = current()
-    record, message, blobs = read_mail(app.store, job_id)
+    record, original, blobs = read_mail(app.store, job_id)
     if reason := why_not_resend(record, app.store.now()):
         raise InvalidMail(reason)
-    message = _without(replace(message, message_id=""), "date")
+    message, before = _without(replace(original, message_id=""), "date"), {*map(str.lower, original.recipients())}
     if to is not None:
-        before = {*map(str.lower, message.recipients())}
         message = _without(replace(message, to=to, cc=(), bcc=()), "to", "cc")  # from_message() may have these
         if not before.issuperset(map(str.lower, message.recipients())):  # one click would unsubscribe someone else
             message = _without(message, "list-unsubscribe", "list-unsubscribe-post")
@@ -49,7 +48,11 @@ def resend(job_id: str, to: tuple[Address, ...] | None, options: MailOptions) ->
     leave_failed(app.store, record.id)
     # Someone is waiting for it, so it does not go behind a newsletter.
     usual: MailOptions = {"queue": record.queue, "priority": max(record.priority, 0)}
-    return queue_one(mail, usual | options, tags=(resend_tag(record.id),))
+    new_id = queue_one(mail, usual | options, tags=(resend_tag(record.id),))
+    # With a key that is taken, nothing was queued.
+    if record.state == "failed" and new_id == mail.id and not before.isdisjoint(map(str.lower, message.recipients())):
+        note_resent(app.store, record.id, original, new_id)
+    return new_id
 
 
 def _without(message: Message, *lower_names: str) -> Message:

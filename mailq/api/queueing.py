@@ -76,10 +76,11 @@ def queue_batch(mails: Iterable[FinalMail], options: MailOptions, name: str, the
 
 def may_have_arrived(record: Record) -> bool:
     """Whether anyone may have a copy of this unfinished mail."""
-    progress = load_progress(record.result) if record.result else None
-    return bool(
-        progress and (progress.unknown_tries or progress.having("accepted", "unknown", "bounced", "complained"))
-    )
+    if not record.result:
+        return False
+    progress = load_progress(record.result)
+    reached = progress.having("accepted", "unknown", "bounced", "complained")
+    return bool(reached or progress.unknown_tries or progress.resent_as)
 
 
 def _addressees(message: Message) -> list[str]:

@@ -196,6 +196,18 @@ def test_a_failed_mail_that_was_resent_is_not_put_back_as_well(smtp):
     assert (Queue.job(resent).state, Queue.job(other).state) == ("failed", "waiting")
 
 
+def test_a_batch_does_not_repeat_a_failed_mail_that_was_resent_and_cancelled(smtp, mailq):
+    smtp.script = answering("RCPT", "550 5.1.1 no such user")
+    resent, other = Mail.queue_many([mail("ann"), mail("bo")], batch="jan")
+    Queue.work_all()
+    smtp.script = answering("RCPT", None)
+    assert f"resent as {Mail.resend(resent)}" in mailq("batch", "report", "jan")
+    assert Queue.cancel(resent) and Queue.cancel(other)
+    Mail.queue_many([mail("ann"), mail("bo")], batch="jan")
+    Queue.work_all()
+    assert sorted(smtp.recipients) == [ANN, BO]
+
+
 def test_the_command_and_what_it_refuses(smtp, mailq):
     job_id, waiting, cancelled = sent(mail("ann")), mail("bo").queue(delay=60), mail("bo").queue(delay=60)
     Queue.cancel(cancelled)
