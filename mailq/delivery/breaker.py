@@ -109,8 +109,13 @@ class CircuitBreaker:
         circuits, keys = self.state.circuits, [OUTAGE, *circuit_keys(mail.sender, _domain(recipient))]
         return next((key for key in keys if key in circuits and circuits[key].open), keys[2])
 
-    def observe(self, mail: MailFacts, results: Results, progress: Progress) -> dict[str, Decision]:
-        """Learn from one transaction, and decide for each recipient. Notes in `progress` what the next try needs."""
+    def observe(
+        self, mail: MailFacts, results: Results, progress: Progress, can_wait: bool = True
+    ) -> dict[str, Decision]:
+        """Learn from one transaction, and decide for each recipient. Notes in `progress` what the next try needs.
+
+        `send()` can't wait for other mail, so there any acceptance makes the other refusals their recipients' own.
+        """
         accepted = [to for to, result in results.items() if result.status is DeliveryStatus.ACCEPTED]
         failed = {to: one for to, one in results.items() if one.status not in _NO_FAILURE}
         domains = set(map(_domain, accepted))
@@ -124,7 +129,7 @@ class CircuitBreaker:
         for to, result in failed.items():
             decisions[to] = self._decide_failure(mail, _domain(to), result, progress, proof, domains)
         self._note(progress, [decisions[to] for to in failed])
-        return decisions
+        return _without_later_evidence(decisions) if accepted and not can_wait else decisions
 
     async def sync(self, store: Store, stalled: bool = False, force: bool = False) -> None:
         """Tell the store what this worker has seen, and learn what others have."""
@@ -230,6 +235,10 @@ class CircuitBreaker:
     def _append(self, event: Refusal | Acceptances) -> None:
         self._events.append(event)
         del self._events[:-MAX_EVENTS]  # send() never tells a store
+
+
+def _without_later_evidence(decisions: dict[str, Decision]) -> dict[str, Decision]:
+    return {to: Decision(decide(result, Evidence(relay_works=True)), result) for to, (_, result) in decisions.items()}
 
 
 def _domain(address: str) -> str:

@@ -8,7 +8,7 @@ from functools import partial
 from mailq.delivery.attachments import Files
 from mailq.delivery.attempt import DeliveryAttempt
 from mailq.delivery.links import Links
-from mailq.delivery.policy import Action, Decision, Evidence, decide
+from mailq.delivery.policy import Action, Decision
 from mailq.delivery.relays.relay import Relay
 from mailq.delivery.relays.routes import Relays
 from mailq.drivers.base import DeliveryStatus, RecipientResult, Submission
@@ -126,18 +126,9 @@ class Mailer:
                 results = submission.results.result()
             else:
                 results = dict.fromkeys(submission.recipients * submission.handed_over, _INTERRUPTED)
-            decisions = relay.breaker.observe(attempt.facts, results, attempt.progress)
-            if not attempt.queued:
-                decisions = _without_later_evidence(decisions)
+            decisions = relay.breaker.observe(attempt.facts, results, attempt.progress, can_wait=attempt.queued)
             attempt.save(decisions).add_done_callback(submission.release)
         return decisions
-
-
-def _without_later_evidence(decisions: Decisions) -> Decisions:
-    """`send()` can't wait for other mail, so there any acceptance makes the other refusals their recipients' own."""
-    if not any(action is Action.DONE for action, _ in decisions.values()):
-        return decisions
-    return {to: Decision(decide(result, Evidence(relay_works=True)), result) for to, (_, result) in decisions.items()}
 
 
 def _in_ascii(relay: Relay, message: Message, parts: Parts) -> Chunks:
