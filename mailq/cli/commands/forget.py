@@ -25,7 +25,9 @@ def forget(address: str, as_json: bool) -> None:
         if outcome.kept_for_others:
             click.echo(f"Kept {len(outcome.kept_for_others):,} for the other recipients, without this one.")
         if outcome.suppressed:
-            click.echo("The address stays suppressed, under a hash. `mailq suppress remove` lifts that.")
+            click.echo(
+                "The address stays suppressed or unsubscribed, under a hash. `mailq suppress remove` lifts that."
+            )
     for job_id in outcome.running:
         click.echo(f"mailq: job {job_id} is running; run this again when it has ended", err=True)
     for job_id in outcome.in_data:
