@@ -10,15 +10,18 @@ from contextlib import ExitStack, suppress
 
 import pytest
 import trustme
+from msgspec.structs import replace
 
 import mailq
 from mailq import ConfigError, DeliveryError, Mail, Queue
 from mailq.delivery.relays.relay import build_api_driver
+from mailq.jobs.operations import edit
+from mailq.jobs.store import Query
 from mailq.runtime.app import current
 from mailq.settings.named import chain
 from tests.apis.lookalikes import HANG, HANG_UP, KEY, Reply, postmark_error
 from tests.support.programs import free_port
-from tests.support.sending import holds, mail, numbered, queue_numbered, standing, statuses
+from tests.support.sending import holds, mail, numbered, queue_numbered, standing, statuses, work_until
 from tests.support.waiting import wait_until
 
 BATCHING = ["postmark", "resend"]
@@ -125,6 +128,45 @@ def test_a_proxy_that_is_down_sends_nothing_and_no_proxy_goes_round_it(secure, m
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     mailq.configure()
     assert mail("a").send().accepted == secure.copies
+
+
+@pytest.mark.parametrize("answer", [b"", b"not HTTP\r\n\r\n"])
+def test_a_proxy_that_breaks_off_before_its_tunnel_is_open_has_sent_nothing(secure, monkeypatch, answer):
+    def break_off():
+        with listener.accept()[0] as client:
+            client.recv(65536)
+            client.sendall(answer)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=break_off, daemon=True).start()
+        monkeypatch.setenv("HTTPS_PROXY", f"127.0.0.1:{listener.getsockname()[1]}")
+        with pytest.raises(DeliveryError, match=r"was not sent: can't connect .* broke off"):
+            mail("a").send()
+
+
+@pytest.mark.parametrize("kind", ["delivered", "deferred"])
+def test_an_event_about_a_mail_that_may_have_gone_stops_its_retry(site, serve, kind):
+    server = serve("postmark")
+    site.set(MAIL_BACKOFF=3600)
+    server.script = [server.then_hang_up]
+    job_id = mail("a").cc("b@example.org").queue()
+    Queue.work_all()
+    mailq.report_event(kind, "a@example.org", job_id=job_id)
+    edit(current().store, Query(ids=[job_id]), lambda one, now: replace(one, due=now))
+    work_until(lambda: Queue.job(job_id).state == "done")
+    assert server.copies == ["a@example.org", "b@example.org", "b@example.org"]
+
+
+def test_list_mail_keeps_its_link_so_that_resend_drops_its_retry(site, serve):
+    server = serve("resend")
+    site.set(MAILQ_PUBLIC_URL="https://mail.sender.test", MAILQ_SECRET_KEY="k" * 64, MAIL_BACKOFF=0.001)
+    server.script = [server.then_hang_up]
+    job_id = mail("a").mailing_list("news").queue()
+    work_until(lambda: Queue.job(job_id).state == "done")
+    assert (len(server.calls), server.copies) == (2, ["a@example.org"])
+    headers = server.calls[1].json["headers"]
+    assert headers["List-Unsubscribe"].startswith("<https://mail.sender.test/unsubscribe/")
+    assert headers["List-Unsubscribe-Post"] == "List-Unsubscribe=One-Click"
 
 
 def test_a_certificate_is_verified(site, secure):

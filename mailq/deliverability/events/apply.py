@@ -25,6 +25,7 @@ MAX_ENTRIES = 20  # from outside the worker, for each recipient of a mail, past 
 NEW_STATUS: dict[str, Status] = {"bounced": "bounced", "failed": "bounced", "complained": "complained"}
 
 _HAS_COPY: tuple[Status, ...] = ("accepted", "unknown", "bounced", "complained")  # or may have
+_PROVE_ACCEPTANCE = ("delivered", "deferred")  # a relay reports these only of mail that it has taken
 
 
 def apply(store: Store, pairs: Sequence[tuple[ReportedEvent, Mail]]) -> list[Verdict]:
@@ -73,6 +74,14 @@ def stops_only_unsubscribable(event: ReportedEvent, mail: Mail) -> bool:
     return event.kind == "complained" and (event.unsubscribable if known is None else known)
 
 
+def _settles_doubt(event: ReportedEvent, mail: Mail) -> bool:
+    """Whether it shows that a try which got no answer did arrive. After a bounce, it may be about the earlier copy."""
+    now = mail.progress.recipients.get(event.recipient)
+    if event.kind not in _PROVE_ACCEPTANCE or not now or now.status != "unknown":
+        return False
+    return not any(one.to == event.recipient and one.kind in NEW_STATUS for one in mail.progress.events)
+
+
 def _record(store: Store, event: ReportedEvent, mail: Mail) -> None:
     progress, to, status = mail.progress, event.recipient, NEW_STATUS.get(event.kind)
     if not status and sum(entry.to == to and bool(entry.id) for entry in progress.events) >= MAX_ENTRIES:
@@ -85,4 +94,6 @@ def _record(store: Store, event: ReportedEvent, mail: Mail) -> None:
             progress.events.append(TimelineEntry(to, old.status, mail.record.ended or event.at, old.reply))
         if reason or old.status != status:
             progress.recipients[to] = Recipient(status, event.reason)
+    elif _settles_doubt(event, mail):
+        progress.recipients[to] = Recipient("accepted", "accepted, as a later event showed")  # so no retry goes
     progress.events.append(TimelineEntry(to, event.kind, event.at, event.reason, event.id, bool(reason)))

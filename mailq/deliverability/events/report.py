@@ -83,7 +83,7 @@ def _report(store: Store, events: list[ReportedEvent], also: Sequence[Swap], now
                 continue
             if verdict == "new":
                 event = replace(event, metadata=readable_metadata(mail.record))
-                urgent += [(event, mail)] * (event.kind in NEW_STATUS)
+                urgent += [(event, mail)] * (event.kind in NEW_STATUS or bool(mail.progress.unknown_tries))
         keep_ms = pending.MATCHED_KEEP_MS if mail or needs_no_mail(event) else pending.UNMATCHED_KEEP_MS
         new[place] = Pending(event, now + keep_ms)
     unsure = {
@@ -98,7 +98,9 @@ def _report(store: Store, events: list[ReportedEvent], also: Sequence[Swap], now
 
 
 def _apply_now(store: Store, pairs: list[tuple[ReportedEvent, Mail]]) -> None:
-    """A bounce can't wait for a worker, since `send()` may be all that the app uses. What stays busy is left to one."""
+    """A bounce can't wait for a worker, since `send()` may be all that the app uses. Nor can news of a mail that may
+    have been delivered, since the worker might send it again first. What stays busy is left to a worker.
+    """
     for _ in range(MAX_CONFLICTS):
         if not (busy := [pair[0] for pair, one in zip(pairs, apply(store, pairs), strict=True) if one == "busy"]):
             return

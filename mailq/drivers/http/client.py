@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohttp
+from aiohttp.connector import Connection
 
 from mailq.drivers.base import Unreachable
 from mailq.drivers.http.exchange import NoAnswer, Request, Response
@@ -22,12 +23,23 @@ IDLE_S = 4.0  # less than servers keep a connection: one that closes under a req
 _shared_context = lru_cache(maxsize=16)(client_context)  # costly, and an app may have thousands of tenants
 
 
+class _NotConnected(Exception):
+    """Its cause came before there was a connection to write the request to."""
+
+
 class _Connector(aiohttp.TCPConnector):
     """A forked child must leave these connections alone: closing one there stops the parent's loop reading from it."""
 
     def __init__(self, **options: Any) -> None:
         self._pid = os.getpid()
         super().__init__(**options)
+
+    async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        """A proxy that hangs up raises the same error as a server that does, so only the place tells them apart."""
+        try:
+            return await super().connect(*arguments, **options)
+        except (aiohttp.ClientError, OSError) as error:
+            raise _NotConnected from error
 
     def __del__(self, *arguments: Any) -> None:
         if not self.closed:
@@ -56,8 +68,14 @@ class HttpClient:
                 while len(body) < MAX_REPLY and not response.content.at_eof():
                     body += await response.content.readany()
                 return Response(response.status, response.headers, body)
+        except _NotConnected as error:
+            raise self._unreachable(error.__cause__) from None
+        except aiohttp.InvalidURL as error:
+            raise self._unreachable(error) from None
+        except TimeoutError:
+            raise NoAnswer(f"no answer within {self._timeout_s:g} s (MAIL_TIMEOUT)") from None
         except (aiohttp.ClientError, OSError) as error:
-            raise self._explain(error) from None
+            raise NoAnswer(f"no whole answer ({type(error).__name__})") from None
 
     async def close(self) -> None:
         session, self._session = self._session, None
@@ -86,7 +104,7 @@ class HttpClient:
             raise Unreachable("HTTPS_PROXY must be an http:// or https:// URL")
         return proxy if "://" in proxy else f"http://{proxy}"
 
-    def _explain(self, error: Exception) -> Exception:
+    def _unreachable(self, error: BaseException | None) -> Unreachable:
         """In words of our own, since the library's may hold a header, or the proxy's password."""
         way = f"{self.origin} through HTTPS_PROXY" if self._proxy else self.origin
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
@@ -95,12 +113,10 @@ class HttpClient:
             return Unreachable(f"the certificate of {self.origin} is not trusted: {why}. {advice}")
         if isinstance(error, aiohttp.ClientHttpProxyError):
             return Unreachable(f"can't connect to {way}: the proxy answered {error.status}")
-        if isinstance(error, aiohttp.ConnectionTimeoutError):
+        if isinstance(error, TimeoutError):
             return Unreachable(f"can't connect to {way}: timed out")
         if isinstance(error, aiohttp.ClientConnectorError):
             return Unreachable(f"can't connect to {way}: {error.os_error.strerror or type(error.os_error).__name__}")
         if isinstance(error, aiohttp.InvalidURL):
             return Unreachable(f"can't connect to {way}: the URL is not valid")
-        if isinstance(error, TimeoutError):
-            return NoAnswer(f"no answer within {self._timeout_s:g} s (MAIL_TIMEOUT)")
-        return NoAnswer(f"no whole answer ({type(error).__name__})")
+        return Unreachable(f"can't connect to {way}: the connection broke off ({type(error).__name__})")
