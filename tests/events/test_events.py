@@ -94,7 +94,7 @@ def test_each_handler_is_retried_by_itself(site, smtp):
     @Mail.on("accepted")
     def flaky(event):
         calls.append(("flaky", event.id))
-        if len(calls) < 3:
+        if calls.count(("flaky", event.id)) < 2:
             raise RuntimeError("not yet")
         return object()
 

@@ -14,6 +14,7 @@ from mailq.deliverability.events.matching import match, readable_metadata
 from mailq.deliverability.events.model import Event, ReportedEvent
 from mailq.deliverability.events.pending import Pending
 from mailq.deliverability.events.report import PAGE, needs_no_mail, resolved
+from mailq.deliverability.events.subscriptions import Subscriptions
 from mailq.jobs.record import PENDING
 from mailq.jobs.shared import SharedValue
 from mailq.jobs.store import Store, Swap
@@ -25,13 +26,15 @@ FEW_UNMATCHED = 50  # so few are looked at every time
 
 
 class EventDispatcher:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, subscriptions: Subscriptions | None = None) -> None:
         self._store, self._lock = store, threading.Lock()
+        self._subscriptions = subscriptions or Subscriptions(store)
         self._after = {pending.fresh: "", pending.unmatched: ""}  # where each scan has got to
         self._unmatched_due, self._unmatched_s = 0.0, 0.0
 
     def tick(self) -> float:
         with self._lock:
+            self._subscriptions.sync()
             if self._page(pending.fresh) == PAGE:
                 return 0
             if (started := time.monotonic()) < self._unmatched_due:
@@ -75,7 +78,7 @@ class EventDispatcher:
             else:
                 expires = min(one.expires, now + pending.UNMATCHED_KEEP_MS)
                 moves.append(pending.addition(pending.unmatched, Pending(one.event, expires)))
-        queue_calls(store, map(_for_handlers, ready))
+        queue_calls(store, map(_for_handlers, ready), self._subscriptions.wanted())
         if swaps := moves + [Swap(name, text, None) for name, text in stored.items() if name not in staying]:
             store.swap(swaps)
 

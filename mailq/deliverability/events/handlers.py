@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, TypeVar, overload
@@ -22,6 +22,7 @@ from mailq.jobs.store import Store
 F = TypeVar("F", bound=Callable[[Event], object])
 
 EVENTS_QUEUE = "mailq.events"
+CALLS_LANE = "calls"
 NAME_PREFIX = OWN_PREFIX + "on:"
 
 _decoder = msgspec.json.Decoder(Event)
@@ -61,17 +62,22 @@ def handlers() -> dict[str, EventHandler]:
     return _handlers and {name: handler for name, handler in _handlers.items() if name in registry}
 
 
-def queue_calls(store: Store, events: Iterable[Event]) -> None:
+def lane_of(name: str) -> str:
+    """Each handler's calls have a lane, so that a worker can leave those of a handler that it lacks."""
+    return f"{CALLS_LANE}#{digest(name)}"
+
+
+def queue_calls(store: Store, events: Iterable[Event], wanted: Mapping[str, frozenset[EventKind]]) -> None:
     """Add a job for each event and each handler that wants it. A repeat adds nothing while those jobs are kept."""
-    now, known = store.now(), handlers()
+    now, lanes = store.now(), {name: lane_of(name) for name in wanted}
     calls = [
         (
-            NewJob(new_id(), name, msgspec.json.encode(event), label=f"{event.kind} {event.job_id}".strip()),
+            NewJob(new_id(), name, msgspec.json.encode(event), lanes[name], f"{event.kind} {event.job_id}".strip()),
             EnqueueOptions(EVENTS_QUEUE, 0, None, f"mailq.event:{digest(event.id, name)}", now, now, None),
         )
         for event in events
-        for name, handler in known.items()
-        if event.kind in handler.kinds
+        for name, kinds in wanted.items()
+        if event.kind in kinds
     ]
     if calls:
         enqueue(store, calls, bulk=False)

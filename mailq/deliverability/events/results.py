@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from mailq.deliverability.events.gathering import Gatherer
-from mailq.deliverability.events.handlers import handlers, queue_calls
+from mailq.deliverability.events.handlers import queue_calls
 from mailq.deliverability.events.matching import readable_metadata
 from mailq.deliverability.events.model import Event, EventKind, digest
+from mailq.deliverability.events.subscriptions import Subscriptions
 from mailq.delivery.new_job import is_mail, list_of, tagged_recipients
 from mailq.delivery.progress import BARRED, OPEN, Progress, Recipient, progress_or_empty
 from mailq.jobs.hooks import ALERTS_QUEUE
@@ -27,14 +28,14 @@ _KINDS: dict[str, EventKind] = {
 
 class ResultReporter:
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self._writes: Gatherer[list[Event], None] = Gatherer(lambda some: queue_calls(store, chain(*some)))
+        self._store, self.subscriptions = store, Subscriptions(store)
+        self._writes: Gatherer[list[Event], None] = Gatherer(lambda some: self._queue(chain(*some)))
 
     def attempted(self, record: Record, progress: Progress, retrying: Mapping[str, str]) -> Awaitable[object] | None:
         """Told when an attempt ends, with those who will be tried again. Returns what to wait for, if anything."""
-        if not (known := handlers()):
+        if not (known := self.subscriptions.wanted()):
             return None
-        wanted = {kind for handler in known.values() for kind in handler.kinds}
+        wanted = {kind for kinds in known.values() for kind in kinds}
         # Also those of earlier attempts, since the worker of one may have died before it came here.
         kinds = {to: _KINDS.get(one.status) for to, one in progress.recipients.items()}
         results = {
@@ -47,8 +48,11 @@ class ResultReporter:
 
     def failing(self, records: Sequence[Record]) -> None:
         """Told of jobs, off the loop, before they are stored as failed, whatever the cause."""
-        if handlers():
-            queue_calls(self._store, [event for one in records if is_mail(one.lane) for event in self._failures(one)])
+        if self.subscriptions.wanted():
+            self._queue([event for one in records if is_mail(one.lane) for event in self._failures(one)])
+
+    def _queue(self, events: Iterable[Event]) -> None:
+        queue_calls(self._store, events, self.subscriptions.wanted())
 
     def _failures(self, record: Record) -> Iterator[Event]:
         progress = progress_or_empty(record.result)
