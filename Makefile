@@ -19,9 +19,12 @@ lint: .venv/dev
 bench: .bench/ready  ## Needs a C compiler, Node.js, PostgreSQL, MariaDB and Redis. TOPICS="mail jobs" picks some
 	NODE_PATH=$(BENCH)/node_modules .bench/bin/python -m benchmarks $(TOPICS)
 
-soak: .bench/ready
-	.bench/bin/python -m benchmarks.soak sqlite
-	.bench/bin/python -m benchmarks.soak postgres
+soak: .venv/dev  ## Needs PostgreSQL, MariaDB and Redis. Each store takes 15 minutes, or MINUTES
+	$(BIN)/python -m benchmarks.soak sqlite $(MINUTES)
+	$(BIN)/python -m benchmarks.soak postgres $(MINUTES) --http
+	$(BIN)/python -m benchmarks.soak mariadb $(MINUTES)
+	$(BIN)/python -m benchmarks.soak redis $(MINUTES)
+	$(BIN)/python -m benchmarks.soak files $(MINUTES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
