@@ -26,6 +26,8 @@ _NO_BRACE = r"""[^{}"'/\\]++|/\*.*?(?:\*/|\Z)|/|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\
 # Up to the end of a block that has at most one level of blocks inside it; or else all the rest.
 _CHUNK = re.compile(rf"(?:{_NO_BRACE})*+\{{(?:{_NO_BRACE}|\{{(?:{_NO_BRACE})*+\}})*+\}}|.+", re.DOTALL)
 _PLAIN_DECLARATIONS = re.compile(r"(?:\s*+[a-z][a-z-]*+:\s*+[\w#%.,\s-]++(?:;|\Z))*+")
+_AMPERSAND = re.compile(r"&(?![A-Za-z0-9_]+=)")  # before a URL's parameter, it can't be taken for an entity
+_PLAIN_RULE = re.compile(r"([\w.#*][\w.#*:,>+~\s-]*+)\{([^{}]*+)\}")
 
 
 class Declaration(NamedTuple):
@@ -65,6 +67,9 @@ def parse_stylesheet(css: str) -> list[Block]:
 
 @lru_cache(maxsize=2048)
 def _parse_rules(css: str) -> tuple[Block, ...]:
+    # A value in a rule makes it new in each mail, and most such rules need no tokenizer.
+    if (plain := _PLAIN_RULE.fullmatch(css.strip())) and _PLAIN_DECLARATIONS.fullmatch(body := plain[2].strip()):
+        return (Block(plain[1].strip(), "", _selectors_in(plain[1]), parse_declarations(body), source=plain[0]),)
     rules = [rule for rule in tinycss2.parse_stylesheet(css, skip_whitespace=True) if rule.type != "error"]
     lines = line_starts(css)
     starts = [offset_of(rule, lines) for rule in rules]
@@ -117,7 +122,13 @@ def serialize(tokens: Iterable[Token]) -> str:
 def as_attribute(declarations: Iterable[Declaration]) -> str:
     """For a `style` attribute in double quotes."""
     texts = map(str, declarations)
-    return ";".join(text.replace('"', "&quot;" if "'" in text else "'") for text in texts)
+    quoted = (text if "'" in text or "\\" in text else text.replace('"', "'") for text in texts)
+    return _AMPERSAND.sub("&amp;", ";".join(quoted)).replace('"', "&quot;")
+
+
+@lru_cache(maxsize=1024)
+def _selectors_in(prelude: str) -> tuple[Selector, ...]:
+    return _selectors(tinycss2.parse_component_value_list(prelude), ())
 
 
 def _selectors(prelude: list[Token], parents: tuple[Selector, ...]) -> tuple[Selector, ...]:

@@ -6,6 +6,7 @@ import html as entities
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import pairwise
 
 import tinycss2
 
@@ -15,6 +16,7 @@ from mailq.rendering.html_syntax import TAG, VOID, name_of
 
 MAX_VALUE = 16 << 10  # characters; each variable can double the one before
 
+_ENTITY = re.compile("&(?:quot|amp|lt|gt|nbsp);")
 _STYLE = re.compile(r' style="([^"]*)"')
 
 
@@ -65,8 +67,11 @@ class Scope:
 
     def _replaced(self, value: str, as_fallbacks: bool) -> str:
         def written(tokens: list[Token]) -> Iterator[str]:
-            for token in tokens:
-                if token.type == "function" and token.lower_name == "var":
+            for before, token in pairwise([None, *tokens]):
+                # Minifiers write var(--a)var(--b), whose values must not run together.
+                if before and (_is_variable(before) or _is_variable(token)) and not _are_apart(before, token):
+                    yield " "
+                if _is_variable(token):
                     name, fallback = _arguments(token)
                     if name not in self.values and fallback is None:
                         raise _Unknown
@@ -89,6 +94,14 @@ class Scope:
         return "".join(pieces)
 
 
+def _is_variable(token: Token) -> bool:
+    return bool(token.type == "function" and token.lower_name == "var")
+
+
+def _are_apart(*tokens: Token) -> bool:
+    return any(token.type == "whitespace" or token in (",", "/", "*") for token in tokens)
+
+
 def _arguments(call: Token) -> tuple[str, list[Token] | None]:
     arguments = call.arguments
     comma = arguments.index(",") if "," in arguments else None
@@ -100,7 +113,7 @@ def _names_in(value: str) -> frozenset[str]:
     tokens = tinycss2.parse_component_value_list(value) if "var(" in value.lower() else []
     names = set()
     for token in tokens:
-        if token.type == "function" and token.lower_name == "var":
+        if _is_variable(token):
             names.add(_arguments(token)[0])
         tokens += getattr(token, "arguments", None) or getattr(token, "content", None) or []
     return frozenset(names)
@@ -156,7 +169,7 @@ def _resolved(style: str, scope: Scope, borrowed: str) -> tuple[str, Scope, tupl
     """The attribute, the element's scope, and the variables that it defines."""
     if "--" not in style:
         return f' style="{style}"', scope, ()
-    declarations = parse_declarations(re.sub("&(?:quot|amp|lt|gt);", lambda match: entities.unescape(match[0]), style))
+    declarations = parse_declarations(_ENTITY.sub(lambda match: entities.unescape(match[0]), style))
     ranked = sorted(declarations, key=lambda declaration: declaration.important)
     definitions = {one.name.removeprefix(borrowed): one.value for one in ranked if one.name.startswith("--")}
     scope = scope.with_definitions(definitions)

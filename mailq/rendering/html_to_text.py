@@ -30,6 +30,7 @@ _WHITE_SPACE: dict[str, Mapping[int, str]] = {
     **{name: {**_PREFORMATTED, ord("\n"): _KEPT_BREAK} for name in ("pre", "pre-wrap", "break-spaces")},
     "pre-line": {ord("\n"): _KEPT_BREAK},
 }
+_STYLED_FOR_TEXT = re.compile("display|hidden|white-space", re.IGNORECASE)
 _PIECE = re.compile(f"({TAG.pattern})", re.VERBOSE)
 
 _AROUND = dict.fromkeys(["div", "center", "section", "article", "header", "footer", "main", "nav", "aside"], _LINE)
@@ -104,7 +105,7 @@ def _tag(text: str) -> _Tag:
     if not (name := name_of(text)):
         return _NO_ELEMENT
     attributes = text[1 + len(name) : -1]
-    style = _style(attributes) if "display" in text or "hidden" in text or "white-space" in text else {}
+    style = _style(attributes) if _STYLED_FOR_TEXT.search(text) else {}
     collapsed = style.get("overflow") == "hidden" and style.get("max-height") in ("0", "0px")
     display = style.get("display")
     if collapsed or display == "none" or ' hidden="' in attributes or ' data-text="omit"' in attributes:
@@ -230,5 +231,6 @@ _SPECIAL: dict[str, Callable[[Parts, str], str]] = {
     "pre": lambda parts, _: _PARAGRAPH + "".join(parts).strip("\n" + _KEPT_BREAK).translate(_PREFORMATTED) + _PARAGRAPH,
     "blockquote": lambda parts, _: _PARAGRAPH + _prefixed("".join(parts), "> ", "> ") + _PARAGRAPH,
     **dict.fromkeys(["td", "th"], _cell),
-    **dict.fromkeys(["head", "template", "svg", "select"], _nothing),
+    "svg": lambda parts, _: _IMAGE,
+    **dict.fromkeys(["head", "template", "select"], _nothing),
 }

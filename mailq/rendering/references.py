@@ -140,6 +140,8 @@ class _Html(HTMLParser):
         start, text = self._here(), self.get_starttag_text() or ""
         self._end_text(start, start + len(text))
         self._in_style = tag == "style"
+        if tag == "textarea":  # what looks like a tag in it is text
+            self.set_cdata_mode(tag)
         self._quoting += tag in _QUOTING
         if tag == "link":
             values = values_of(self._html[start : start + len(text)])

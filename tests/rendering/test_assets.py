@@ -207,3 +207,7 @@ def test_a_data_url_in_a_value_s_text_stays_text(render):
     text = f'<img src="{DATA_URL}"> p {{ background: url({DATA_URL}) }} url(data:image/png;base64,*)'
     mail = render("a.html", "<p>{{ text }}</p>", text=text)
     assert images(mail) == {} and mail.text == text + "\n"
+
+
+def test_a_tag_in_a_textarea_names_no_file(render):
+    assert '<img src="gone.png">' in render("a.html", '<textarea><img src="gone.png"></textarea>').html

@@ -60,6 +60,20 @@ def test_a_template_looks_the_same(page, name):
         assert page.evaluate(DIFFERENCES, [pairs, None]) == [[], [], []]
 
 
+@pytest.mark.parametrize(
+    "before",
+    [
+        "<style>:root{--a:1em;--b:2}p{margin:var(--a)var(--a)0;top:calc(var(--a)*var(--b));left:var(--b)px}</style><p>",
+        r"""<style>p{font-family:"A b",'C "d';content:"a&amp;b"}</style><p>""",
+        """<style>p{content:"&lt;";top:var(--a,0)}</style><p style="font-family:'A&amp;B';quotes:'&amp;lt;' '>'">""",
+    ],
+)
+def test_minified_variables_and_quoted_values_keep_their_meaning(page, render, before):
+    after = render("a.html", before).html
+    assert "<p>" not in after
+    assert page.evaluate(DIFFERENCES, [[(before, after)], None]) == [[]]
+
+
 def test_the_comparison_sees_a_difference(page):
     before = "<style>p{top:0}@media (max-width:500px){p{top:1px}}</style><p>"
     assert page.evaluate(DIFFERENCES, [[(before, before.replace("<p>", '<p style="top:0">'))], ["top"]]) == [

@@ -61,3 +61,13 @@ def test_what_a_class_hides_is_left_out(render):
 def test_endless_nesting_is_refused(render):
     with pytest.raises(TemplateError, match="nested too deeply"):
         render("a.html", "<style>p{top:0}</style>{{ x | safe }}", x="<div>" * 3000)
+
+
+def test_styles_count_in_any_letter_case(render):
+    html = '<p style="DISPLAY:NONE">Hidden</p><p style="WHITE-SPACE:pre-wrap">a\nb</p>'
+    assert render("a.html", html).text == "a\nb\n"
+
+
+def test_a_link_that_is_only_an_svg_keeps_its_url(render):
+    html = '<a href="https://example.com/a" aria-label="Shop"><svg><text>x</text></svg></a> <svg></svg>'
+    assert render("a.html", html).text == "Shop (https://example.com/a)\n"
