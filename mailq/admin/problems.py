@@ -72,7 +72,8 @@ def _refusing(snapshot: Snapshot) -> Iterator[Problem]:
     for one in snapshot.refusals:
         if one.mails and one.relay not in held and snapshot.now - one.last_at < HOUR_MS:
             mails = "mail" if one.mails == 1 else f"{one.mails} mails"
-            yield Problem("refusing", f"relay {one.relay} did not accept the last {mails}", one.reason, alarm=False)
+            title = f"relay {one.relay} did not accept the last {mails}{' for every recipient' * one.partly}"
+            yield Problem("refusing", title, one.reason, alarm=False)
 
 
 def _waiting(snapshot: Snapshot, stuck_s: float) -> Iterator[Problem]:

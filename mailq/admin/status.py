@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mailq.admin.job_details import progress_of
 from mailq.deliverability.events.handlers import EVENTS_QUEUE
 from mailq.delivery.circuits import OUTAGE, RelayState, relay_states
 from mailq.delivery.new_job import circuit_of, is_mail, relay_of
@@ -50,6 +51,7 @@ class Refusals(NamedTuple):
     mails: int  # 0 once its circuit has opened, from when a `Hold` tells of them
     reason: str
     last_at: int
+    partly: bool  # it took one for another recipient, which may be only a Bcc to the archive
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def take_snapshot(store: Store, counts: Counts | None = None) -> Snapshot:
         attended=has_worker(store),
         holds=sorted(_holds(relays, mail, now), key=lambda hold: (hold.relay, len(hold.mail), hold.since)),
         stalled={name: one.stalled_since for name, one in relays.items() if abs(now - one.stalled_at) < STALL_SHOWN_MS},
-        refusals=list(_refusals(relays, accepted_at)),
+        refusals=list(_refusals(store, relays, accepted_at)),
         spent_rates=_awaited(spent_rates(store), relays, due_mail),
         due_mail=due_mail,
         accepted_at=accepted_at,
@@ -123,12 +125,18 @@ def _free_to_run(store: Store, lanes: Sequence[Head], paused_batches: set[str]) 
     return [head._replace(due=max(head.due, resumed.get(head.batch, 0))) for head in heads]
 
 
-def _refusals(relays: Mapping[str, RelayState], accepted_at: int) -> Iterator[Refusals]:
+def _refusals(store: Store, relays: Mapping[str, RelayState], accepted_at: int) -> Iterator[Refusals]:
     """Of the usual relays. One tenant's trouble does not say that no mail goes."""
     for name, state in relays.items():
         for circuit in state.circuits.values():
             if state.in_chain and not circuit.mail and circuit.seen >= accepted_at:
-                yield Refusals(name, len(circuit.mails), circuit.reason, circuit.seen)
+                partly = _any_accepted(store, circuit.mails)
+                yield Refusals(name, len(circuit.mails), circuit.reason, circuit.seen, partly)
+
+
+def _any_accepted(store: Store, ids: Sequence[str]) -> bool:
+    records = store.find(Query(ids=ids, limit=len(ids))) if ids else []
+    return any(progress and progress.having("accepted") for progress in map(progress_of, records))
 
 
 def _awaited(spent: Mapping[str, int], relays: Mapping[str, RelayState], mail: Sequence[Head]) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""The buttons' forms, as a browser without scripts sends them. The first test runs on every store."""
+"""The buttons' forms, as a browser without scripts sends them. Some tests run on every store."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -63,7 +63,7 @@ def test_a_long_list_is_cancelled_as_it_was_counted(client):
     assert {job.id for job in current().store.find(Query(states=["cancelled"], limit=1000))} == set(named)
 
 
-def test_a_job_that_came_back_in_place_of_another_is_not_cancelled(client):
+def test_a_job_that_came_back_in_place_of_another_is_not_cancelled(store_url, client):
     store, [back], (gone, *named) = current().store, add(state="running"), add(PAGE + 1, state="waiting")
     form = form_of(ask_to_cancel_all(client), "cancel")
     for id, state in ((back, "waiting"), (gone, "running")):

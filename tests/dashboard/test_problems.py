@@ -47,6 +47,16 @@ def test_it_is_not_green_while_the_relay_accepts_nothing(reply, smtp, banners):
     assert not any(reply in one for one in banners())
 
 
+def test_a_mail_that_was_accepted_for_one_recipient_is_not_called_refused(smtp, banners):
+    smtp.script = answering("RCPT", "451 4.2.0 Greylisted", "bo@example.org")
+    hello().cc("bo@example.org").queue()
+    Queue.work_all()
+    Heartbeat(current().store, [], brief=False).beat()
+    assert smtp.recipients == ["ann@example.com"]
+    [banner] = banners()
+    assert banner.startswith("Relay default did not accept the last mail for every recipient 451")
+
+
 def test_a_spent_rate_is_named_at_once(site, smtp, banners):
     site.set(MAIL_RATE="2/hour")
     Mail.queue_many(hello(f"user{n}@example.com") for n in range(3))
