@@ -77,7 +77,9 @@ class Selection:
 
     def retry(self) -> list[str]:
         """Returns the ids of those retried."""
-        return [id for query in self.queries for id in operations.edit(self.store, query, transitions.revived)]
+        from mailq.admin.resend import retried  # not at the top, since every command imports this module
+
+        return [id for query in self.queries for id in operations.edit(self.store, query, retried)]
 
     def cancel(self) -> list[str]:
         """Returns the ids of those cancelled."""

@@ -66,7 +66,7 @@ _ACTIONS = {
     "retry": Action(
         lambda ctx: len(_selection(ctx).retry()),
         "Retried {jobs}.",
-        "Nothing was retried: it has expired, or its state has changed.",
+        "Nothing was retried: it has expired or been resent, or its state has changed.",
     ),
     "cancel": Action(
         lambda ctx: len(_selection(ctx).cancel()),
