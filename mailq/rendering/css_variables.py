@@ -6,7 +6,6 @@ import html as entities
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from itertools import pairwise
 
 import tinycss2
 
@@ -67,7 +66,7 @@ class Scope:
 
     def _replaced(self, value: str, as_fallbacks: bool) -> str:
         def written(tokens: list[Token]) -> Iterator[str]:
-            for before, token in pairwise([None, *tokens]):
+            for before, token in zip([None, *tokens], tokens, strict=False):
                 # Minifiers write var(--a)var(--b), whose values must not run together.
                 if before and (_is_variable(before) or _is_variable(token)) and not _are_apart(before, token):
                     yield " "
