@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 
 from mailq.admin.alerts.alerter import Alerter
 from mailq.admin.status import take_snapshot
+from mailq.deliverability.events.calls import CallExecutor
 from mailq.deliverability.events.dispatch import EventDispatcher
-from mailq.deliverability.events.handlers import EVENTS_QUEUE
+from mailq.deliverability.events.handlers import CALLS_LANE, EVENTS_QUEUE
 from mailq.deliverability.events.results import ResultReporter
 from mailq.delivery.circuits import prune_relay_states
 from mailq.delivery.job import SendMailJob
@@ -88,7 +89,7 @@ def build_worker(
         **tasks,
         "checking the clock": partial(check_clock, store),
         "scheduling": Scheduler(store, registry.values()).tick,
-        "dispatching events": EventDispatcher(store).tick,
+        "dispatching events": EventDispatcher(store, results.subscriptions).tick,
         "alerting": alerter.tick,
         "pruning": partial(prune, store, settings.keep_jobs_s),
         "queueing batches' callbacks": partial(queue_callbacks, store),
@@ -98,12 +99,16 @@ def build_worker(
         from mailq.runtime.intake import Intake
 
         url = settings.queue_intake.get_secret_value()
-        tasks["reading QUEUE_INTAKE"] = Intake(store, url, settings.queue_lease, forever, alerter.failing).tick
+        tasks["reading QUEUE_INTAKE"] = Intake(store, url, settings.queue_lease, forever, failing).tick
     handlers = LimitedExecutor(HandlerExecutor(config, find, pool), store, find, registry.values())
     worker = Worker(
         store,
         config,
-        {"": handlers, LANE: observed(mail, lambda outcome: DeliveryError(outcome.note, Receipt("", [], "")))},
+        {
+            "": handlers,
+            CALLS_LANE: CallExecutor(handlers, store),
+            LANE: observed(mail, lambda outcome: DeliveryError(outcome.note, Receipt("", [], ""))),
+        },
         tasks,
         failing,
     )
