@@ -71,11 +71,18 @@ def _own_running_loop() -> Iterator[None]:
     greenlet = sys.modules.get("greenlet")
     ours = greenlet and greenlet.getcurrent()
     hidden: asyncio.AbstractEventLoop | None = None
+    hidden_task: asyncio.Task[Any] | None = None  # from Python 3.14, the current task is the thread's, not the loop's
 
     def exchange() -> None:
-        nonlocal hidden
-        shown, hidden = hidden, asyncio._get_running_loop()
+        nonlocal hidden, hidden_task
+        shown, shown_task = hidden, hidden_task
+        hidden = asyncio._get_running_loop()
+        hidden_task = asyncio.current_task(hidden) if hidden else None
+        if hidden and hidden_task:
+            asyncio._leave_task(hidden, hidden_task)
         asyncio._set_running_loop(shown)
+        if shown and shown_task:
+            asyncio._enter_task(shown, shown_task)
 
     def trace(event: str, greenlets: tuple[object, object]) -> None:
         if ours in greenlets:

@@ -107,7 +107,8 @@ if not os.fork():
 os.wait()
 send("after")
 """
-    assert site.python("-c", code).stderr == ""
+    # From 3.12, Python warns of any fork in a process that has threads.
+    assert site.python("-W", "ignore:This process:DeprecationWarning", "-c", code).stderr == ""
     assert len(server.copies) == 3
 
 
