@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import DecodeError
 
 from mailq.admin.mail_view import MailView, view_stored
+from mailq.admin.resend import retried
 from mailq.admin.timeline import Step, timeline
 from mailq.delivery.new_job import is_mail, list_of, metadata_of, tagged_recipients
 from mailq.delivery.progress import Progress, Recipient, load_progress
@@ -50,7 +51,7 @@ def read_job(store: Store, job_id: str, content: bool = True) -> JobDetails | No
     if not (found := store.find(Query(ids=[job_id], payloads=content))):
         return None
     record, now = found[0], store.now()
-    can_retry, can_cancel = bool(transitions.revived(record, now)), bool(transitions.cancelled(record, now))
+    can_retry, can_cancel = bool(retried(record, now)), bool(transitions.cancelled(record, now))
     job = JobDetails(record, is_mail(record.lane), can_retry, can_cancel)
     try:
         job.attempts = transitions.history(record)

@@ -24,4 +24,4 @@ def retry(ids: tuple[str, ...], everything: bool, **filters: Any) -> None:
     click.echo(f"Retried {len(retried):,}.")
     for line in warnings_after_retry(jobs.store, retried):
         click.echo(plain(line), err=True)
-    explain_missed(jobs, retried, {"failed": "has expired"})
+    explain_missed(jobs, retried, {"failed": "has expired, or was resent"})
