@@ -24,10 +24,13 @@ def examine(app: App, send_to: str | None, via: str | None) -> Iterator[Finding]
     with suppress(ConfigError):  # the first check reports it
         sender = app.from_address.email if app.from_address else ""
     yield from check_settings(app)
-    if not is_add_only(app.settings.store_url):
+    if not (only_queues := is_add_only(app.settings.store_url)):
         yield from check_store(app)
     yield from check_intake(app.settings)
     yield from check_templates(app, templates_of(app))
+    if only_queues and not (to or via or any(one.settings.mail_driver or one.settings.mail_host for one in relays)):
+        yield Finding("connection", "skip", "no relay is set; the worker sends what is queued here")
+        return
     for named in relays:
         label, sound = named.name if via or relays[1:] else "", True
         for finding in check_relay(named, app, sender):

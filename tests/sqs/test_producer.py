@@ -111,6 +111,11 @@ def test_entries_that_fail_inside_a_successful_call_are_sent_again(sqs):
         hello().queue()
 
 
+def test_the_doctor_asks_no_relay_of_a_producer(sqs):
+    findings = {(one.check, one.status) for one in examine(current(), None, None)}
+    assert ("connection", "skip") in findings and not [check for check, status in findings if status == "fail"]
+
+
 def test_the_doctor_warns_of_what_would_lose_or_repeat_a_job(sqs, new_sqs, site):
     site.set(MAIL_DRIVER="log")
     producer = {(one.check, one.status): one.detail for one in examine(current(), None, None)}
