@@ -61,3 +61,10 @@ def test_the_command_also_sends_a_test_mail(site, serve):
         "ok",
         ["ann@example.org"],
     )
+
+
+def test_postmarks_test_token_is_said_to_deliver_nothing(site, serve):
+    server = serve("postmark")
+    site.set(MAIL_API_KEY="POSTMARK_API_TEST")
+    status, detail = findings()["API key"][:2]
+    assert (status, server.calls) == ("warn", []) and "delivers none" in detail
