@@ -26,9 +26,9 @@ FEW_UNMATCHED = 50  # so few are looked at every time
 
 
 class EventDispatcher:
-    def __init__(self, store: Store, subscriptions: Subscriptions | None = None) -> None:
+    def __init__(self, store: Store, subscriptions: Subscriptions) -> None:
         self._store, self._lock = store, threading.Lock()
-        self._subscriptions = subscriptions or Subscriptions(store)
+        self._subscriptions = subscriptions
         self._after = {pending.fresh: "", pending.unmatched: ""}  # where each scan has got to
         self._unmatched_due, self._unmatched_s = 0.0, 0.0
 
