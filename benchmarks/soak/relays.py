@@ -35,13 +35,17 @@ class Relay:
     def __init__(self) -> None:
         self.down = False
         self.refusing: Refusal | None = None
+        self.refused: list[str] = []  # an address for each refusal
         self.arrived_at: dict[str, float] = {}
         self.copies: Counter[str] = Counter()
         self._lock = threading.Lock()
 
     def refusal(self, verb: str, address: str) -> Refusal | None:
         refusal = self.refusing
-        return refusal if refusal and verb == refusal.verb and refusal.part in address else None
+        if not refusal or verb != refusal.verb or refusal.part not in address:
+            return None
+        self.refused.append(address)
+        return refusal
 
     def accept(self, recipient: str) -> None:
         with self._lock:

@@ -23,6 +23,7 @@ from mailq import Mail, Queue, StoreError
 
 WORKERS, CONNECTIONS, RATE, LEASE_S = 3, 4, 50, 5
 DOMAINS, BACKLOG, REFUSING_S = 5, 10_000, 20
+MIN_REFUSED = 20  # mailq takes a few refusals to be about those mails, and rightly fails them
 # A crash resets PostgreSQL's count of dead rows, so with one a minute it would never vacuum.
 FAULTS = [*REFUSALS, "store", *["kill", "relay", "kill", "kill"] * 6]
 
@@ -63,7 +64,10 @@ class Soak:
 
     def refuse(self, whom: str) -> None:
         """With a backlog of such mail. While everyone is refused, a wait counts from when that ends."""
-        self.relay.refusing, run = REFUSALS[whom], self.faults.total()
+        # A mail that failed at the start of the last refusal is requeued only once, so it must go before the next.
+        requeued = self.queued.intersection(self.relay.refused[: 2 * MIN_REFUSED])
+        services.wait_until(lambda: requeued <= self.relay.arrived_at.keys(), timeout=300)
+        self.relay.refused, self.relay.refusing, run = [], REFUSALS[whom], self.faults.total()
         domains = 1 if whom == "one domain" else DOMAINS
         backlog = [f"list{run}-{n}@d{n % domains}.example" for n in range(round(BACKLOG * self.scale))]
         news = Mail.from_("news@sender.example").subject("News").text("News")
@@ -73,6 +77,7 @@ class Soak:
             urgent[address := f"urgent{run}-{n}@d1.example"] = time.monotonic()
             Mail.to(address).subject("Your code").text("123456").queue(priority=10)
             time.sleep(2)
+        services.wait_until(lambda: len(self.relay.refused) >= MIN_REFUSED, timeout=120)
         self.relay.refusing, mended = None, time.monotonic()
         self.queued.update(backlog, urgent)
         arrived_at = self.relay.arrived_at
