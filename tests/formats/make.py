@@ -1,12 +1,5 @@
-"""Makes the kept stores: `python -m tests.formats.make`. Once a version is released, its stores never change."""
+"""How the stores in v1/ were made, by mailq 0.1.0. Once a format is released, its stores never change."""
 
-import contextlib
-import os
-import re
-import shutil
-import sqlite3
-import subprocess
-import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -19,15 +12,11 @@ from mailq.jobs.operations import edit
 from mailq.jobs.pauses import pause
 from mailq.jobs.store import Query
 from mailq.runtime.app import current
-from tests.backends.redis import RedisServer
+from tests.formats.keeping import LONG_AGO, keep
 from tests.formats.story import DATA, INVOICE, letter, with_file
-from tests.support.programs import need
-from tests.support.servers import PASSWORD, MariaDB, Postgres
 from tests.support.site import Site
 from tests.support.smtp import ScriptedServer
 
-KEPT = Path(__file__).parent / "v1"
-LONG_AGO = 1_577_836_800_000  # 2020, so that what is due is due on any machine's clock
 REPLIES = {"refused@example.org": "550 5.7.1 not today", "deferred@example.org": "450 4.2.0 greylisted"}
 
 
@@ -71,44 +60,5 @@ def fill(url):
     smtp.close()
 
 
-def dump(name, *command):
-    text = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    # Comments name the server, and older clients don't know the commands that newer dumps start with.
-    (KEPT / name).write_bytes(re.sub(rb"(?m)^(--|\\(un)?restrict|/\*M?!999999).*\n|^\n", b"", text))
-
-
-def main():
-    shutil.rmtree(KEPT, ignore_errors=True)
-    KEPT.mkdir()
-
-    fill("sqlite:///queue.db")
-    with contextlib.closing(sqlite3.connect("queue.db")) as database:
-        database.execute("VACUUM")  # and closing folds the log into the file
-    shutil.copyfile("queue.db", KEPT / "sqlite.db")
-
-    fill("file://queue")
-    shutil.copytree("queue", KEPT / "files", ignore=shutil.ignore_patterns("tmp", "wake"))
-
-    with Postgres() as server:
-        fill(url := server.url(server.new_database()))
-        dump("postgres.sql", need("pg_dump"), "--no-owner", "--no-privileges", url)
-
-    with MariaDB() as server:
-        fill(server.url(name := server.new_database()))
-        login = ["--no-defaults", "--host=127.0.0.1", f"--port={server.port}", "--user=mailq", f"--password={PASSWORD}"]
-        dump("mysql.sql", need("mariadb-dump"), *login, "--hex-blob", "--skip-extended-insert", name)
-
-    redis = RedisServer(Path.cwd())
-    try:
-        fill(redis.url)
-        redis.client().save()
-    finally:
-        redis.kill()
-    shutil.copyfile("dump.rdb", KEPT / "redis.rdb")
-
-
 if __name__ == "__main__":
-    for key in [key for key in os.environ if key.upper().startswith(("MAIL_", "QUEUE_", "MAILQ_"))]:
-        del os.environ[key]
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        main()
+    keep(1, fill)

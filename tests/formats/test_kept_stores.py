@@ -1,51 +1,10 @@
 """Stores that version 1 wrote must open and drain for ever. If this fails, mend the code and not the stores."""
 
-import shutil
-import subprocess
-from pathlib import Path
-
 import pytest
 
 from mailq import Job, Mail, Queue
 from tests.formats.story import ATTACHMENT, DATA, INVOICE, KeptInvoice, letter
-from tests.support.programs import need
 from tests.support.sending import statuses
-from tests.support.servers import PASSWORD
-
-KEPT = Path(__file__).parent / "v1"
-
-
-@pytest.fixture
-def kept_sqlite(tmp_path):
-    return f"sqlite:///{shutil.copyfile(KEPT / 'sqlite.db', tmp_path / 'queue.db')}"
-
-
-@pytest.fixture
-def kept_files(tmp_path):
-    return f"file://{shutil.copytree(KEPT / 'files', tmp_path / 'queue')}"
-
-
-@pytest.fixture
-def kept_postgres(postgres_url):
-    script = ["--no-psqlrc", "--set=ON_ERROR_STOP=1", f"--file={KEPT / 'postgres.sql'}"]
-    subprocess.run([need("psql"), *script, postgres_url], check=True)
-    return postgres_url
-
-
-@pytest.fixture
-def kept_mysql(mysql_server):
-    login = ["--host=127.0.0.1", f"--port={mysql_server.port}", "--user=mailq", f"--password={PASSWORD}"]
-    command = [need("mariadb"), "--no-defaults", *login, name := mysql_server.new_database()]
-    subprocess.run(command, input=(KEPT / "mysql.sql").read_bytes(), check=True)
-    return mysql_server.url(name)
-
-
-@pytest.fixture
-def kept_redis(start_redis, tmp_path):
-    shutil.copyfile(KEPT / "redis.rdb", tmp_path / "dump.rdb")
-    server = start_redis("--dir", tmp_path)
-    server.client().config_set("appendonly", "yes")  # started with it, Redis would not read the snapshot
-    return server.url
 
 
 def states():

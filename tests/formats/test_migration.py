@@ -9,7 +9,6 @@ from mailq import Mail, Queue, StoreError
 from mailq.stores import open_store
 from mailq.stores.sql import schema
 from mailq.stores.sql.dialects import BY_SCHEME
-from tests.formats.test_kept_stores import kept_mysql, kept_postgres, kept_sqlite  # noqa: F401
 from tests.support.waiting import wait_until
 
 # What each database says of its columns and indexes.
@@ -85,7 +84,7 @@ def test_the_printed_statements_migrate_and_printing_changes_nothing(old, site):
 
 
 @pytest.mark.parametrize("steps", range(1, 6))
-def test_one_that_was_killed_after_any_statement_is_finished(kept_mysql, request, site, steps):  # noqa: F811
+def test_one_that_was_killed_after_any_statement_is_finished(kept_mysql, request, site, steps):
     """Only MySQL commits each statement by itself."""
     Database("mysql", kept_mysql, request).sql(*schema.statements(BY_SCHEME["mysql"], 1)[:steps])
     site.set(QUEUE_URL=kept_mysql)
@@ -117,7 +116,7 @@ def test_an_open_transaction_delays_the_migration_but_blocks_nobody_behind_it(ol
     assert migration.wait(60) == 0
 
 
-def test_a_user_who_may_not_alter_tables_is_told_what_to_do(kept_postgres, postgres_server, site):  # noqa: F811
+def test_a_user_who_may_not_alter_tables_is_told_what_to_do(kept_postgres, postgres_server, site):
     name = kept_postgres.rpartition("/")[2]
     postgres_server.sql(f"CREATE ROLE user_{name}; GRANT ALL ON ALL TABLES IN SCHEMA public TO user_{name}", name)
     site.set(QUEUE_URL=f"{kept_postgres}?options=-c%20role%3Duser_{name}")
