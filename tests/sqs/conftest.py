@@ -1,10 +1,13 @@
 import logging
 import os
+import threading
 import uuid
+from unittest import mock
 
 import botocore.session
 import pytest
 from moto.server import ThreadedMotoServer
+from moto.sqs.models import Queue
 
 REGION, ACCOUNT = "eu-west-1", "123456789012"
 
@@ -14,7 +17,15 @@ def moto_url():
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
-    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    delete, lock = Queue.delete_message, threading.Lock()
+
+    def delete_alone(queue, receipt):
+        """moto rebuilds its list of messages with no lock, so one delete can undo another."""
+        with lock:
+            delete(queue, receipt)
+
+    with mock.patch.object(Queue, "delete_message", delete_alone):
+        yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
     server.stop()
 
 
