@@ -1,8 +1,14 @@
 import os
 import shutil
 import socket
+from contextlib import suppress
+from itertools import cycle, islice
 
 import pytest
+
+# Each of pytest's processes has a range of its own.
+_FIRST_PORT = 12_000 + 2000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10)
+_ports = islice(cycle(range(_FIRST_PORT, _FIRST_PORT + 2000)), os.getpid() * 50 % 2000, None)
 
 
 def need(program, *folders):
@@ -14,5 +20,7 @@ def need(program, *folders):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Not one that the system hands out, which another test's server could get before this one's has started."""
+    for port in _ports:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port

@@ -32,8 +32,8 @@ def test_a_full_disk_ends_no_worker_and_repeats_no_job(site):
 
     assert await_state(running, "done").attempts == await_state(waiting, "done").attempts == 1
     assert (len(marks("held")), marks("tally")) == (1, [waiting])
+    worker.wait_for("the store is back")
     assert worker.stop() == 0
-    assert "the store is back" in worker.log
     assert "Traceback" not in worker.log
 
 
