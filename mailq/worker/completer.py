@@ -100,6 +100,7 @@ class Completer:
         self.held: dict[str, Claim] = {}
         self.on_flushed: Callable[[], None] = lambda: None
         self._client, self._on_failing = client, on_failing
+        self.awaited = False  # someone waits for a write that has yet to leave
         self._pending: dict[Claim, None] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._writers = 0
@@ -132,6 +133,7 @@ class Completer:
 
     def hurry(self) -> None:
         """Someone waits for a pending write. With a store that is far away, it need not wait for the one under way."""
+        self.awaited = True
         if not self._gathering and self._writers < MAX_WRITERS and self._write_s > FAR_S:
             self._start_writer()
 
@@ -153,7 +155,7 @@ class Completer:
                 self._gathering = True
                 for _ in range(GATHER_TURNS):  # lets the jobs that ended together be written together
                     await asyncio.sleep(0)
-                self._gathering = False
+                self._gathering = self.awaited = False
                 if not (claims := [claim for claim in self._pending if not claim.writing]):
                     return
                 started = time.monotonic()

@@ -22,6 +22,7 @@ MAX_PREFETCH = 256
 RELEASE_AFTER_S = 1  # and release what has not started after this long
 MIN_WAIT_S = 0.002  # before asking again when a claim found nothing
 MAX_WAIT_S = 0.25  # and the longest, since more urgent jobs may have come
+REFILL_DELAY_S = 0.001  # lets a write that someone waits for leave first. The next jobs then start while it travels
 
 Serves = Callable[[str, str], bool]  # whether this worker may now start the jobs of that queue and batch
 
@@ -87,12 +88,13 @@ class Dispatcher:
         self._blocked: dict[tuple[str, str, str], tuple[float, float]] = {}  # by `_source`: since and until
         self._serves: Serves = lambda queue, batch: True
         self._claims = 0  # under way
+        self._refills: set[_Queue] = set()  # delayed
         self._finished_at = 0.0
         self._claim_lock = asyncio.Lock()  # or thousands of targets would take a thread each
 
     @property
     def idle(self) -> bool:
-        return not (self.running or self._claims)
+        return not (self.running or self._claims or self._refills)
 
     def offer(self, heads: Iterable[Head], serves: Serves) -> list[float]:
         """Jobs are due at these heads. Returns, for each, the seconds for which its executor wants no claim."""
@@ -232,6 +234,14 @@ class Dispatcher:
         queue.finished += 1
         self._finished_at = time.monotonic()
         target.used -= counted
+        if not (queue.prefetched and queue.running and self._completer.awaited):
+            self._refill(target, queue)
+        elif queue not in self._refills:
+            self._refills.add(queue)
+            asyncio.get_running_loop().call_later(REFILL_DELAY_S, self._refill, target, queue)
+
+    def _refill(self, target: _Target, queue: _Queue) -> None:
+        self._refills.discard(queue)
         self._start(target, queue)
         self._fill(target)
         if self.idle:

@@ -47,10 +47,29 @@ local function load(id)
   return job
 end
 
+-- Changes to the sets that list jobs by state are gathered, so that a set takes one command and not one for each job.
+local gathered = { ZREM = {}, ZADD = {} }
+
+local function gather(command, key, first, second)
+  local values = gathered[command][key] or {}
+  gathered[command][key] = values
+  values[#values + 1] = first
+  values[#values + 1] = second
+end
+
+local function write_gathered()
+  for _, command in ipairs({ 'ZREM', 'ZADD' }) do
+    for key, values in pairs(gathered[command]) do
+      for n = 1, #values, 2000 do call(command, key, unpack(values, n, math.min(n + 1999, #values))) end
+    end
+    gathered[command] = {}
+  end
+end
+
 local function unlist(job)
   count(job.batch, job.state, -1)
-  call('ZREM', group('ids', job.state, job.queue), job.id)
-  if job.ended ~= 'null' then call('ZREM', group('ended', job.state, job.queue), job.id) end
+  gather('ZREM', group('ids', job.state, job.queue), job.id)
+  if job.ended ~= 'null' then gather('ZREM', group('ended', job.state, job.queue), job.id) end
   if job.state == 'waiting' then
     local track = claim_group(job)
     call('ZREM', P .. 'due:' .. track, job.id)
@@ -68,8 +87,8 @@ local function write(job, change, token)
     call('HSET', P .. 'job:' .. job.id, 'keep', keep)
     call('ZADD', P .. 'kept', keep, job.id)
   end
-  call('ZADD', group('ids', state, job.queue), 0, job.id)
-  if ended ~= 'null' then call('ZADD', group('ended', state, job.queue), ended, job.id) end
+  gather('ZADD', group('ids', state, job.queue), '0', job.id)
+  if ended ~= 'null' then gather('ZADD', group('ended', state, job.queue), ended, job.id) end
   if state == 'waiting' then
     call('ZADD', P .. 'due:' .. claim_group(job), due, job.id)
     call('ZADD', P .. 'tracks', 0, claim_group(job))
@@ -112,7 +131,7 @@ local function insert(job, change, fixed, payload)
   call('SADD', P .. 'queues', job.queue)
   write(job, change, change[2])
   if job.key ~= null and change[3] ~= 'cancelled' then call('HSET', P .. 'keys', job.key, job.id) end
-  for _, tag in ipairs(job.tags) do call('ZADD', P .. 'tags', 0, tag .. '\n' .. job.id) end
+  for _, tag in ipairs(job.tags) do gather('ZADD', P .. 'tags', '0', tag .. '\n' .. job.id) end
   if loses_content(change) then return end
   if payload > 0 then call('SET', P .. 'payload:' .. job.id, attached(payload)) end
   for _, hash in ipairs(job.blobs) do
@@ -168,19 +187,21 @@ function writes.claim()
   local token, lease = request.call, whole(request.now + request.lease)
   return read(once(function()
     local ids, queue = {}, request.queue
+    local waiting, running = group('ids', 'waiting', queue), group('ids', 'running', queue)
     local first = claim_group({ queue = queue, lane = request.lane, batch = request.batch, priority = TOP })
     for _, track in ipairs(call('ZRANGEBYLEX', P .. 'tracks', '[' .. first, '[' .. claim_group(request))) do
       if #ids < request.limit then
         local due = P .. 'due:' .. track
         for _, id in ipairs(call('ZRANGEBYSCORE', due, '-inf', whole(request.now), 'LIMIT', 0, request.limit - #ids)) do
-          call('ZREM', due, id)
-          call('ZREM', group('ids', 'waiting', queue), id)
+          gather('ZREM', due, id)
+          gather('ZREM', waiting, id)
           if call('EXISTS', P .. 'job:' .. id) == 1 then -- unless someone deleted the key by hand
-            call('ZADD', group('ids', 'running', queue), 0, id)
+            gather('ZADD', running, '0', id)
             call('HSET', P .. 'job:' .. id, 'state', 'running', 'lease', lease, 'token', token)
             ids[#ids + 1] = id
           end
         end
+        write_gathered()
         if call('EXISTS', due) == 0 then call('ZREM', P .. 'tracks', track) end
       end
     end
@@ -206,6 +227,7 @@ function writes.delete()
         deleted, queues[job.queue] = deleted + call('DEL', P .. 'job:' .. job.id), true
       end
     end
+    write_gathered()
     for queue in pairs(queues) do
       local left = 0
       for _, state in ipairs(STATES) do left = left + call('EXISTS', group('ids', state, queue)) end
@@ -336,5 +358,6 @@ if reads[operation] then return reads[operation]() end
 if operation ~= 'add' then call('DEL', P .. 'nothing') end
 if format ~= tostring(FORMAT) then call('SET', P .. 'format', FORMAT) end
 local reply = writes[operation]()
+write_gathered()
 if announce then redis.pcall('PUBLISH', P .. 'wake', '') end -- a user without channels still works, by polling
 return reply

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sqlite3
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from math import nan
 from typing import Any, TypeVar
 
@@ -45,8 +46,13 @@ class Connection(SqliteSession, sqlite3.Connection):
 
     def many(self, sql: str, rows: Sequence[Row]) -> int:
         # SQLite stores NaN as NULL. For each None, sqlite3 first looks for an adapter, which takes five times as long.
-        nulls = ([nan if value is None else value for value in row] if None in row else row for row in rows)
-        return self.executemany(sql, nulls).rowcount
+        if len(rows) == 1:
+            return self.execute(sql, [nan if value is None else value for value in rows[0]]).rowcount
+        columns = [
+            repeat(nan, len(one)) if one[0] is None and one.count(None) == len(one) else one
+            for one in zip(*rows, strict=True)
+        ]
+        return self.executemany(sql, zip(*columns, strict=True)).rowcount
 
     def pragma(self, name: str) -> Any:
         return self.rows(f"PRAGMA {name}")[0][0]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from mailq.stores.sql import schema
@@ -21,13 +22,14 @@ def _insert(table: str) -> str:
     return f"INSERT INTO {table} ({', '.join(COLUMNS[table])}) VALUES ({marks}) ON CONFLICT DO NOTHING"
 
 
-@cache
-def _update(table: str, columns: Names, keys: Names) -> str:
-    return f"UPDATE {table} SET {equal(columns, ', ')} WHERE {equal(keys)}"
+@lru_cache(maxsize=500)
+def _update(table: str, columns: Names, keys: Names, marks: str) -> str:
+    conditions = [f"{keys[0]} IN ({marks})", *[f"{key} = ?" for key in keys[1:]]]
+    return f"UPDATE {table} SET {equal(columns, ', ')} WHERE {' AND '.join(conditions)}"
 
 
 class SqliteSession(Session):
-    """Writes many rows by running one prepared statement for each."""
+    """Writes many rows by running one prepared statement again and again."""
 
     dialect = SQLITE
 
@@ -41,7 +43,16 @@ class SqliteSession(Session):
         return self.many(_insert(table), rows) if rows else 0
 
     def update(self, table: str, columns: Names, keys: Names, rows: Sequence[Row], count: bool = False) -> int:
-        return self.many(_update(table, columns, keys), rows) if rows else 0
+        # Rows that differ only in their primary key share a statement, since each run of one gives up the GIL.
+        at, alike = len(columns), defaultdict(list)
+        for row in rows:
+            alike[row[:at], row[at + 1 :]].append(row[at])
+        alone = [(*new, ids[0], *old) for (new, old), ids in alike.items() if len(ids) == 1]
+        changed = self.many(_update(table, columns, keys, "?"), alone) if alone else 0
+        for (new, old), ids in alike.items():
+            for marks, some in groups(ids) if len(ids) > 1 else ():
+                changed += self.write(_update(table, columns, keys, marks), (*new, *some, *old))
+        return changed
 
     def delete(
         self, table: str, keys: Names, rows: Sequence[Row], count: bool = False, token: str | None = None

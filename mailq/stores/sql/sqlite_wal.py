@@ -112,5 +112,7 @@ def flush(file: int) -> None:
 
 
 def _read(file: int, offset: int) -> bytes:
+    if sys.platform != "win32":
+        return os.pread(file, 8, offset)
     os.lseek(file, offset, os.SEEK_SET)
     return os.read(file, 8)

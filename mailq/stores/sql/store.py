@@ -194,20 +194,26 @@ class SqlStore:
 
     def _add_own(self, records: Sequence[Record], blobs: Mapping[str, bytes]) -> list[str]:
         """In a transaction of mailq's own."""
-        write = partial(self._db.write, durable=True, notify=True)
-        ids = self._add(records, lambda some: write(lambda db: self._insert(db, some, blobs)))
-        self._compact([one for one in records if one.batch], COMPACT_CHANCE)
+        write = self._db.write
+        ids = self._add(
+            records, lambda some: write(lambda db: self._insert(db, some, blobs), durable=True, notify=True)
+        )
+        if records and records[0].batch:  # a call adds to one batch at most
+            self._compact(records[:1], COMPACT_CHANCE)
         return ids
 
     def _add(self, records: Sequence[Record], insert: Callable[[Sequence[Record]], dict[str, str]]) -> list[str]:
         ids: dict[str, str] = {}
+        left = records
         for _ in range(5):  # again for a job whose key's holder was cancelled before it could be read
-            if left := [one for one in records if one.id not in ids]:
+            if left:
                 ids |= insert(left)
+            if len(ids) < len(records):
                 self._committed(left, ids)
-        if any(one.id not in ids for one in records):
-            raise StoreError(f"{self.where} refuses the job's row. Has the table mailq_jobs been altered?")
-        return [ids[one.id] for one in records]
+                left = [one for one in left if one.id not in ids]
+            if len(ids) == len(records) or not left:
+                return [ids[one.id] for one in records]
+        raise StoreError(f"{self.where} refuses the job's row. Has the table mailq_jobs been altered?")
 
     def _insert(
         self, db: Session, records: Sequence[Record], blobs: Mapping[str, bytes], go_on: bool = False
