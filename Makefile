@@ -8,7 +8,7 @@ demo: .venv/demo  ## Queue a mail, run the worker, and show what arrived
 	$(BIN)/python examples/demo.py
 
 test: .venv/dev  ## Tests whose system program is missing are skipped, and named
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -34,7 +34,8 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
 	touch $@
 
 .bench/ready: pyproject.toml benchmarks/requirements.txt
