@@ -14,6 +14,7 @@ from mailq import __version__
 from mailq.cli.base import common_options, remember
 from mailq.cli.output import escaped, escaping
 from mailq.errors import DeliveryError, MailqError, StoreError
+from mailq.runtime.memory import collect_less
 
 _COMMANDS = Path(__file__).with_name("commands")
 # These clean their own lines, since doctor prints in colour, and so may the jobs that a worker runs.
@@ -64,6 +65,7 @@ def cli(ctx: click.Context, app: tuple[str, ...], env_file: str | None) -> None:
 
 
 def main() -> None:
+    collect_less()
     usual_hook = sys.excepthook
 
     def print_traceback(*error: Any) -> None:

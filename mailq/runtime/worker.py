@@ -34,6 +34,7 @@ from mailq.jobs.transitions import RetryPolicy
 from mailq.runtime import guard
 from mailq.runtime.app import App
 from mailq.runtime.child import child_command
+from mailq.runtime.memory import share_one_heap
 from mailq.stores import is_add_only
 from mailq.threads import to_thread
 from mailq.worker.config import WorkerConfig
@@ -44,8 +45,6 @@ from mailq.worker.loop import run_loop
 from mailq.worker.maintenance import Task, check_clock, prune
 from mailq.worker.scheduler import Scheduler
 from mailq.worker.worker import Mode, Worker
-
-_M_ARENA_MAX = -8  # from malloc.h
 
 log = logging.getLogger("mailq")
 
@@ -122,7 +121,7 @@ def run_worker(app: App, options: WorkerOptions) -> str | None:
     """Returns why mail was left waiting, if a worker that ends by itself had to leave some."""
     if not hasattr(os, "fork") or not hasattr(signal, "SIGKILL"):
         raise ConfigError("`mailq worker` needs Linux or macOS. On Windows, run it under WSL or in a container")
-    _share_one_heap()
+    share_one_heap()
     try:
         run_loop(_work(app, options))
         holds = take_snapshot(app.store, counts={}).holds if options.mode != "forever" else []
@@ -130,15 +129,6 @@ def run_worker(app: App, options: WorkerOptions) -> str | None:
         app.close()
     ours = [hold for hold in holds if not hold.failover and hold.queues & set(options.queues or hold.queues)]
     return "; ".join(dict.fromkeys(hold.reason for hold in ours[:5])) or None
-
-
-def _share_one_heap() -> None:
-    """glibc gives each thread a heap of its own, and each stays as large as the largest claim that it has held."""
-    with suppress(ImportError, AttributeError, OSError):  # another C library
-        import ctypes
-
-        if "MALLOC_ARENA_MAX" not in os.environ:
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _mail_executor(app: App, results: ResultReporter) -> SendMailJob:

@@ -37,7 +37,7 @@ def test_every_route_but_the_public_ones_needs_the_secret(job):
     with visiting(app) as client:
         let_in = set()
         for route in app.routes:
-            path = route.path_format.format(id=job, number=0, action="delete", name="live.js", rest="x")
+            path = route.path_format.format(id=job, number=0, action="delete", name="live.js", rest="x", saved="x")
             answer = client.request("POST" if "POST" in route.methods else "GET", path, data={"id": job})
             assert "Reset" not in answer.text
             let_in |= {path} if answer.status_code != 401 else set()

@@ -1,7 +1,6 @@
 import asyncio
 import gc
 import io
-import os
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-import mailq
 from mailq import ConfigError, DeliveryError, InvalidMail, Mail, Queue
 from tests.support.sending import answering, mail, numbered
 
@@ -208,24 +206,6 @@ def test_the_awaitable_forms(smtp):
     assert [Queue.job(job_id).priority for job_id in asyncio.run(main())] == [3, 0, 0]
     Queue.work_all()
     assert sorted(smtp.recipients) == numbered(5)
-
-
-def test_type_checkers_see_the_steps_on_class_and_instance(site):
-    script = """
-        from typing import assert_type
-        from mailq import Mail, Receipt
-
-        assert_type(Mail.to("a@example.org").cc(["b@example.org"]).subject("Hi"), Mail)
-        job_id: str = Mail().to("a@example.org").attach(b"", name="a").queue(delay=5)
-        number: int = Mail().queue()  # type: ignore[assignment]
-        assert_type(Mail.subject("Hi").send(), Receipt)
-        Mail.to(5)  # type: ignore[arg-type]
-        Mail().subject("Hi", "again")  # type: ignore[call-arg]
-        Mail().queue(dealy=5)  # type: ignore[call-arg]
-    """
-    root = Path(mailq.__file__).parent.parent
-    options = ["--strict", "--follow-imports=silent", "--config-file=", f"--cache-dir={root}/.mypy_cache/users"]
-    site.python("-m", "mypy", *options, site.write("user.py", script), env=os.environ | {"MYPYPATH": str(root)})
 
 
 @pytest.mark.parametrize(("data", "kind"), [(b"\x89PNG\r\n\x1a\n", "image/png"), (b"\xff\xd8\xff\xe0", "image/jpeg")])

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import assert_type
 
 import mailq
-from mailq import Job, Mail, Queue
+from mailq import Job, Mail, Queue, Receipt
 
 
 @mailq.job(max_attempts=5, max_running=2, rate_limit="10/s", limit_by="customer")
@@ -63,3 +63,14 @@ async def wrong() -> None:
     mailq.configure(mail_port="smtp")  # type: ignore[call-overload]
     mailq.configure(mail_encryption="yes")  # type: ignore[call-overload]
     Queue.around(stamp)  # type: ignore[type-var]
+
+
+def the_builders_steps_on_class_and_instance() -> tuple[str, int]:
+    assert_type(Mail.to("a@example.org").cc(["b@example.org"]).subject("Hi"), Mail)
+    job_id: str = Mail().to("a@example.org").attach(b"", name="a").queue(delay=5)
+    number: int = Mail().queue()  # type: ignore[assignment]
+    assert_type(Mail.subject("Hi").send(), Receipt)
+    Mail.to(5)  # type: ignore[arg-type]
+    Mail().subject("Hi", "again")  # type: ignore[call-arg]
+    Mail().queue(dealy=5)  # type: ignore[call-arg]
+    return job_id, number

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -55,7 +56,7 @@ class RedisServer:
         self._offset: int | None = None  # the server's clock less ours
         self._checked = -math.inf
         self._forgetful = False
-        self._described = False
+        self._describing = threading.Lock()
         self.listener = RedisListener(self._client, f"{address.prefix}wake")
 
     def now(self) -> int:
@@ -87,16 +88,17 @@ class RedisServer:
 
     def describe(self) -> None:
         """Log, once, what this server's persistence means for queued jobs."""
-        if self._described or self._checked == -math.inf:
+        if self._checked == -math.inf or not self._describing.acquire(blocking=False):  # it stays taken once logged
             return
-        with suppress(redis.RedisError):
+        try:
             settings: Any = {}
             with suppress(redis.ResponseError):  # hosted services forbid CONFIG
                 settings = self._client.config_get("appendfsync") | self._client.config_get("save")
             level, words = _persistence(not self._forgetful, settings)
             refused = self._forgetful and not self._allow_data_loss
             log.log(level, "%s%s", words, ". Until then, producers queue nothing" * refused)
-            self._described = True
+        except redis.RedisError:
+            self._describing.release()
 
     def close(self) -> None:
         self.listener.close()
