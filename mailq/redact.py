@@ -8,6 +8,8 @@ from base64 import b64decode
 from collections.abc import Iterator
 from urllib.parse import unquote
 
+from mailq.strings import without_controls
+
 MAX_LENGTH = 500
 FRAGMENT = 8  # so many characters of a secret in a row count as the secret
 MASK = "***"
@@ -15,7 +17,7 @@ MASK = "***"
 
 def printable(text: str) -> str:
     """One line, with nothing that a terminal obeys or that reorders text."""
-    return " ".join("".join(one if one.isprintable() else " " for one in text).split())
+    return " ".join(without_controls(text).split())
 
 
 def redact(text: str, *secrets: str | None) -> str:

@@ -15,6 +15,11 @@ def plain(value: Any) -> Any:
     return str.__str__(str(value)) if lazy and isinstance(value, lazy.Promise) else value
 
 
+def without_controls(text: str) -> str:
+    """With a space for each character that could drive a terminal or start a line."""
+    return text if text.isprintable() else "".join([one if one.isprintable() else " " for one in text])
+
+
 def encode_as_plain(value: object) -> str:
     """An `enc_hook` for msgspec, which refuses subclasses."""
     if isinstance(text := plain(value), str):

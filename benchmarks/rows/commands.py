@@ -35,6 +35,7 @@ def rows() -> Iterator[Row]:
         (folder / "templates/note.txt").write_text("{% block subject %}Hello{% endblock %}Hello\n")
         (folder / "reply.eml").write_text("Auto-Submitted: auto-replied\n\nAway\n")
         floor = milliseconds("-c", "import pydantic_settings, click")
+        times = {}
         for command in (
             "status",
             "jobs",
@@ -52,14 +53,20 @@ def rows() -> Iterator[Row]:
             "pause other",
             "resume",
             "migrate",
+            "batch list",
+            "schedules",
             "doctor",
             "dkim keygen --type ed25519 --selector s{n}",
             "bounce reply.eml",
             "forget bo@example.org",
         ):
-            name = command.partition(" ")[0]
-            ours = milliseconds("-m", "mailq", *command.split())
-            yield Row(f"`mailq {name}`", "ms", ours, FLOOR, floor, 1 / 1.7 if name == "status" else None, True)
+            times[command.partition(" ")[0]] = milliseconds("-m", "mailq", *command.split())
+        slowest = max(times, key=times.__getitem__)
+        yield Row("`mailq status`", "ms", times["status"], FLOOR, floor, 1 / 1.7, True)
+        yield Row(
+            f"The median of {len(times)} commands", "ms", statistics.median(times.values()), FLOOR, floor, None, True
+        )
+        yield Row(f"The slowest, `mailq {slowest}`", "ms", times[slowest], FLOOR, floor, None, True)
         for command in ("dashboard --port 0", "inbox --port 0 --smtp-port 0"):
             ours = statistics.median(first_answer(*command.split()) for _ in range(5)) * 1e3
             yield Row(f"`mailq {command.partition(' ')[0]}`, to its first answer", "ms", ours, FLOOR, floor, None, True)

@@ -13,6 +13,8 @@ from typing import Any, TextIO, cast
 import click
 import msgspec
 
+from mailq.strings import without_controls
+
 PAGE = 1000  # rows held at a time
 
 # Control characters but the tab and line ends, what changes the direction of text, and what can't be encoded.
@@ -80,7 +82,7 @@ def _json(value: object) -> str:
 def plain(text: object) -> str:
     """One line that is safe to print: stored text must not drive the terminal."""
     line = str(text)
-    return line if line.isprintable() else "".join(character if character.isprintable() else " " for character in line)
+    return without_controls(line)
 
 
 def local(moment: datetime | None) -> str:

@@ -49,11 +49,6 @@ def member_tags(name: str, member: Member) -> tuple[str, ...]:
     return batch_tag(name), *[f"{_MEMBER}{member.content}:{target}" for target in member.targets or [""]]
 
 
-def membership(record: Record) -> list[str]:
-    """The tags that must go with a job that is rewritten."""
-    return [tag for tag in record.tags if tag.startswith((BATCH, _MEMBER))]
-
-
 def member_of(record: Record, status: Status) -> Member:
     pairs = [tag.removeprefix(_MEMBER).partition(":") for tag in record.tags if tag.startswith(_MEMBER)]
     return Member(record.id, pairs[0][0] if pairs else "", tuple([pair[2] for pair in pairs if pair[2]]), status)

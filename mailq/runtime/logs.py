@@ -14,6 +14,7 @@ import msgspec
 
 from mailq.jobs.definition import MAIL_JOB
 from mailq.jobs.hooks import ALERTS_QUEUE, current_job
+from mailq.strings import without_controls
 
 
 class _Handler(logging.Handler):
@@ -37,7 +38,7 @@ class _Handler(logging.Handler):
     def add(self, record: logging.LogRecord, prefix: str, facts: dict[str, Any]) -> None:
         text = self.format(record) if record.exc_info else record.getMessage()
         if not text.isprintable():
-            text = "\n".join(map(_printable, text.splitlines() if record.exc_info else [text]))
+            text = "\n".join(map(without_controls, text.splitlines() if record.exc_info else [text]))
         if self.as_json:
             moment = datetime.fromtimestamp(record.created, UTC)
             fields = {"time": moment, "level": record.levelname.lower(), "message": text}
@@ -80,10 +81,6 @@ def _has_own_handler(logger: logging.Logger) -> bool:
     if not logger.parent:
         return False
     return any(not isinstance(one, logging.NullHandler) for one in logger.handlers) or _has_own_handler(logger.parent)
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 @lru_cache(maxsize=1)

@@ -1,8 +1,9 @@
-"""For the stores that have no SQL: their indexes offer records, and this picks those that answer a query."""
+"""What the stores without SQL share. Their indexes offer records, and `pick` takes those that answer a query."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
@@ -10,6 +11,30 @@ from msgspec.structs import replace
 from mailq.errors import InvalidMailOption
 from mailq.jobs.record import Record
 from mailq.jobs.store import LAST, Query
+
+
+class WithoutTransactions(ABC):
+    """`add`, `holder` and `replace`, for a store that can't join a caller's transaction."""
+
+    @abstractmethod
+    def find(self, query: Query) -> list[Record]: ...
+
+    @abstractmethod
+    def _add(
+        self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object, cancelled: Record | None = None
+    ) -> list[str]:
+        """With `cancelled`, write that too, or return no ids if its token has changed."""
+
+    def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
+        return self._add(records, blobs, connection)
+
+    def holder(self, job_id: str, key: str, connection: object = None) -> Record | None:
+        return next(iter(self.find(Query(ids=[job_id]))), None)
+
+    def replace(
+        self, cancelled: Record, record: Record, blobs: Mapping[str, bytes], connection: object = None
+    ) -> str | None:
+        return next(iter(self._add([record], blobs, connection, cancelled)), None)
 
 
 def refuse_connection(connection: object, place: str) -> None:

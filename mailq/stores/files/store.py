@@ -19,13 +19,13 @@ from mailq.stores.files.job_files import Change, JobFiles
 from mailq.stores.files.search import STEP, Search
 from mailq.stores.files.sweep import sweep
 from mailq.stores.files.values import Values
-from mailq.stores.matching import pick, refuse_connection
+from mailq.stores.matching import WithoutTransactions, pick, refuse_connection
 from mailq.stores.notifier import Notifier
 
 SWEEP_INTERVAL_S = 60
 
 
-class FileStore:
+class FileStore(WithoutTransactions):
     def __init__(self, folder: Folder) -> None:
         self._folder, self._files = folder, JobFiles(folder)
         self._search = Search(folder, self._files)
@@ -43,21 +43,9 @@ class FileStore:
     def now(self) -> int:
         return time.time_ns() // 1_000_000
 
-    def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
-        return self._add(records, blobs, connection)
-
-    def holder(self, job_id: str, key: str, connection: object = None) -> Record | None:
-        return next(iter(self.find(Query(ids=[job_id]))), None)
-
-    def replace(
-        self, cancelled: Record, record: Record, blobs: Mapping[str, bytes], connection: object = None
-    ) -> str | None:
-        return next(iter(self._add([record], blobs, connection, cancelled)), None)
-
     def _add(
         self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object, cancelled: Record | None = None
     ) -> list[str]:
-        """Returns no ids if `cancelled` is refused."""
         refuse_connection(connection, "a folder of files")
         if not all(is_id(name) for record in records for name in (record.id, *record.blobs)):
             raise InvalidJob("a job's id and its blobs' hashes must be letters and digits")

@@ -10,7 +10,7 @@ import msgspec
 from mailq.errors import StoreError
 from mailq.jobs.record import CHANGEABLE, STATES, Record, State, new_token
 from mailq.jobs.store import HIGHEST_PRIORITY, LAST, LOWEST_PRIORITY, Head, Query, Swap
-from mailq.stores.matching import id_range, pick, refuse_connection, tag_range
+from mailq.stores.matching import WithoutTransactions, id_range, pick, refuse_connection, tag_range
 from mailq.stores.redis.producers import Role
 from mailq.stores.redis.server import RedisServer
 
@@ -23,7 +23,7 @@ _decode = msgspec.json.decode
 _records = msgspec.json.Decoder(Record)
 
 
-class RedisStore:
+class RedisStore(WithoutTransactions):
     def __init__(self, server: RedisServer) -> None:
         self._server, self._run = server, server.run
         self._role, self.wait = Role(server.where), server.listener.wait
@@ -35,21 +35,9 @@ class RedisStore:
     def now(self) -> int:
         return self._role.saw_time(self._server.now())
 
-    def add(self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object = None) -> list[str]:
-        return self._add(records, blobs, connection)
-
-    def holder(self, job_id: str, key: str, connection: object = None) -> Record | None:
-        return next(iter(self.find(Query(ids=[job_id]))), None)
-
-    def replace(
-        self, cancelled: Record, record: Record, blobs: Mapping[str, bytes], connection: object = None
-    ) -> str | None:
-        return next(iter(self._add([record], blobs, connection, cancelled)), None)
-
     def _add(
         self, records: Sequence[Record], blobs: Mapping[str, bytes], connection: object, cancelled: Record | None = None
     ) -> list[str]:
-        """Returns no ids if `cancelled` is refused."""
         refuse_connection(connection, "in Redis")
         if self._role.is_producing(records):
             self._server.require_persistence()
