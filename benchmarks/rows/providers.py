@@ -56,4 +56,4 @@ def rows() -> Iterator[Row]:
             lambda message: dkim.sign(message, b"s", b"sender.test", key, canonicalize=(b"relaxed", b"relaxed")),
             (direct_bytes(make_mail(seq)) for seq in range(100)),
         )
-        yield Row("Drain W1 signed with RSA-2048", "mails/s", ours, "dkimpy, signing alone", 1 / theirs, must=6)
+        yield Row("Drain W1 signed with RSA-2048", "mails/s", ours, "dkimpy, signing alone", 1 / theirs, must=9)

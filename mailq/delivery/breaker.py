@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from mailq.delivery.circuits import (
+    IN_FLIGHT_MS,
     MAX_CIRCUITS,
     MAX_PAUSE_MS,
     MIN_PAUSE_MS,
@@ -189,7 +190,7 @@ class CircuitBreaker:
         if not pauses_others(result):
             return True
         opened_at = self._opened_at(mail, domain, result)
-        still_in_its_run = opened_at is not None and opened_at <= held_at
+        still_in_its_run = opened_at is not None and opened_at <= held_at + IN_FLIGHT_MS
         return result.status is not DeliveryStatus.THROTTLED and not in_run and not still_in_its_run
 
     def _note(self, progress: Progress, failures: list[Decision]) -> None:

@@ -157,7 +157,7 @@ class RelayState(Struct, omit_defaults=True):
         if not late or refusal.at >= last.seen:
             (circuit := self.circuits.setdefault(key, new)).add(refusal)
             if circuit.open:
-                same_run = last.mails if circuit.since < last.seen else []
+                same_run = last.mails if _is_one_run(last, circuit) else []
                 mails, circuit.mails = [*mails, *circuit.mails, *same_run], []
         if mails and len(self.requeue) < MAX_REQUEUE:
             self.requeue = dict.fromkeys(mails, key) | self.requeue
@@ -167,9 +167,15 @@ class RelayState(Struct, omit_defaults=True):
             if key in self.circuits and self.circuits[key].seen <= at:
                 circuit = self.circuits.pop(key)
                 last = self.ended.get(key) or Circuit()
-                if last.seen > circuit.since:  # two workers' parts of one run
-                    circuit.mails, circuit.open = [*last.mails, *circuit.mails][:MAX_MAILS], last.open or circuit.open
+                if _is_one_run(last, circuit):
+                    circuit.mails = [*last.mails, *circuit.mails][-MAX_MAILS:]
+                circuit.open |= last.open and last.seen > circuit.since  # two workers' parts of it
                 self.ended[key] = Circuit(since=circuit.since, seen=at, open=circuit.open, mails=circuit.mails)
+
+
+def _is_one_run(ended: Circuit, later: Circuit) -> bool:
+    """The acceptance between the two may be of a mail that was already on its way when the trouble began."""
+    return later.since < ended.seen + IN_FLIGHT_MS
 
 
 relay_states = SharedValue("relay:", RelayState, keep_ms=DAY_MS)

@@ -214,3 +214,13 @@ def test_so_does_one_that_it_reports_before_the_run_is_known(clock, breaker, sen
     send("good", ACCEPTED, on=other)
     sync(other, breaker)
     assert set(breaker.state.requeue) == {"early", *"01234"}
+
+
+@pytest.mark.parametrize(("gap_s", "goes_back"), [(0.2, True), (2, False)])
+def test_an_acceptance_that_was_on_its_way_does_not_cut_off_the_start_of_a_run(clock, breaker, send, gap_s, goes_back):
+    send("first", GONE)
+    send("on its way", ACCEPTED)
+    clock.seconds += gap_s
+    for n in range(5):
+        send(n, GONE, f"d{n}.test")
+    assert ("first" in breaker.state.requeue) == goes_back
