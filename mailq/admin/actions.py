@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from mailq.admin import saved_ids
 from mailq.errors import InvalidJob
-from mailq.jobs import operations, pauses, transitions
+from mailq.jobs import batch_state, operations, pauses, transitions
 from mailq.jobs.heartbeat import has_worker
-from mailq.jobs.record import PENDING, STATES, State, storable
+from mailq.jobs.record import PENDING, STATES, Record, State, storable
 from mailq.jobs.store import Query, Store
 
 if TYPE_CHECKING:
@@ -79,7 +79,15 @@ class Selection:
         """Returns the ids of those retried."""
         from mailq.admin.resend import retried  # not at the top, since every command imports this module
 
-        return [id for query in self.queries for id in operations.edit(self.store, query, retried)]
+        revised = {""}  # the names of batches
+
+        def retry(record: Record, now: int) -> Record | None:
+            if (new := retried(record, now)) and record.state == "failed" and record.batch not in revised:
+                revised.add(record.batch)
+                batch_state.revise(self.store, record.batch)
+            return new
+
+        return [id for query in self.queries for id in operations.edit(self.store, query, retry)]
 
     def cancel(self) -> list[str]:
         """Returns the ids of those cancelled."""

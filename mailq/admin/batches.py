@@ -10,11 +10,13 @@ from functools import lru_cache
 from typing import Literal
 
 from mailq.admin.batch_report import ReportRow, Results, report_csv, report_rows, results
+from mailq.admin.resend import kept_failed
 from mailq.errors import InvalidJob
 from mailq.jobs import batch_state
+from mailq.jobs.batch_cancel import cancel_batch
 from mailq.jobs.batch_members import batch_tag
 from mailq.jobs.batch_state import BatchInfo
-from mailq.jobs.batches import cancel_batch, delete_batch
+from mailq.jobs.batches import delete_batch
 from mailq.jobs.record import State
 from mailq.jobs.store import Query, Store
 from mailq.jobs.transitions import is_scheduled
@@ -49,6 +51,7 @@ class BatchProgress:
     created: int
     starts_at: int | None  # while it is scheduled
     left_s: int | None  # at the recent pace, if there is one
+    revision: int = 0
 
     @property
     def total(self) -> int:
@@ -128,7 +131,7 @@ def act(store: Store, name: str, action: str) -> int:
             batch_state.resume_batch(store, name)
             return int(was_paused)
         case "cancel":
-            return cancel_batch(store, name)
+            return cancel_batch(store, name, kept_failed)
         case "delete":
             return delete_batch(store, name)
     raise InvalidJob(f"{action!r:.40} is not something to do to a batch; there are {', '.join(ACTIONS)}")
@@ -147,7 +150,7 @@ def _progress(store: Store, info: BatchInfo) -> BatchProgress:
     pace = _pace(store.where, info.name, info.created)
     per_second = pace.per_second(time.monotonic(), counts["done"] + counts["failed"], status == "running")
     left_s = max(1, round(pending / per_second)) if per_second else None
-    return BatchProgress(info.name, counts, status, info.created, starts_at, left_s)
+    return BatchProgress(info.name, counts, status, info.created, starts_at, left_s, info.revision)
 
 
 def _start(store: Store, name: str) -> int | None:

@@ -73,14 +73,20 @@ def leave_failed(store: Store, job_id: str) -> None:
     def change(record: Record, now: int) -> Record | None:
         if reason := why_not_resend(record, now):
             raise InvalidMail(reason)
-        if record.state != "failed" or not record.result:
-            return None
-        try:
-            return replace(record, result=replace(load_progress(record.result), requeued=True).dump())
-        except DecodeError:
-            return None
+        return kept_failed(record)
 
     edit(store, Query(ids=[job_id]), change)
+
+
+def kept_failed(record: Record) -> Record | None:
+    """A failed mail, marked so that no worker puts it back. None for a job that needs no such mark."""
+    if record.state != "failed" or not record.result or not is_mail(record.lane):
+        return None
+    try:
+        progress = load_progress(record.result)
+    except DecodeError:
+        return None
+    return None if progress.requeued else replace(record, result=replace(progress, requeued=True).dump())
 
 
 def note_resent(store: Store, job_id: str, message: Message, new_id: str) -> None:

@@ -11,7 +11,7 @@ from mailq.errors import InvalidJob
 from mailq.jobs import batch_state
 from mailq.jobs.batch_members import batch_tag
 from mailq.jobs.batch_plan import WRITTEN, Plan
-from mailq.jobs.batches import Batch, StagedJobs, cancel_batch, delete_batch
+from mailq.jobs.batches import Batch, StagedJobs, delete_batch
 from mailq.jobs.enqueue import INLINE_PAYLOAD, NewJob, place
 from mailq.jobs.options import EnqueueOptions, Options, check_options
 from mailq.jobs.record import Record, State
@@ -39,8 +39,10 @@ class JobBatch:
         batch_state.resume_batch(current().store, self.name)
 
     def cancel(self) -> int:
-        """Cancel its waiting jobs, and return how many. A rerun queues them again."""
-        return cancel_batch(current().store, self.name)
+        """Cancel its waiting jobs, and return how many. Running ones get no further try. A rerun queues them anew."""
+        from mailq.admin.batches import act  # it knows of mail, which a producer of other jobs need not load
+
+        return act(current().store, self.name, "cancel")
 
     def delete(self) -> int:
         """Delete its records, and forget who was in it. None of its jobs may be waiting or running."""

@@ -56,9 +56,10 @@ def _resend(ctx: RequestContext) -> int:
 def _cancel_batch(ctx: RequestContext) -> int:
     store = current().store
     batch, pending, total = batches.require(store, ctx["batch"]), ctx.number("count"), ctx.number("total")
-    # New jobs show in the total even if as many have ended meanwhile. Retried ones show only among the pending.
-    if (pending is not None and batch.pending > pending) or (total is not None and batch.total > total):
-        raise InvalidJob("Nothing was cancelled: jobs have been added to this batch since. Go back and look again.")
+    # The counts show a call that is still writing. The revision shows what other jobs' ending has hidden from them.
+    grew = (pending is not None and batch.pending > pending) or (total is not None and batch.total > total)
+    if grew or ctx.number("revision") not in (None, batch.revision):
+        raise InvalidJob("Nothing was cancelled: this batch has new or retried jobs. Go back and look again.")
     return batches.act(store, ctx["batch"], "cancel")
 
 

@@ -1,4 +1,4 @@
-"""What the store keeps about each batch beside its jobs: that it exists, its pause, and the job that follows it."""
+"""What the store keeps about each batch beside its jobs: that it exists, its pause or cancel, and its callback."""
 
 from __future__ import annotations
 
@@ -29,6 +29,14 @@ class BatchInfo(Struct, frozen=True, omit_defaults=True):
     pruned: dict[State, int] = {}  # how its deleted jobs had ended
     called_back: bool = False
     due: int = 0  # its time, kept apart from its jobs, which a rerun withdraws and a person may cancel
+    revision: int = 0  # goes up when a call writes jobs to it, or a person retries some
+
+
+class Cancel(Struct, frozen=True):
+    """One that waits for running jobs to end. Meanwhile the batch is among the paused, so that none starts again."""
+
+    running: list[str]
+    paused: bool = False  # a person has paused the batch since, so that pause is to stay
 
 
 class Callback(Struct, frozen=True):
@@ -38,6 +46,7 @@ class Callback(Struct, frozen=True):
 
 _infos = SharedValue("batch:", BatchInfo)
 _callbacks = SharedValue("batch-callback:", Callback)
+cancels = SharedValue("batch-cancel:", Cancel)
 
 
 def check_batch_name(name: str) -> str:
@@ -71,18 +80,37 @@ def batch_counts(store: Store, name: str) -> dict[State, int]:
 
 
 def paused_batches(store: Store) -> set[str]:
-    return set(batch_pauses.get(store) or ())
+    """Those that a person has paused."""
+    names = set(batch_pauses.get(store) or ())
+    return names and names - {name for name, cancel in cancels.items(store) if not cancel.paused}
 
 
 def pause_batch(store: Store, name: str) -> None:
     require_batch(store, name)
+    cancels.edit(store, lambda cancel: cancel and replace(cancel, paused=True), name)
     batch_pauses.edit(store, lambda names: sorted({*(names or ()), name}))
 
 
 def resume_batch(store: Store, name: str) -> None:
     if require_batch(store, name).paused:
         _infos.edit(store, lambda info: info and replace(info, resumed=store.now()), name)
+    if not cancels.edit(store, lambda cancel: cancel and replace(cancel, paused=False), name):
+        _lift_pause(store, name)
+
+
+def end_cancel(store: Store, name: str) -> None:
+    if cancel := cancels.get(store, name):
+        if not cancel.paused:
+            _lift_pause(store, name)
+        cancels.set(store, None, name)
+
+
+def _lift_pause(store: Store, name: str) -> None:
     batch_pauses.edit(store, lambda names: [other for other in names or () if other != name] or None)
+
+
+def revise(store: Store, name: str) -> None:
+    _infos.edit(store, lambda info: info and replace(info, revision=info.revision + 1), name)
 
 
 def begin_writing(store: Store, name: str, due: int = 0) -> None:
@@ -99,6 +127,8 @@ def end_writing(store: Store, name: str, then: Record | None, wrote: bool) -> No
             return Callback(replace(then, id=old.job.id) if then else old.job, ready=True)
         return Callback(then, ready=True) if then and (wrote or not require_batch(store, name).called_back) else None
 
+    if wrote:
+        revise(store, name)
     _callbacks.edit(store, change, name)
 
 
@@ -134,5 +164,6 @@ def _add_pruned(store: Store, name: str, state: State, jobs: int) -> None:
 
 def forget_batch(store: Store, name: str) -> None:
     _callbacks.set(store, None, name)
-    resume_batch(store, name)
+    cancels.set(store, None, name)
+    _lift_pause(store, name)
     _infos.set(store, None, name)

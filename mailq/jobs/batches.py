@@ -5,7 +5,6 @@ A call is read whole into `StagedJobs`, and then compared with the batch and sto
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import cast
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 
 from mailq.errors import InvalidJob
 from mailq.jobs import batch_members, batch_state, transitions
+from mailq.jobs.batch_cancel import cancel_returned
 from mailq.jobs.batch_members import Member, Status, batch_tag, member_of, member_tags, target_hash
 from mailq.jobs.batch_plan import REPLACEABLE, WRITTEN, Plan, make_plan
 from mailq.jobs.batch_state import check_batch_name as check_batch_name
@@ -27,7 +27,6 @@ from mailq.jobs.store import Query, Store
 
 PRIORITY = -1  # unless told, so that a batch holds up nothing urgent
 HOLD_MS = 3_600_000  # for members that are about to be replaced; they go as they are if the run dies
-RELEASE_S = 2  # in which workers give back the jobs of a paused batch that they have not started
 
 
 class StagedJobs:
@@ -116,6 +115,7 @@ class Batch:
         `at` becomes the time of its untried jobs. Without it a batch keeps its time, so a rerun sends nothing early.
         """
         with Lock(self._store, batch_tag(self.name)) as lock:
+            cancel_returned(self._store, self.name)
             while True:
                 plan = self._plan(jobs, at)
                 if plan.having("ambiguous"):
@@ -135,6 +135,7 @@ class Batch:
                     plan.verdicts[position], plan.left_to[position] = "repeat", holder
             if at and (plan.dropped or plan.having("waiting")):
                 plan.moved = self._reschedule(at)
+            batch_state.end_cancel(self._store, self.name)
             batch_state.end_writing(self._store, self.name, then, wrote=bool(plan.having(*WRITTEN)))
         return plan
 
@@ -242,19 +243,6 @@ def _no_sooner(record: Record, due: int | None) -> Record:
     if not due or due <= record.due:
         return record
     return replace(record, due=due, expires=record.expires and record.expires + due - record.due)
-
-
-def cancel_batch(store: Store, name: str) -> int:
-    """Cancel its waiting jobs, and lift its pause. Returns how many."""
-    batch_state.pause_batch(store, name)
-    waiting, count = Query(tag=batch_tag(name), states=["waiting"]), 0
-    deadline = time.monotonic() + RELEASE_S
-    while store.batch_counts(name).get("running") and time.monotonic() < deadline:
-        time.sleep(0.05)
-    while ids := edit(store, waiting, transitions.cancelled):
-        count += len(ids)
-    batch_state.resume_batch(store, name)
-    return count
 
 
 def delete_batch(store: Store, name: str) -> int:

@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from mailq.admin.alerts.alerter import Alerter
+from mailq.admin.resend import kept_failed
 from mailq.admin.status import take_snapshot
 from mailq.deliverability.events.calls import CallExecutor
 from mailq.deliverability.events.dispatch import EventDispatcher
@@ -25,6 +26,7 @@ from mailq.delivery.job import SendMailJob
 from mailq.delivery.new_job import JOB_NAME, LANE
 from mailq.delivery.policy import DEFAULT_BACKOFF_S
 from mailq.errors import ConfigError, DeliveryError, Receipt, StoreError
+from mailq.jobs.batch_cancel import finish_cancels
 from mailq.jobs.batch_state import queue_callbacks
 from mailq.jobs.definition import Definition, find_by_name, registry
 from mailq.jobs.heartbeat import Heartbeat
@@ -93,6 +95,7 @@ def build_worker(
         "dispatching events": EventDispatcher(store, results.subscriptions).tick,
         "alerting": alerter.tick,
         "pruning": partial(prune, store, settings.keep_jobs_s),
+        "finishing batches' cancels": partial(finish_cancels, store, kept_failed),
         "queueing batches' callbacks": partial(queue_callbacks, store),
         "pruning relays": partial(prune_relay_states, store),
     }

@@ -76,6 +76,21 @@ def test_a_batch_that_grew_by_as_many_jobs_as_ended_is_not_cancelled(smtp, clien
     assert Queue.batch("jan").counts()["waiting"] == 1
 
 
+@pytest.mark.parametrize("retry", [True, False], ids=["retried", "queued again"])
+def test_a_batch_with_a_job_that_came_back_as_another_ended_is_not_cancelled(smtp, client, retry):
+    smtp.script = lambda visit, verb, address: "550 5.1.1 No such user" if verb == "RCPT" else None
+    newsletter("ann")
+    Queue.work_all()
+    ann = Queue.jobs()[0].id
+    assert retry or Queue.cancel(ann)
+    newsletter("bo")
+    form = form_of(client.get("/batches/jan"), "cancel-batch")
+    Queue.work_all()
+    Queue.retry(ann) if retry else newsletter("ann")
+    assert "Nothing was cancelled" in submit(client, form).text
+    assert said(submit(client, form_of(client.get("/batches/jan"), "cancel-batch"))) == "Cancelled 1 job."
+
+
 def test_a_large_batch_has_its_records_read_only_on_request(client, monkeypatch):
     newsletter("ann", "bo")
     monkeypatch.setattr(pages, "SMALL_BATCH", 1)

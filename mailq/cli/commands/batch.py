@@ -105,9 +105,12 @@ def resume(name: str) -> None:
 @_yes
 def cancel(name: str, yes: bool) -> None:
     """Cancel a batch's waiting jobs. Running the same merge again queues them anew."""
-    if pending := batches.require(current().store, name).pending:
+    store = current().store
+    if pending := batches.require(store, name).pending:
         _ask(f"Cancel the rest of {name}, now {counted(pending, 'job')}?", yes)
-    click.echo(f"Cancelled {counted(batches.act(current().store, name, 'cancel'), 'job')}.")
+    click.echo(f"Cancelled {counted(batches.act(store, name, 'cancel'), 'job')}.")
+    if running := batches.require(store, name).counts["running"]:
+        click.echo(f"{counted(running, 'running job')} may still finish, but will not be tried again.")
 
 
 @batch.command(cls=AppCommand)

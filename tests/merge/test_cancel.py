@@ -1,0 +1,112 @@
+"""Cancelling a batch while some of it is being sent."""
+
+import time
+
+import pytest
+from msgspec.structs import replace
+
+from mailq import Mail, Queue
+from mailq.admin import batches
+from mailq.delivery.circuits import OUTAGE, RelayState, relay_states
+from mailq.delivery.requeue import requeue_failed
+from mailq.jobs.outcome import RELEASED
+from mailq.jobs.record import new_token
+from mailq.jobs.transitions import next_state
+from mailq.runtime.app import current
+from mailq.worker.worker import POLL_S
+from tests.support.sending import answering, mail, standing
+
+ANN, BO = "ann@example.org", "bo@example.org"
+
+
+@pytest.fixture(autouse=True)
+def _no_wait(site, monkeypatch):
+    site.set(MAIL_BACKOFF="0")
+    monkeypatch.setattr("mailq.jobs.batch_cancel.RELEASE_S", 0)
+
+
+def run(subject="Typo"):
+    return Mail.queue_many([mail(name).subject(subject) for name in ("ann", "bo")], batch="jan")
+
+
+def cancelled_while_claimed(lease_ms=600_000):
+    run()
+    (claimed,) = current().store.claim("default", "mail", 1, lease_ms, batch="jan")
+    assert Queue.batch("jan").cancel() == 1
+    return claimed
+
+
+def release(claimed):
+    assert not current().store.update([next_state(claimed, RELEASED, None, 0)], new_token(), durable=False)
+
+
+def arrived(smtp):
+    Queue.work_all()
+    return sorted((*one.recipients, one.message["Subject"]) for one in smtp.arrivals)
+
+
+def test_a_mail_that_is_deferred_after_the_cancel_is_cancelled(smtp):
+    def script(visit, verb, argument):
+        if verb == "RCPT":
+            smtp.script = lambda *_: None
+            Queue.batch("jan").cancel()
+            time.sleep(2 * POLL_S)  # as `cancel` waits for workers to see its pause
+            return "451 4.3.0 Later"
+
+    smtp.script = script
+    (job_id,) = Mail.queue_many([mail("ann")], batch="jan")
+    assert arrived(smtp) == [] and standing(job_id) == {("cancelled", 1)}
+    assert run("Mended").requeued == 1
+    assert arrived(smtp) == [(ANN, "Mended"), (BO, "Mended")]
+
+
+@pytest.mark.parametrize("worker_first", [False, True])
+def test_a_released_mail_waits_for_a_rerun(smtp, store_url, worker_first):
+    release(cancelled_while_claimed())
+    Queue.batch("jan").resume()
+    if worker_first:
+        assert arrived(smtp) == [] and batches.require(current().store, "jan").status == "cancelled"
+    assert run("Mended").requeued == 2
+    assert arrived(smtp) == [(ANN, "Mended"), (BO, "Mended")]
+
+
+def test_a_dead_workers_mail_is_cancelled_and_never_repeated(smtp):
+    cancelled_while_claimed(lease_ms=-1)
+    assert arrived(smtp) == [] and Queue.batch("jan").counts()["cancelled"] == 2
+    run()
+    assert arrived(smtp) == [(BO, "Typo")]
+
+
+def test_a_rerun_takes_back_a_mail_that_is_still_running(smtp):
+    claimed = cancelled_while_claimed()
+    run("Mended")
+    release(claimed)
+    assert arrived(smtp) == [(ANN, "Typo"), (BO, "Mended")]
+
+
+def test_a_pause_after_the_cancel_outlasts_it(smtp):
+    release(cancelled_while_claimed())
+    assert batches.act(current().store, "jan", "pause")
+    run()
+    assert arrived(smtp) == []
+    Queue.batch("jan").resume()
+    assert len(arrived(smtp)) == 2
+
+
+def test_a_deleted_batch_leaves_nothing_of_its_cancel():
+    store = current().store
+    store.update([replace(cancelled_while_claimed(), state="done", ended=store.now())], new_token(), durable=False)
+    Queue.batch("jan").delete()
+    assert [name for name in store.scan("") if "batch" in name] == []
+
+
+def test_only_a_person_puts_back_the_failed_mail_of_a_cancelled_batch(smtp):
+    smtp.script, store = answering("RCPT", "550 5.7.1 No", "ann"), current().store
+    failed, _ = run()
+    Queue.work_all()
+    smtp.script = lambda *_: None
+    Queue.batch("jan").cancel()
+    relay_states.set(store, RelayState(requeue={failed: OUTAGE}), "default")
+    requeue_failed(store, "default")
+    assert standing(failed) == {("failed", 1)}
+    assert Queue.retry(failed) and len(arrived(smtp)) == 2
