@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from mailq.admin.resend import leave_failed, note_resent, read_mail, resend_tag, why_not_resend
 from mailq.api.finalize import as_received, finalize
 from mailq.api.queueing import MailOptions, queue_one
+from mailq.deliverability.scrub import first_for, first_for_tag
 from mailq.errors import ConfigError, InvalidMail
 from mailq.message.address import Address
 from mailq.message.mime import compose, encode_files
@@ -40,7 +41,9 @@ def resend(job_id: str, to: tuple[Address, ...] | None, options: MailOptions) ->
     if reason := why_not_resend(record, app.store.now()):
         raise InvalidMail(reason)
     message, before = _without(replace(original, message_id=""), "date"), {*map(str.lower, original.recipients())}
+    written_for = first_for(record)
     if to is not None:
+        written_for = written_for or sorted(before)
         message = _without(replace(message, to=to, cc=(), bcc=()), "to", "cc")  # from_message() may have these
         if not before.issuperset(map(str.lower, message.recipients())):  # one click would unsubscribe someone else
             message = _without(message, "list-unsubscribe", "list-unsubscribe-post")
@@ -48,7 +51,7 @@ def resend(job_id: str, to: tuple[Address, ...] | None, options: MailOptions) ->
     leave_failed(app.store, record.id)
     # Someone is waiting for it, so it does not go behind a newsletter.
     usual: MailOptions = {"queue": record.queue, "priority": max(record.priority, 0)}
-    new_id = queue_one(mail, usual | options, tags=(resend_tag(record.id),))
+    new_id = queue_one(mail, usual | options, tags=(resend_tag(record.id), *map(first_for_tag, written_for)))
     # With a key that is taken, nothing was queued.
     if record.state == "failed" and new_id == mail.id and not before.isdisjoint(map(str.lower, message.recipients())):
         note_resent(app.store, record.id, original, new_id)

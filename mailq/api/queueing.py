@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
 
 from mailq.api.finalize import FinalMail
 from mailq.api.queue import batch_callback
-from mailq.delivery.new_job import new_mail_job
+from mailq.delivery.new_job import list_of, new_mail_job
 from mailq.delivery.progress import load_progress
-from mailq.errors import InvalidJob, InvalidMailOption
+from mailq.errors import InvalidJob, InvalidMail, InvalidMailOption
 from mailq.jobs.enqueue import KeyPolicy, NewJob, enqueue
 from mailq.jobs.options import Options, check_options
 from mailq.jobs.record import Record
+from mailq.jobs.store import Query, Store
 from mailq.message.model import Message, dump_message
 from mailq.runtime.app import current, transaction
 
@@ -68,10 +69,35 @@ def queue_batch(mails: Iterable[FinalMail], options: MailOptions, name: str, the
     try:
         where = check_options(job_options, app.store.now(), priority=PRIORITY)
         callback = batch_callback(name, then)
+        mails = _keeping_list(app.store, name, mails)
         members = ((_new_job(mail, keep), where, _addressees(mail.message)) for mail in mails)
         return enqueue_batch(app, name, members, job_options, callback, did_some=may_have_arrived)
     except InvalidJob as error:
         raise InvalidMailOption(str(error)) from None
+
+
+def check_list(store: Store, batch: str, lists: set[str], advice: str) -> None:
+    """A rerun that forgets its list would take the link out of the waiting mail, and mail those who have left.
+
+    `lists` are those of the call's mails. `advice` says how to name a list, which stands in it as `{}`.
+    """
+    from mailq.jobs.batch_members import batch_tag
+
+    newest = store.find(Query(tag=batch_tag(batch), limit=1))
+    if lists and newest and (name := list_of(newest[0])) not in ("", *lists):
+        raise InvalidMail(
+            f"nothing was queued: the batch {batch} is on the list {name}, and without that it would reach people"
+            f" who have left. {advice.format(name)}, or name another batch"
+        )
+
+
+def _keeping_list(store: Store, batch: str, mails: Iterable[FinalMail]) -> Iterator[FinalMail]:
+    """It checks after the last mail, which a batch reads before it writes any."""
+    lists = set()
+    for mail in mails:
+        lists.add(mail.message.mailing_list)
+        yield mail
+    check_list(store, batch, lists, "Use .mailing_list({!r})")
 
 
 def may_have_arrived(record: Record) -> bool:

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from mailq.deliverability.events import pending
-from mailq.deliverability.scrub import Scrubber
+from mailq.deliverability.scrub import Scrubber, first_for_tag
 from mailq.deliverability.waiting import poll_briefly
 from mailq.delivery.new_job import JOB_NAME, recipient_tag
 from mailq.delivery.suppression import conceal
+from mailq.jobs.batch_members import member_of, stored_members, target_hash
+from mailq.jobs.batch_state import all_batches
 from mailq.jobs.operations import pages, payload_of
 from mailq.jobs.record import FINISHED, Record, new_id, new_token
 from mailq.jobs.store import Query, Store, Swap
@@ -31,6 +33,7 @@ class Forgotten:
     running: list[str] = field(default_factory=list)  # not touched
     in_data: list[str] = field(default_factory=list)  # not finished, and can't work without the address
     suppressed: bool = False  # the address still is, under its hash
+    batches: list[str] = field(default_factory=list)  # the names of those that keep a hash, to mail nobody twice
 
 
 def forget(store: Store, address: AddressLike) -> Forgotten:
@@ -39,16 +42,23 @@ def forget(store: Store, address: AddressLike) -> Forgotten:
     typed = (address if isinstance(address, str) else address.email).rpartition("<")[2].strip("> ")
     scrubber, outcome = Scrubber(email, [typed]), Forgotten()
     _forget_events(store, scrubber)  # before the jobs, or a worker could make new ones of them
+    hash, batches = target_hash(email.lower()), set()
     # Their own mail first: it may be about to leave.
-    for query in (Query(tag=recipient_tag(email)), Query()):
+    for query in (Query(tag=recipient_tag(email)), Query(tag=first_for_tag(email)), Query()):
         unsettled = []
         for page in pages(store, query):
             unsettled += _forget_in(store, page, scrubber, outcome)
+            batches |= {one.batch for one in page if one.batch and hash in member_of(one, "done").targets}
     for _ in poll_briefly():
         found = [record for page in pages(store, Query(ids=unsettled)) for record in page] if unsettled else []
         if not (unsettled := _forget_in(store, found, scrubber, outcome)):
             break
     outcome.running, outcome.in_data = unsettled, list(dict.fromkeys(outcome.in_data))
+    outcome.batches = sorted(
+        info.name
+        for info in all_batches(store)
+        if info.name in batches or any(hash in member.targets for member in stored_members(store, info.name))
+    )
     outcome.suppressed = conceal(store, email)
     _forget_in_values(store, scrubber)
     store.scrub()
@@ -86,7 +96,7 @@ def _forget_in(store: Store, records: list[Record], scrubber: Scrubber, outcome:
 
 def _forget_one(store: Store, record: Record, scrubber: Scrubber, outcome: Forgotten) -> bool:
     payload = payload_of(store, record) if record.keeps_content else None
-    theirs = scrubber.is_recipient(record) or scrubber.is_their_event(record, payload)
+    theirs = scrubber.is_recipient(record) or scrubber.is_their_copy(record) or scrubber.is_their_event(record, payload)
     if not (theirs or scrubber.in_record(record) or scrubber.in_json(payload)):
         return True
     if record.state == "running":

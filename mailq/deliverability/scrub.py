@@ -20,6 +20,16 @@ from mailq.message.model import Message, dump_message, load_message
 
 GONE = "[forgotten]"
 LOST_A_RECIPIENT = "forgotten"  # a tag: the mail was for more people than its other tags name
+_FIRST_FOR = "of:"
+
+
+def first_for_tag(email: str) -> str:
+    """On a mail that was resent to other addresses: it was written for this one. The original may be pruned first."""
+    return _FIRST_FOR + email.lower()
+
+
+def first_for(record: Record) -> list[str]:
+    return [tag.removeprefix(_FIRST_FOR) for tag in record.tags if tag.startswith(_FIRST_FOR)]
 
 
 class Scrubber:
@@ -34,6 +44,9 @@ class Scrubber:
 
     def is_recipient(self, record: Record) -> bool:
         return record.name == JOB_NAME and recipient_tag(self.email) in record.tags
+
+    def is_their_copy(self, record: Record) -> bool:
+        return record.name == JOB_NAME and first_for_tag(self.email) in record.tags
 
     def is_their_event(self, record: Record, payload: bytes | None) -> bool:
         """Whether the job is a handler's call, for an event about this person."""
@@ -58,9 +71,9 @@ class Scrubber:
     def record(self, record: Record) -> Record:
         """Without mentions of the address. Their own mail also loses its subject, its metadata and their results."""
         tags = [tag for tag in record.tags if not self._found(tag)]
-        if self.is_recipient(record):
+        if (is_recipient := self.is_recipient(record)) or self.is_their_copy(record):
             tags = [tag for tag in tags if not tag.startswith("subject:") and tag != recipient_tag(self.email)]
-            tags += [LOST_A_RECIPIENT] * (bool(tags) and LOST_A_RECIPIENT not in tags)
+            tags += [LOST_A_RECIPIENT] * (is_recipient and bool(tags) and LOST_A_RECIPIENT not in tags)
             record = replace(record, label="", headers=None, result=record.result and self._progress(record.result))
         return replace(
             record,
@@ -81,7 +94,7 @@ class Scrubber:
             return None
         scrubbed = self.record(record)
         needy = load_progress(scrubbed.result).having(*OPEN, *BARRED) if scrubbed.result else message.recipients()
-        if not needy or record.state in FINISHED:
+        if not needy or record.state in FINISHED or first_for(record) == [self.email]:
             return None
         job = new_mail_job(record.id, message, b"", {})
         tags = tuple(dict.fromkeys([*job.tags, *(tag for tag in scrubbed.tags if not tag.startswith("subject:"))]))

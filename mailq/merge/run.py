@@ -12,9 +12,9 @@ from itertools import groupby
 
 from mailq.api.finalize import FinalMail
 from mailq.api.mail import Mail
-from mailq.delivery.new_job import list_of, new_mail_job, tagged_recipients
+from mailq.api.queueing import check_list
+from mailq.delivery.new_job import new_mail_job, tagged_recipients
 from mailq.errors import InvalidMail, TemplateError
-from mailq.jobs.batch_members import batch_tag
 from mailq.jobs.batch_plan import WRITTEN, Plan, Verdict, make_plan
 from mailq.jobs.batch_state import check_batch_name
 from mailq.jobs.batches import PRIORITY, StagedJobs
@@ -147,7 +147,7 @@ class Merge:
             return not again and not (named and holder.batch)  # a name sets this batch apart from the others
 
         if self.batch:
-            self._check_list(store, self.batch)
+            check_list(store, self.batch, {self.row_mail.mailing_list}, "Pass --list {}")
         history = History(store, self.row_mail.template_id, jobs.members)
         if self.dry_run:
             name = history.choose(self.batch, again)
@@ -158,15 +158,6 @@ class Merge:
             history.begin(self.batch)
             self.plan = mail_batch(store, self.batch).write(jobs, is_repeat, at=at)
             history.end(self.batch, written=not self.plan.having("ambiguous"))
-
-    def _check_list(self, store: Store, batch: str) -> None:
-        """A rerun that forgets --list would take the link out of the waiting mail, and mail those who have left."""
-        newest = store.find(Query(tag=batch_tag(batch), limit=1))
-        if newest and (name := list_of(newest[0])) not in ("", self.row_mail.mailing_list):
-            raise InvalidMail(
-                f"nothing was queued: the batch {batch} is on the list {name}, and without that it would reach people"
-                f" who have left. Pass --list {name}, or name another batch"
-            )
 
     def _note_second_mails(self, jobs: StagedJobs) -> None:
         """Two invoices to one address are usual. Two newsletters are more likely a reader who signed up twice."""

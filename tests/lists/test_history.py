@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from mailq import InvalidMail, Mail, Queue, Suppressions
+from mailq.admin import actions
 from mailq.admin.resend import resends_of, resent_from
 from mailq.api.history import as_eml
 from mailq.cli import cli
@@ -225,3 +226,43 @@ def test_the_command_and_what_it_refuses(smtp, mailq):
     assert "cy@example.org will be skipped" in mailq("resend", job_id, "--to", f"{BO}, cy@example.org")
     Queue.work_all()
     assert smtp.recipients == [ANN, BO]
+
+
+def test_forget_reaches_the_copies_that_were_resent_to_others(smtp, store):
+    private = mail("ann").subject("Diagnosis").text("Private").attach(PDF, "a.pdf").metadata(patient="P-4711")
+    original = sent(private)
+    moved = Mail.resend(original, to="new@example.org")
+    Queue.work_all()
+    waiting = Mail.resend(moved, delay=3600)
+    shared = Mail.resend(sent(mail("ann", "bo")), to=BO, delay=3600)
+    other = sent(mail("new"))
+    store.delete([record(original)])  # as when it is pruned before its copies
+
+    outcome = actions.forget(store, ANN)
+
+    kept = repr(store.find(Query(payloads=True))).lower()
+    assert [word for word in (ANN, "diagnosis", "private", "p-4711") if word in kept] == []
+    assert (outcome.cancelled, outcome.kept_for_others, store.blob(HASH)) == ([waiting], [shared], None)
+    assert as_eml(other) and as_eml(shared)
+    assert [job.id for job in Queue.jobs(recipient="new@example.org")] == [other, waiting, moved]
+
+
+def test_forget_names_the_batches_that_keep_a_hash(smtp):
+    Mail.queue_many([mail("ann")], batch="jan")
+    Queue.work_all()
+    actions.prune(current().store, 0)
+    Mail.queue_many([mail("ann")], batch="feb")
+    Mail.queue_many([mail("bo")], batch="mar")
+    for _ in range(2):
+        assert "stays in these batches: feb, jan." in CliRunner().invoke(cli, ["forget", ANN]).output
+    assert Mail.queue_many([mail("ann")], batch="jan").queued == 0
+
+
+def test_a_rerun_from_python_must_keep_the_batchs_list(smtp):
+    Mail.queue_many([news(ANN)], batch="jan")
+    before = Queue.jobs()
+    for other in (mail("ann"), mail("ann").mailing_list("nwes")):
+        with pytest.raises(InvalidMail, match=r"Use \.mailing_list\('news'\)"):
+            Mail.queue_many([other], batch="jan")
+    assert Queue.jobs() == before and Mail.queue_many([], batch="jan") == []
+    assert Mail.queue_many([mail("bo"), news(ANN)], batch="jan").queued == 1

@@ -28,6 +28,11 @@ def forget(address: str, as_json: bool) -> None:
             click.echo(
                 "The address stays suppressed or unsubscribed, under a hash. `mailq suppress remove` lifts that."
             )
+        if outcome.batches:
+            click.echo(
+                "So that a rerun mails nobody twice, a hash of the address stays in these batches: "
+                f"{', '.join(outcome.batches)}. `mailq batch delete` removes it."
+            )
     for job_id in outcome.running:
         click.echo(f"mailq: job {job_id} is running; run this again when it has ended", err=True)
     for job_id in outcome.in_data:
