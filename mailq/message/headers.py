@@ -26,7 +26,7 @@ _FOLDABLE = re.compile(r"(?<=\S) (?=\S)")
 
 # Programs read these, so they are never encoded as a whole: only the name in `Name <address>` may be.
 _NAMED = (
-    "(resent-)?(to|cc|sender)|resent-(from|bcc)|list-id"
+    "(resent-)?(to|cc|sender)|resent-from|list-id"
     "|(disposition-notification|return-receipt|mail-followup|mail-reply|errors)-to"
 )
 _LITERAL = re.compile(f"{_NAMED}|list-.*|resent-.*|message-id|date|in-reply-to|references|archived-at")
@@ -59,6 +59,8 @@ def check_header(name: str, value: str) -> tuple[str, str]:
     lower = name.lower()
     if lower in _OWN_STEP:
         raise InvalidMail(f"mailq writes the {name} header itself; use .{_OWN_STEP[lower]}")
+    if lower == "resent-bcc":
+        raise InvalidMail(f"every recipient would see the {name} header; use .bcc")
     given, literal = _check_text(f"the {name} header", value), _LITERAL.fullmatch(lower)
     value = unfold(given) if literal else _check_text(f"the {name} header", decode(given))
     if not value.isprintable() and _BREAK.search(value):

@@ -74,6 +74,7 @@ def test_ordinary_use_never_warns(smtp):
         (lambda: mail("a").text("\ud800").queue(), "surrogate"),
         (lambda: mail("a").text("\ud800").as_bytes(), "surrogate"),
         (lambda: mail("a").header("Bcc", "x@example.org").queue(), r"use \.bcc"),
+        (lambda: mail("a").header("resent-BCC", "x@example.org").queue(), r"use \.bcc"),
         (lambda: mail("a").header("X-Count", 3).queue(), "string"),
         (lambda: mail("a").header("Date", "2027-01-01 09:00").queue(), "format_datetime"),
         (lambda: mail("a").header("Message-ID", "plain").queue(), "write it like"),
