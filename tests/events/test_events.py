@@ -65,6 +65,15 @@ def test_a_mail_that_expires_untried_has_failed(smtp, heard):
     assert [(one.kind, one.recipient, one.reason) for one in heard] == [("failed", ANN, "expired before it could run")]
 
 
+def test_a_mail_that_fails_untried_has_its_message_id(heard):
+    usual, large = (mail(ANN).from_("app@a.test").text(text).queue(expires=0.001) for text in ("Hi", "Hi\n" * 100_000))
+    own = mail(ANN).header("Message-ID", "<own@a.test>").queue(expires=0.001)
+    time.sleep(0.005)
+    Queue.work_all()
+    expected = {usual: f"<{usual}@a.test>", large: f"<{large}@a.test>", own: "<own@a.test>"}
+    assert {one.job_id: one.message_id for one in heard} == expected
+
+
 @pytest.mark.parametrize("kinds", [(), ("bounced",)])
 def test_mail_that_no_handler_wants_to_hear_of_adds_nothing_to_the_store(smtp, kinds):
     if kinds:

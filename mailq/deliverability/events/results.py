@@ -12,9 +12,12 @@ from mailq.deliverability.events.model import Event, EventKind, digest
 from mailq.deliverability.events.subscriptions import Subscriptions
 from mailq.delivery.new_job import is_mail, list_of, tagged_recipients
 from mailq.delivery.progress import BARRED, OPEN, Progress, Recipient, progress_or_empty
+from mailq.errors import InvalidMail
 from mailq.jobs.hooks import ALERTS_QUEUE
+from mailq.jobs.operations import payload_of
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
+from mailq.message.model import load_message
 from mailq.words import moment
 
 _KINDS: dict[str, EventKind] = {
@@ -63,7 +66,13 @@ class ResultReporter:
             if one.status in (*OPEN, *BARRED)
         }
         results |= {to: ("accepted", reply) for to, reply in progress.having("accepted").items()}
-        return self._events(record, progress.message_id, results)
+        return self._events(record, progress.message_id or self._untried_message_id(record), results)
+
+    def _untried_message_id(self, record: Record) -> str:
+        try:
+            return load_message(payload_of(self._store, record) or b"").message_id
+        except InvalidMail:
+            return ""
 
     def _events(self, record: Record, message_id: str, results: Mapping[str, tuple[EventKind, str]]) -> Iterator[Event]:
         if record.queue == ALERTS_QUEUE or not results:
