@@ -182,7 +182,9 @@ def _as_style(link: str, css: str) -> str:
     pieces, done = ["<style"], len("<link")
     for attribute in attributes_in(link):
         written = link[attribute.start() : attribute.end()]
-        stays = attribute[1].lower() in ("media", "data-css-inline") and attribute[attribute.lastindex or 1] != "all"
+        name, value = attribute[1].lower(), attribute[attribute.lastindex or 1]
+        is_other_type = name == "type" and "/" in value and value.partition(";")[0].strip().lower() != "text/css"
+        stays = is_other_type or (name in ("media", "data-css-inline") and value != "all")
         pieces += _gaps_in(link[done : attribute.start()]), f" {written}" if stays else _gaps_in(written)
         done = attribute.end()
     return "".join([*pieces, _gaps_in(link[done:]), ">", css, "</style>"])

@@ -92,9 +92,9 @@ def _without_sheets(html: str, is_conditional: bool, sheets: list[Sheet], open_t
         if (position := match.end()) > ahead.start():
             ahead = _STYLE_START.search(html, position)
         if open_tag:
-            for_some, stays_whole = _options_of(open_tag)
+            for_some, stays_whole, is_css = _options_of(open_tag)
             pieces += html[done : match.start(3)], f"<style>{_MARK}{len(sheets)}</style>"
-            sheets.append(Sheet(css, is_conditional or hidden_from_some or for_some, stays_whole))
+            sheets.append(Sheet(css, is_conditional or hidden_from_some or for_some, stays_whole, is_css))
             open_tags.append(open_tag)
             done = position
         elif (condition := comment or revealed or "").startswith(("[if", "[endif", "<![endif")):
@@ -107,11 +107,12 @@ def _without_sheets(html: str, is_conditional: bool, sheets: list[Sheet], open_t
 
 
 @lru_cache(maxsize=64)
-def _options_of(tag: str) -> tuple[bool, bool]:
-    """Whether the stylesheet is not to be inlined, and whether it is to stay whole."""
+def _options_of(tag: str) -> tuple[bool, bool, bool]:
+    """Whether the stylesheet is not to be inlined, whether it is to stay whole, and whether it is CSS."""
     values = values_of(tag)
     media, wish = values.get("media", "").strip().lower(), values.get("data-css-inline")
-    return media not in ("", "all", "screen") or wish == "ignore", wish == "keep"
+    is_css = values.get("type", "").lower() in ("", "text/css")  # HTML allows no space or parameter here
+    return media not in ("", "all", "screen") or wish == "ignore", wish == "keep" or not is_css, is_css
 
 
 class _Styles(Stylesheets):

@@ -25,7 +25,9 @@ KINDS = (".html", ".md", ".txt")
 OURS = "mailq/"  # keeps the built-in layout apart from a web site's layout.html in the same folder
 ORIGINAL = "built-in:"  # what a template means when it extends its own name
 
-_LOCALE_SUFFIX = re.compile(r"\.(?!(?:old|new|bak|tmp|min|alt)$)([a-z]{2,3}(?:[-_][A-Za-z0-9]{2,8})*)$")
+_LOCALE_SUFFIX = re.compile(
+    r"\.(?!(?:old|new|bak|tmp|min|alt)$)([a-z]{2,3}(?:[-_][A-Za-z0-9]{2,8})*(?:@[A-Za-z]{4,10})?)$"
+)
 _LAYOUT = re.compile(r"(^|/)_?((layout|base|header|footer)\.|layouts/)")
 _PARTS = re.compile(r"(^|/)([_.]|(layout|macros|base)\.|(layouts|partials|includes|mailq)/)")
 

@@ -7,7 +7,10 @@ from functools import lru_cache
 
 SOURCE_LOCALE = "en"  # of the built-in templates, and by gettext's custom of any marked text
 
-_LOCALE = re.compile(r"([A-Za-z]{2,8}(?:[-_][A-Za-z0-9]{1,8}){0,4})(?:\.[\w-]{1,20})?")
+_LOCALE = re.compile(r"([A-Za-z]{2,8}(?:[-_][A-Za-z0-9]{1,8}){0,4})(?:\.[\w-]{1,20})?(?:@([A-Za-z]{4,10}))?")
+# gettext names a script or a variant after an @, as in sr_RS@latin.
+_SCRIPTS = {"latin": "Latn", "cyrillic": "Cyrl", "arabic": "Arab", "devanagari": "Deva"}
+_MODIFIERS = {script: name for name, script in _SCRIPTS.items()}
 _RIGHT_TO_LEFT = {"ar", "arc", "ary", "arz", "azb", "bal", "ckb", "dv", "fa", "he", "iw", "ks", "lrc", "mzn", "nqo"}
 _RIGHT_TO_LEFT |= {"pnb", "prs", "ps", "rhg", "sd", "skr", "syr", "ug", "ur", "yi"}
 _RIGHT_TO_LEFT_SCRIPTS = {"Adlm", "Arab", "Aran", "Hebr", "Mand", "Nkoo", "Rohg", "Samr", "Syrc", "Thaa"}
@@ -15,10 +18,13 @@ _RIGHT_TO_LEFT_SCRIPTS = {"Adlm", "Arab", "Aran", "Hebr", "Mand", "Nkoo", "Rohg"
 
 @lru_cache(maxsize=256)
 def as_tag(locale: str) -> str | None:
-    """`de_at.UTF-8` is `de-AT`. None if it is no locale."""
+    """`de_at.UTF-8` is `de-AT`, and `sr_RS@latin` is `sr-Latn-RS`. None if it is no locale."""
     if not (match := _LOCALE.fullmatch(locale.strip())):
         return None
     language, *rest = match[1].lower().replace("_", "-").split("-")
+    if (modifier := (match[2] or "").lower()) not in ("", "euro"):  # which names only a currency
+        modifier = _SCRIPTS.get(modifier, modifier)
+        rest = [modifier, *rest] if len(modifier) == 4 else [*rest, modifier]
     return "-".join([language, *(part.upper() if len(part) == 2 else part.title() for part in rest)])
 
 
@@ -33,7 +39,12 @@ def with_parents(tag: str | None) -> list[str]:
 
 def spellings(tag: str) -> list[str]:
     """As a file or a folder may be named."""
-    return list(dict.fromkeys([tag, tag.lower(), tag.replace("-", "_"), tag.lower().replace("-", "_")]))
+    names = [tag, tag.lower(), tag.replace("-", "_"), tag.lower().replace("-", "_")]
+    language, *rest = tag.split("-")
+    if part := next((part for part in rest if len(part) > 3), None):
+        stems = "_".join([language, *(other for other in rest if other != part)]), language
+        names += [f"{stem}@{modifier}" for stem in stems for modifier in (_MODIFIERS.get(part, part.lower()), part)]
+    return list(dict.fromkeys(names))
 
 
 def variables_for(tag: str) -> dict[str, str]:

@@ -21,6 +21,7 @@ class Sheet(NamedTuple):
     css: str
     is_conditional: bool  # only some clients or screens read it
     stays_whole: bool
+    is_css: bool = True  # otherwise its type makes every client ignore it
 
 
 class Rule:
@@ -84,7 +85,7 @@ class Stylesheets:
         layers: list[Layer] = []
         for sheet in sheets:
             tops = []
-            for block in parse_stylesheet(sheet.css):
+            for block in parse_stylesheet(sheet.css) if sheet.is_css else ():
                 tops.append(top := _top_level(block, len(self.rules), sheet.is_conditional))
                 self.rules += top.rules
                 self.has_entries_at_risk |= top.is_at_risk

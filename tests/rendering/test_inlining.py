@@ -150,6 +150,20 @@ def test_a_stylesheet_can_opt_out(render):
     assert f'{ignored}{kept}</head><body><p style="left: 0;">' in render("a.html", f"{ignored}{kept}<p>").html
 
 
+@pytest.mark.parametrize("kind", ["text/x", "text/less", "text/css; charset=utf-8", " text/css"])
+def test_a_style_element_that_browsers_ignore_changes_nothing(render, kind):
+    ignored = f'<style type="{kind}">p{{top:0;left:1px;right:var(--a)}}</style>'
+    used = '<style type="TEXT/css">p{left:0}</style><style type="">p{bottom:0}</style>'
+    assert f'{ignored}</head><body><p style="left: 0;bottom: 0;">' in render("a.html", f"{used}{ignored}<p>").html
+
+
+@pytest.mark.parametrize(("kind", "is_css"), [("text/less", False), ("text/CSS; charset=utf-8", True), ("", True)])
+def test_a_link_is_inlined_only_if_its_type_is_css(site, render, kind, is_css):
+    site.write("templates/a.css", "p{top:0}")
+    html = render("a.html", f'<link rel="stylesheet" type="{kind}" href="a.css"><p>').html
+    assert ('<p style="top: 0;">' in html) == is_css
+
+
 def test_text_that_looks_like_css_stays_text(render):
     text = ' style="color:var(--a)" <style>p{top:1px}</style>'
     source = "<title><style>p{left:0}</style></title><!-- <style>p{left:0}</style> --><style>p{--a:red}</style>"

@@ -12,6 +12,7 @@ from mailq import ConfigError, Mail, TemplateError, rendering
 from mailq.api.content import templates_of
 from mailq.cli import cli
 from mailq.rendering.loader import BUILT_IN
+from mailq.rendering.locales import as_tag
 from mailq.runtime.app import current
 from tests.support.programs import need
 
@@ -45,6 +46,26 @@ def test_text_is_translated_and_values_stay_text(site, catalogue, read, file):
     mail = read(Mail.template("a", name=name).locale("de-AT"))
     assert (mail.subject, mail.text) == (f"Für {name}", f"Hallo, {name} −50% {name}\n")
     assert read(Mail.template("a", name="Ann")).text == "Hello, Ann 50% off Ann\n"
+
+
+@pytest.mark.parametrize(
+    ("folder", "locale", "tag"),
+    [
+        ("sr@latin", "sr-Latn", "sr-Latn"),
+        ("sr@latin", "sr@latin", "sr-Latn"),
+        ("sr@Latn", "sr_RS.UTF-8@latin", "sr-Latn-RS"),
+        ("sr_RS@latin", "sr-Latn-RS", "sr-Latn-RS"),
+        ("uz@cyrillic", "uz-Cyrl", "uz-Cyrl"),
+        ("ca@valencia", "ca-ES-valencia", "ca-ES-Valencia"),
+        ("de_DE", "de_DE@euro", "de-DE"),
+    ],
+)
+def test_a_locale_may_have_a_gettext_modifier(site, catalogue, read, folder, locale, tag):
+    catalogue(folder, {"Hi": "Exact"})
+    catalogue(folder[:2], {"Hi": "Plain"})
+    site.write("templates/a.txt", '{{ _("Hi") }}')
+    assert [read(Mail.template("a").locale(one)).text for one in (locale, folder[:2])] == ["Exact\n", "Plain\n"]
+    assert as_tag(locale) == tag
 
 
 def test_plurals_and_contexts(site, catalogue, read):
