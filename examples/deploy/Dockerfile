@@ -7,7 +7,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /
 WORKDIR /app
 COPY requirements.txt .
 RUN pip install --no-cache-dir -r requirements.txt
-# List .env in .dockerignore, so that no secret ends up in the image.
+# .dockerignore leaves out .env, so that no secret ends up in the image.
 COPY . .
 
 USER nobody

@@ -1,6 +1,4 @@
-# An app, a worker and PostgreSQL. docs/containers.md explains it.
-# Copy this and the Dockerfile to your app's folder, set DB_PASSWORD and MAIL_API_KEY, and run:
-#   docker compose up --build
+# The app of docs/fastapi.md, a worker and PostgreSQL. docs/containers.md has the steps.
 
 x-app: &app
   build: .
@@ -9,7 +7,9 @@ x-app: &app
     db:
       condition: service_healthy
   environment:
+    DATABASE_URL: postgresql+asyncpg://shop:${DB_PASSWORD}@db/shop # for the app itself
     QUEUE_URL: postgresql://shop:${DB_PASSWORD}@db/shop
+    QUEUE_APP: jobs # the module with your jobs and event handlers; remove this line if you have none
     MAIL_FROM_ADDRESS: shop@example.com
     MAIL_DRIVER: postmark
     MAIL_API_KEY: ${MAIL_API_KEY}

@@ -8,7 +8,7 @@ import yaml
 
 import mailq
 from mailq import Mail, Queue
-from tests.support.manual import ROOT, blocks
+from tests.support.manual import ROOT, blocks, files
 from tests.support.programs import free_port, need
 from tests.support.waiting import wait_until
 
@@ -19,6 +19,9 @@ def test_the_compose_files_worker_delivers_is_healthy_and_stops(site, postmark, 
     text = (ROOT / "examples/deploy/compose.yaml").read_text().replace(":9464", f":{free_port()}")
     services = yaml.safe_load(text)["services"]
     assert services["web"]["environment"] == services["worker"]["environment"]
+    guide = files(ROOT / "docs/fastapi.md")
+    assert {line.partition("=")[0] for line in guide[".env"].split()} <= set(services["web"]["environment"])
+    site.write("jobs.py", "")
     (site.home / ".env").unlink()
     ours = {"QUEUE_URL": "${DATABASE_URL}", "DATABASE_URL": postgres_url, "MAIL_API_KEY": os.environ["MAIL_API_KEY"]}
     for key, value in (services["worker"]["environment"] | ours).items():
