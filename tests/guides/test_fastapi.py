@@ -11,7 +11,7 @@ PAGE = ROOT / "docs/fastapi.md"
 
 # One process runs the guide's commands and the app, since each would spend a second on its imports.
 READER = """
-    import shlex, sys
+    import asyncio, shlex, sys
 
     import alembic.config
     import pytest
@@ -29,7 +29,9 @@ READER = """
         for email, status in zip(["ann@example.com", "gone@example.com", "ann@example.com", "x"], [201, 201, 409, 422]):
             assert client.post("/signup", json={"email": email, "name": "Ann"}).status_code == status
         client.portal.call(engine.dispose)
-    sys.exit(pytest.main(["-q", "--assert=plain", "-p", "mailq.pytest_plugin", "test_signup.py"]))
+    for _ in range(2):  # the guide's test must pass on a database that it has used before
+        pytest.main(["-q", "--assert=plain", "-p", "mailq.pytest_plugin", "test_signup.py"])
+        asyncio.run(engine.dispose(close=False))
 """
 
 
@@ -41,7 +43,7 @@ def test_the_guide_gives_a_working_app(site, smtp, postgres_server, postgres_url
     monkeypatch.setenv("DATABASE_URL", postgres_url.replace("postgresql:", "postgresql+asyncpg:"))
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
-    assert "1 passed" in site.python(site.write("reader.py", READER), *commands).stdout
+    assert site.python(site.write("reader.py", READER), *commands).stdout.count("1 passed") == 2
     (migration,) = site.home.glob("migrations/versions/*.py")
     assert "create_table('users'" in migration.read_text() and "mailq_" not in migration.read_text()
 
@@ -52,4 +54,5 @@ def test_the_guide_gives_a_working_app(site, smtp, postgres_server, postgres_url
     assert smtp.recipients == ["ann@example.com"]
     assert "Welcome, Ann" in smtp.arrivals[0].message.get_body(["plain"]).get_content()
     users = postgres_server.sql("SELECT email, bounced FROM users ORDER BY id", postgres_url.rpartition("/")[2])
-    assert users == [("ann@example.com", False), ("gone@example.com", True), ("bo@example.com", False)]
+    assert users[:2] == [("ann@example.com", False), ("gone@example.com", True)]
+    assert [(email[:3], bounced) for email, bounced in users[2:]] == [("bo-", False)] * 2
