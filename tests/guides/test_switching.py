@@ -29,10 +29,16 @@ def test_post_offices_mail_is_rendered_sent_and_kept(site, smtp):
 def test_anymails_message_goes_by_the_api_and_its_bounce_reaches_the_handler(site, postmark):
     bounce = """
 mailq.Queue.work_all()
-mailq.report_event("bounced", "ann@example.com", job_id=message.mailq_id)
+plain = EmailMessage("No metadata", "Hello", to=["bo@example.com"])
+plain.send()
 mailq.Queue.work_all()
+for sent in (message, plain):
+    mailq.report_event("bounced", sent.to[0], job_id=sent.mailq_id)
+    mailq.Queue.work_all()
 """
-    printed = run_in_django(site, FILES["settings.py"] + FILES["provider_settings.py"], FILES["receipts.py"] + bounce)
-    assert printed == "bounced ann@example.com 7\n"
+    site.write("shop/jobs.py", FILES["shop/jobs.py"])
+    settings = FILES["settings.py"] + FILES["provider_settings.py"] + "INSTALLED_APPS += ['shop']"
+    printed = run_in_django(site, settings, FILES["receipts.py"] + bounce)
+    assert printed == "bounced ann@example.com 7\nbounced bo@example.com None\n"
     assert "order_id" not in json.dumps(postmark.calls[0].json)
     assert postmark.mails[0][0] == ["ann@example.com"]
