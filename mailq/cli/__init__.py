@@ -29,6 +29,7 @@ class _Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = getattr(importlib.import_module(f"mailq.cli.commands.{cmd_name}"), cmd_name)
+        command.short_help = command.get_short_help_str(limit=200)  # click would cut the sentence off at the margin
         return command
 
     def main(self, *args: Any, **kwargs: Any) -> Any:

@@ -18,7 +18,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 def common_options() -> list[click.Parameter]:
     return [
         click.Option(["--app"], multiple=True, metavar="MODULE", help="Import this first (default: QUEUE_APP)."),
-        click.Option(["--env-file"], metavar="PATH", help="Use this .env; its folder is the home folder."),
+        click.Option(["--env-file"], metavar="PATH", help="Read the settings from this .env file."),
     ]
 
 

@@ -35,7 +35,8 @@ def check_settings(app: Setup) -> Iterator[Finding]:
     if settings.env_file:
         yield Finding("settings", "ok", f"read from {settings.env_file}")
     else:
-        yield Finding("settings", "warn", f"no .env in {settings.home} or above it; if you have one, pass --env-file")
+        advice = "that is fine if your settings are elsewhere, but if you have one, pass --env-file"
+        yield Finding("settings", "warn", f"no .env in {settings.home} or above it; {advice}")
     yield from (Finding("settings", "warn", warning) for warning in settings.warnings)
     for name in off_chain(settings):
         advice = f"for failover, list it in MAIL_RELAYS; to check it, pass --via {name}"

@@ -73,7 +73,7 @@ def remove(addresses: tuple[str, ...], mailing_list: str, file: BinaryIO | None,
 @_list
 @json_option
 def list_(prefix: str, mailing_list: str, as_json: bool) -> None:
-    """Show the suppressed addresses, or those of them that begin with PREFIX."""
+    """Show the suppressed addresses. With PREFIX, show only those that begin with it."""
     entries = Suppressions.all(prefix, mailing_list=mailing_list or None)
     if as_json:
         print_json_list(entries)
