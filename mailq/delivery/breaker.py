@@ -55,6 +55,13 @@ class MailFacts(NamedTuple):
         return f"{self.sender} {self.queue} {self.priority}"
 
 
+class Start(NamedTuple):
+    """The start of a transaction. Its answer may be read long after, when the relay has changed its mind."""
+
+    at: int
+    accepted_at: int  # the last acceptance that was known then
+
+
 class CircuitBreaker:
     def __init__(self, name: str, now: Callable[[], int], in_chain: bool = True) -> None:
         self.name, self._now, self._in_chain = name, now, in_chain
@@ -110,8 +117,11 @@ class CircuitBreaker:
         circuits, keys = self.state.circuits, [OUTAGE, *circuit_keys(mail.sender, _domain(recipient))]
         return next((key for key in keys if key in circuits and circuits[key].open), keys[2])
 
+    def start(self) -> Start:
+        return Start(self._now(), self.state.accepted_at)
+
     def observe(
-        self, mail: MailFacts, results: Results, progress: Progress, can_wait: bool = True
+        self, mail: MailFacts, start: Start, results: Results, progress: Progress, can_wait: bool = True
     ) -> dict[str, Decision]:
         """Learn from one transaction, and decide for each recipient. Notes in `progress` what the next try needs.
 
@@ -128,7 +138,7 @@ class CircuitBreaker:
         if not failed:
             return decisions
         for to, result in failed.items():
-            decisions[to] = self._decide_failure(mail, _domain(to), result, progress, proof, domains)
+            decisions[to] = self._decide_failure(mail, start, _domain(to), result, progress, proof, domains)
         self._note(progress, [decisions[to] for to in failed])
         return _without_later_evidence(decisions) if accepted and not can_wait else decisions
 
@@ -169,18 +179,27 @@ class CircuitBreaker:
         self.state, self.synced_at = state, now
 
     def _decide_failure(
-        self, mail: MailFacts, domain: str, result: RecipientResult, progress: Progress, proof: bool, seen: set[str]
+        self,
+        mail: MailFacts,
+        start: Start,
+        domain: str,
+        result: RecipientResult,
+        progress: Progress,
+        proof: bool,
+        seen: set[str],
     ) -> Decision:
         """`seen` has the domains that this transaction has already given evidence about."""
         held_at = progress.held_at.get(self.name, 0) if result.code in progress.codes else 0
-        others_went = 0 < held_at <= self.state.accepted_at and result.scope is not Scope.RELAY
+        others_went = 0 < held_at <= start.accepted_at and result.scope is not Scope.RELAY
         if result.status is DeliveryStatus.THROTTLED and others_went and progress.passed_over >= OWN_LIMIT_AFTER:
             result = result._replace(status=DeliveryStatus.DEFERRED, scope=Scope.RECIPIENT)
         own_fault = others_went and self._is_own_fault(mail, domain, result, held_at, progress.in_run)
         if not own_fault and domain not in seen:
             seen.add(domain)
-            self._record_refusal(Refusal(self._now(), mail.job_id, mail.kind, mail.sender, domain, result, proof))
-        circuit_open = not own_fault and self._opened_at(mail, domain, result) is not None
+            refusal = Refusal(start.at, self._now(), mail.job_id, mail.kind, mail.sender, domain, result, proof)
+            self._record_refusal(refusal)
+        overtaken = start.accepted_at < held_at <= self.state.accepted_at  # the relay recovered during this try
+        circuit_open = overtaken or (not own_fault and self._opened_at(mail, domain, result) is not None)
         return Decision(decide(result, Evidence(circuit_open, relay_works=others_went or proof)), result)
 
     def _is_own_fault(self, mail: MailFacts, domain: str, result: RecipientResult, held_at: int, in_run: bool) -> bool:

@@ -35,6 +35,7 @@ OUTAGE = "outage"  # the key of the circuit for a relay that can't be reached or
 class Refusal(NamedTuple):
     """One mail was not accepted for one domain."""
 
+    started: int
     at: int
     job_id: str
     kind: str
@@ -101,10 +102,27 @@ class Circuit(Struct, omit_defaults=True):
         return self.open and tried and count >= KIND_REFUSALS and failed_at >= min(created, now - MIN_PAUSE_MS)
 
 
+class EndedRun(Struct, omit_defaults=True):
+    """What is kept of a circuit for a while after it has closed, for refusals that are reported late."""
+
+    seen: int = 0  # when it closed
+    mails: list[str] = []  # that failed, if it did not open
+    open_span: tuple[int, int] | None = None  # the start and end of the last run that opened it
+
+    def overlaps(self, refusal: Refusal) -> bool:
+        """The margins are for answers that were on their way."""
+        span = self.open_span
+        return bool(span and span[0] - IN_FLIGHT_MS <= refusal.at and refusal.started < span[1] + IN_FLIGHT_MS)
+
+    def leads_to(self, later: Circuit) -> bool:
+        """The acceptance between the two may be of a mail that was already on its way when the trouble began."""
+        return later.since < self.seen + IN_FLIGHT_MS
+
+
 class RelayState(Struct, omit_defaults=True):
     circuits: dict[str, Circuit] = {}
     requeue: dict[str, str] = {}  # by job id, the circuit whose run it was in: it goes back if it has failed
-    ended: dict[str, Circuit] = {}  # runs that were closed a moment ago, which was at their `seen`
+    ended: dict[str, EndedRun] = {}
     accepted_at: int = 0
     stalled_at: int = 0  # when a worker last found all its connections waiting for an answer
     stalled_since: int = 0
@@ -144,20 +162,22 @@ class RelayState(Struct, omit_defaults=True):
             for key, one in self.circuits.items()
             if now - DAY_MS < (one.seen if one.open else one.since) and one.seen < future
         }
-        self.ended = {key: run for key, run in self.ended.items() if abs(now - run.seen) < 5 * IN_FLIGHT_MS}
+        self.ended = {
+            key: run
+            for key, run in self.ended.items()
+            if abs(now - run.seen) < (MAX_PAUSE_MS if run.open_span else 5 * IN_FLIGHT_MS)
+        }
         if self.accepted_at >= future:
             self.accepted_at = 0
 
     def _add(self, key: str, new: Circuit, refusal: Refusal) -> None:
         """Another worker may have failed this mail before it heard that the circuit was open, or even closed again."""
-        last = self.ended.get(key) or Circuit()
-        # The margins are for answers that were on their way.
-        late = last.open and last.since - IN_FLIGHT_MS <= refusal.at < last.seen + IN_FLIGHT_MS
-        mails = [refusal.job_id] * late
-        if not late or refusal.at >= last.seen:
+        last = self.ended.get(key) or EndedRun()
+        mails = [refusal.job_id] * last.overlaps(refusal)
+        if not mails or refusal.at >= last.seen:
             (circuit := self.circuits.setdefault(key, new)).add(refusal)
             if circuit.open:
-                same_run = last.mails if _is_one_run(last, circuit) else []
+                same_run = last.mails if last.leads_to(circuit) else []
                 mails, circuit.mails = [*mails, *circuit.mails, *same_run], []
         if mails and len(self.requeue) < MAX_REQUEUE:
             self.requeue = dict.fromkeys(mails, key) | self.requeue
@@ -165,17 +185,12 @@ class RelayState(Struct, omit_defaults=True):
     def _close(self, keys: Iterable[str], at: int) -> None:
         for key in keys:
             if key in self.circuits and self.circuits[key].seen <= at:
-                circuit = self.circuits.pop(key)
-                last = self.ended.get(key) or Circuit()
-                if _is_one_run(last, circuit):
-                    circuit.mails = [*last.mails, *circuit.mails][-MAX_MAILS:]
-                circuit.open |= last.open and last.seen > circuit.since  # two workers' parts of it
-                self.ended[key] = Circuit(since=circuit.since, seen=at, open=circuit.open, mails=circuit.mails)
-
-
-def _is_one_run(ended: Circuit, later: Circuit) -> bool:
-    """The acceptance between the two may be of a mail that was already on its way when the trouble began."""
-    return later.since < ended.seen + IN_FLIGHT_MS
+                circuit, last = self.circuits.pop(key), self.ended.get(key) or EndedRun()
+                mails = [*last.mails, *circuit.mails][-MAX_MAILS:] if last.leads_to(circuit) else circuit.mails
+                span = last.open_span
+                if circuit.open:  # two workers may each report a part of one run
+                    span = min(span[0], circuit.since) if span and last.leads_to(circuit) else circuit.since, at
+                self.ended[key] = EndedRun(at, mails, span)
 
 
 relay_states = SharedValue("relay:", RelayState, keep_ms=DAY_MS)

@@ -117,6 +117,7 @@ class Mailer:
         return decisions | dict.fromkeys(waiting, RATE_LIMITED) if waiting else decisions
 
     async def _transact(self, relay: Relay, attempt: DeliveryAttempt, submission: Submission) -> Decisions:
+        start = relay.breaker.start()
         relay.transport.submit(submission)
         decisions: Decisions = {}
         try:
@@ -126,7 +127,7 @@ class Mailer:
                 results = submission.results.result()
             else:
                 results = dict.fromkeys(submission.recipients * submission.handed_over, _INTERRUPTED)
-            decisions = relay.breaker.observe(attempt.facts, results, attempt.progress, can_wait=attempt.queued)
+            decisions = relay.breaker.observe(attempt.facts, start, results, attempt.progress, can_wait=attempt.queued)
             attempt.save(decisions).add_done_callback(submission.release)
         return decisions
 

@@ -78,7 +78,8 @@ def facts(job_id, sender="app@sender.test", queue="default", priority=0, created
 def send(clock, breaker):
     def send(job_id, result, domain="example.org", on=breaker, **options):
         clock.seconds += 0.01
-        return on.observe(facts(job_id, **options), {f"a@{domain}": result}, Progress("", {}))[f"a@{domain}"].action
+        decisions = on.observe(facts(job_id, **options), on.start(), {f"a@{domain}": result}, Progress("", {}))
+        return decisions[f"a@{domain}"].action
 
     return send
 
