@@ -10,6 +10,7 @@ import asyncio
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager, suppress
@@ -24,7 +25,8 @@ except RuntimeError:  # it can't be imported once Python is exiting, when mail m
         ThreadPoolExecutor = Executor
 
 T = TypeVar("T")
-Calls = SimpleQueue[tuple[Callable[[], Any], Callable[[Any, BaseException | None], object]]]
+Report = Callable[[Any, BaseException | None], object]  # is given a call's result or its error
+Calls = SimpleQueue[tuple[Callable[[], Any], Report]]
 
 IDLE_S = 60
 THREAD_NAME = "mailq"
@@ -34,10 +36,36 @@ _idle: dict[Calls, None] = {}  # each idle thread's inbox
 
 def to_thread(function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
     """Like `asyncio.to_thread`, on any loop. If the caller is cancelled, the call is left to finish by itself."""
-    future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-    soon = future.get_loop().call_soon_threadsafe
-    _start(partial(function, *arguments), lambda result, error: soon(_resolve, future, result, error))
+    future, report = _new_future()
+    _start(partial(function, *arguments), report)
     return future
+
+
+class CpuQueue:
+    """For calls that only compute. On more threads than there are cores, they would crowd out the loop's own."""
+
+    def __init__(self) -> None:
+        self._calls: deque[tuple[Callable[[], Any], Report]] = deque()
+        self._cores = threading.Semaphore(os.cpu_count() or 1)
+
+    def run(self, function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+        future, report = _new_future()
+        self._calls.append((partial(function, *arguments), report))
+        if self._cores.acquire(blocking=False):
+            _start(self._drain, lambda result, error: None)
+        return future
+
+    def _drain(self) -> None:
+        while True:
+            try:
+                function, report = self._calls.popleft()
+            except IndexError:
+                self._cores.release()
+                if not (self._calls and self._cores.acquire(blocking=False)):  # one may have come just now
+                    return
+            else:
+                with suppress(RuntimeError):  # the loop has closed
+                    report(*_call(function))
 
 
 class DaemonExecutor(ThreadPoolExecutor):
@@ -102,7 +130,12 @@ def _own_running_loop() -> Iterator[None]:
             traced.settrace(earlier)
 
 
-def _start(function: Callable[[], Any], report: Callable[[Any, BaseException | None], object]) -> None:
+def _new_future() -> tuple[asyncio.Future[Any], Report]:
+    future = asyncio.get_running_loop().create_future()
+    return future, partial(future.get_loop().call_soon_threadsafe, _resolve, future)
+
+
+def _start(function: Callable[[], Any], report: Report) -> None:
     try:
         calls, _ = _idle.popitem()
     except KeyError:

@@ -17,7 +17,7 @@ from mailq.jobs.rate.limiter import Permit
 from mailq.message.mime import Chunks, compose
 from mailq.message.model import Attachment, Message
 from mailq.settings import Settings
-from mailq.threads import to_thread
+from mailq.threads import CpuQueue
 
 MAX_RECIPIENTS = 500  # in one transaction, until the server shows that it takes fewer
 
@@ -34,6 +34,7 @@ class Mailer:
     def __init__(self, relays: Relays, settings: Settings) -> None:
         self.relays, self.redirect_to = relays, settings.mail_redirect_to
         self.stopping = False
+        self._signing = CpuQueue()
         self._files, self._links, self._keep_s = Files(), Links(settings), settings.mail_keep_content
 
     def keep_s(self, attempt: DeliveryAttempt) -> float:
@@ -95,7 +96,7 @@ class Mailer:
                 if not content and relay.takes_mime:
                     content = compose(message, parts)
                     if relay.signer:  # on other cores: the library lets go of the GIL while it signs
-                        content = await to_thread(relay.signer.sign, content)
+                        content = await self._signing.run(relay.signer.sign, content)
                 job, facts = attempt.job, attempt.facts
                 owned = partial(_permitted, relay, permit, job.owned) if permit else job.owned
                 submission = Submission(message.sender(), batch, content, message, job.blob, facts.job_id, owned)
