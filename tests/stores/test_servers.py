@@ -2,6 +2,7 @@
 
 import re
 import socket
+import ssl
 import sys
 import threading
 import time
@@ -459,3 +460,14 @@ def test_the_server_is_killed_under_load_once_briefly_and_once_for_longer_than_a
     assert copies.total() - len(copies) <= 2 * len(workers) * connections
     assert Queue.failed_count() == 0
     assert [worker.stop() for worker in workers] == [0, 0]
+
+
+def test_trying_to_reach_a_mysql_that_is_down_loads_the_certificate_authorities_once(site, monkeypatch):
+    loads, load = [], ssl.SSLContext.load_default_certs
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *given: loads.append(load(*given)))
+    monkeypatch.setattr("mailq.stores.sql.mysql_connection._Connection._unchecked", None)
+    store = open_store(f"mysql://app@127.0.0.1:{free_port()}/app", site.home, 0o600)
+    for _ in range(5):
+        with pytest.raises(StoreError, match="refused"):
+            store.lanes()
+    assert len(loads) == 1

@@ -56,6 +56,22 @@ class _NotInClear(Exception):
         raise self
 
 
+class _Connection(pymysql.Connection):  # type: ignore[type-arg]
+    """Unless told what to trust, PyMySQL loads every certificate authority for each connection, and checks none.
+
+    That takes 30 ms and 1 MB at each try in an outage. The method is private: without it, only that cost comes back.
+    """
+
+    _unchecked: ssl.SSLContext | None = None
+
+    def _create_ssl_ctx(self, options: object) -> Any:
+        create = super()._create_ssl_ctx  # type: ignore[misc]
+        if options:
+            return create(options)
+        _Connection._unchecked = _Connection._unchecked or create(options)
+        return _Connection._unchecked
+
+
 def arguments(address: DatabaseUrl) -> dict[str, Any]:
     """For `pymysql.connect`."""
     options = {_ALIASES.get(name, name): value for name, value in address.options.items()}
@@ -119,11 +135,11 @@ class MysqlConnection:
         self._seconds, self._pid, why = seconds, os.getpid(), ""
         try:
             try:
-                self._connection = pymysql.Connection(**arguments)
+                self._connection = _Connection(**arguments)
             except _NotInClear:
                 why, arguments = f"{CLEAR_PASSWORD}: ", arguments | _tls({"ssl_mode": "required"})
                 del arguments["auth_plugin_map"]
-                self._connection = pymysql.Connection(**arguments)
+                self._connection = _Connection(**arguments)
         except (pymysql.Error, OSError, RuntimeError, UnicodeError) as error:
             raise ServerError(why + redact(str(self._sort(error)), arguments["password"].decode())) from None
         try:
