@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, chain
+from functools import cache
+from itertools import accumulate, chain, starmap
 from typing import Any
 
 import msgspec
@@ -120,4 +121,10 @@ def _matching(table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> t
 
 
 def _json(names: Names, rows: Sequence[Row]) -> memoryview:
-    return memoryview(msgspec.json.encode([dict(zip(names, row, strict=True)) for row in rows]))
+    return memoryview(msgspec.json.encode(list(starmap(_row_type(names), rows))))
+
+
+@cache
+def _row_type(names: Names) -> type[msgspec.Struct]:
+    """Its JSON leaves out what is None, which PostgreSQL reads as NULL."""
+    return msgspec.defstruct("Row", [(name, Any, None) for name in names], omit_defaults=True, gc=False)
