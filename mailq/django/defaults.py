@@ -10,6 +10,7 @@ from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections
 
 from mailq.django.database import store_url
+from mailq.django.sandbox import under_test
 from mailq.errors import ConfigError
 
 BACKEND = "mailq.django.EmailBackend"
@@ -77,6 +78,8 @@ def _store(given: Mapping[str, Any]) -> dict[str, Any]:
     if connection.settings_dict["ENGINE"] == "django.db.backends.dummy":  # the project has no database
         return {}
     if not (url := store_url(connection)):
+        if under_test():  # the runner has put its own database in place, and each test has a queue of its own
+            return {}
         raise ConfigError(
             "the queue can live in Django's database only if that is PostgreSQL, MySQL, MariaDB or the path of a"
             " SQLite file; set QUEUE_URL, such as sqlite:///mailq.sqlite3"

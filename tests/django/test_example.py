@@ -12,7 +12,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "django_app"
 
 def test_the_example_delivers_and_passes_its_own_test(site, smtp):
     shutil.copytree(EXAMPLE, site.home, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.sqlite3*", ".env"))
-    assert "Ran 1 test" in site.python("manage.py", "test").stderr
+    tested = site.python("manage.py", "test").stderr
+    assert "Ran 1 test" in tested and "mailq.W001" not in tested
     site.python("manage.py", "migrate")
     address = f"127.0.0.1:{free_port()}"
     site.start_python("manage.py", "runserver", address, "--noreload")
