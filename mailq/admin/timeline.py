@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
+
+from msgspec import DecodeError
 
 from mailq.deliverability.events.apply import NEW_STATUS
 from mailq.deliverability.events.matching import Mail
 from mailq.deliverability.events.pending import pending_for
 from mailq.jobs.record import Record
 from mailq.jobs.store import Store
+from mailq.jobs.transitions import history
 
 
 class Step(NamedTuple):
@@ -35,8 +39,16 @@ def timeline(store: Store, record: Record) -> dict[str, list[Step]]:
             reported.setdefault(to, {})[event.id] = Step(event.at, event.kind, event.reason)
     for to, one in progress.recipients.items():
         if one.status not in ("waiting", own[to][-1].kind) and not (one.status in NEW_STATUS and to in reported):
-            own[to].append(Step(record.ended or max(record.due, record.created), one.status, one.reply))
+            own[to].append(Step(_last_tried(record, store.now()), one.status, one.reply))
     return {to: _merged(own.get(to, []), list(reported.get(to, {}).values())) for to in own | reported}
+
+
+def _last_tried(record: Record, now: int) -> int:
+    """The time of a status that was stored without one, as all were in format 1."""
+    with suppress(DecodeError, RecursionError):
+        if record.state != "done" and (failed := history(record)):
+            return failed[-1].at
+    return record.ended or min(max(record.due, record.created), now)
 
 
 def _merged(own: list[Step], reported: list[Step]) -> list[Step]:

@@ -3,6 +3,8 @@
 import pytest
 
 from mailq import Job, Mail, Queue
+from mailq.admin.job_details import read_job
+from mailq.runtime.app import current
 from tests.formats.story import ATTACHMENT, DATA, INVOICE, KeptInvoice, letter
 from tests.support.sending import statuses
 
@@ -73,3 +75,13 @@ def test_a_version_1_store_opens_and_drains(kind, request, site, smtp, caplog):
     assert files_of(smtp.arrivals[-1].message) == {"Prüfbericht.bin": ATTACHMENT}
     assert (states()["failed"], states()["done"]) == ("done", "done")
     assert "damaged" not in caplog.text
+
+
+def test_a_version_1_deferral_is_dated_at_its_attempt(site, kept_sqlite):
+    site.set(QUEUE_URL=kept_sqlite)
+    job_id = by_key("partly").id
+    for _ in ("waiting", "cancelled"):
+        job = read_job(current().store, job_id)
+        assert job.timeline["deferred@example.org"][-1][:2] == (job.attempts[-1].at, "deferred")
+        assert job.attempts[-1].at not in (job.record.due, job.record.ended)
+        Queue.cancel(job_id)
