@@ -18,6 +18,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 @pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)], ids=lambda page: page.name)
 def test_the_examples_on_a_page_run(page, site, smtp):
+    if page.name == "lists.md":  # it has the reader set these
+        site.set(MAILQ_PUBLIC_URL="https://mail.example.com", MAILQ_SECRET_KEY="k" * 32)
     for name, code in files(page).items():
         site.write(name, code)
     script = site.write("page_examples.py", "\n".join(runnable(page)))

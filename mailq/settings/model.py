@@ -15,6 +15,7 @@ from mailq.settings.types import (
     Count,
     FileMode,
     Names,
+    OwnSecret,
     Period,
     PublicUrl,
     RelayNames,
@@ -69,7 +70,7 @@ class Settings(BaseSettings, RelaySettings):
 
     mailq_public_url: PublicUrl | None = None
     mailq_secret_key: SecretKeys = ()  # the newest first
-    mailq_dashboard_password: SecretStr | None = None
+    mailq_dashboard_password: OwnSecret | None = None
 
     # Not keys. `load_settings` always passes them.
     env_file: Path | None = None

@@ -20,8 +20,10 @@ def checked(model: type[Model], values: Mapping[str, Any]) -> Model:
     # Raised out here, so that the library's error and the values in it are not chained to ours.
     raise ConfigError(
         "; ".join(
-            (f"{str(problem['loc'][0]).upper()}: " if problem["loc"] else "")
-            + problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-            for problem in problems
+            dict.fromkeys(  # several items of one setting may have the same fault
+                (f"{str(problem['loc'][0]).upper()}: " if problem["loc"] else "")
+                + problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+                for problem in problems
+            )
         )
     )

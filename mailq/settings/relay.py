@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 
-from mailq.settings.types import Domain, Paths, Rate, Seconds, Selectors, Word, is_blank
+from mailq.settings.types import Domain, Paths, Rate, Seconds, Selectors, WebhookSecret, Word, is_blank
 
 API_DRIVERS = ("ses", "mailgun", "postmark", "sendgrid", "resend")
 DRIVERS = ("smtp", "sendmail", "log", *API_DRIVERS)
@@ -63,7 +63,7 @@ class RelaySettings(BaseModel):
     mail_api_stream: str | None = None  # Postmark
     mail_api_configuration_set: str | None = None  # SES
     mail_region: Annotated[str | None, Word] = None
-    mail_webhook_secret: SecretStr | None = None
+    mail_webhook_secret: WebhookSecret | None = None
 
     mail_oauth_token_url: str | None = None
     mail_oauth_client_id: str | None = None

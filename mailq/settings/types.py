@@ -14,11 +14,13 @@ from mailq.message.address import parse_address, parse_addresses, split_addresse
 from mailq.rates import UNITS_MS, Limit, parse_rate
 
 MIN_SECRET_KEY = 16
+_MAKE_ONE = "make one with `openssl rand -hex 32`"
 
 _PERIOD = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+)")
 _PUBLIC_URL = re.compile(
     r"(?:https://[\w.-]+|http://(?:localhost|127\.0\.0\.1|\[::1\]))(?::\d+)?(?:/[\w.~%-]+)*", re.ASCII
 )
+_PLACEHOLDER = re.compile(r"<[a-z -]+>")  # how the docs write a secret
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmg])i?)?b?", re.IGNORECASE)
 _RELAY_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _SELECTOR = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*", re.ASCII)
@@ -65,10 +67,22 @@ def _public_url(url: str) -> str:
     return url
 
 
-def _secret_keys(value: Any) -> Any:
-    keys = [key.strip() for key in value.split(",") if key.strip()] if isinstance(value, str) else value
-    if isinstance(keys, (list, tuple)) and any(len(key) < MIN_SECRET_KEY for key in keys):
-        raise ValueError(f"each key needs at least {MIN_SECRET_KEY} characters; make one with `openssl rand -hex 32`")
+def _no_placeholder(advice: str) -> AfterValidator:
+    def check(secret: SecretStr) -> SecretStr:
+        if _PLACEHOLDER.fullmatch(secret.get_secret_value().strip()):
+            raise ValueError(f"it is still the placeholder from the docs; {advice}")
+        return secret
+
+    return AfterValidator(check)
+
+
+def _split_keys(value: Any) -> Any:
+    return [key.strip() for key in value.split(",") if key.strip()] if isinstance(value, str) else value
+
+
+def _long_keys(keys: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
+    if any(len(key) < MIN_SECRET_KEY for key in keys):
+        raise ValueError(f"each key needs at least {MIN_SECRET_KEY} characters; {_MAKE_ONE}")
     return keys
 
 
@@ -127,7 +141,9 @@ Wait = Annotated[float, Field(ge=0, le=366 * 86400, allow_inf_nan=False)]
 Waits = Annotated[tuple[Wait, ...], BeforeValidator(_items), Field(min_length=1)]
 Period = Annotated[float, BeforeValidator(_period), Field(ge=0, le=100 * 366 * 86400, allow_inf_nan=False)]
 PublicUrl = Annotated[str, AfterValidator(_public_url)]
-SecretKeys = Annotated[tuple[SecretStr, ...], BeforeValidator(_secret_keys)]
+OwnSecret = Annotated[SecretStr, _no_placeholder(_MAKE_ONE)]
+WebhookSecret = Annotated[SecretStr, _no_placeholder(f"copy the value from your provider, or for Postmark {_MAKE_ONE}")]
+SecretKeys = Annotated[tuple[OwnSecret, ...], BeforeValidator(_split_keys), AfterValidator(_long_keys)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_items)]
 Count = Annotated[int, Field(ge=1, le=10_000)]
 Size = Annotated[int, BeforeValidator(_size), Field(gt=0)]

@@ -37,7 +37,11 @@ for sent in (message, plain):
     mailq.Queue.work_all()
 """
     site.write("shop/jobs.py", FILES["shop/jobs.py"])
-    settings = FILES["settings.py"] + FILES["provider_settings.py"] + "INSTALLED_APPS += ['shop']"
+    settings = (
+        FILES["settings.py"]
+        + FILES["provider_settings.py"].replace("<random-password>", "made-up")
+        + "INSTALLED_APPS += ['shop']"
+    )
     printed = run_in_django(site, settings, FILES["receipts.py"] + bounce)
     assert printed == "bounced ann@example.com 7\nbounced bo@example.com None\n"
     assert "order_id" not in json.dumps(postmark.calls[0].json)

@@ -27,7 +27,8 @@ def test_the_whole_story_runs_from_the_guide(site, smtp, monkeypatch):
         if block["note"]:
             site.write(block["note"].removeprefix("file: "), block["code"])
         elif block["language"] == "ini":
-            site.set(**dict(line.split("=") for line in block["code"].split()), MAIL_CONNECTIONS=1)
+            lines = block["code"].replace("<random-key>", "k" * 64).split()
+            site.set(**dict(line.split("=") for line in lines), MAIL_CONNECTIONS=1)
     with (site.home / "people.csv").open("a") as file:
         file.writelines([",gone@example.com\n", "Sam,sam@example.com\n", *(f"Reader,{one}\n" for one in MORE)])
     Suppressions.add("sam@example.com")

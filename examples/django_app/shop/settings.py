@@ -1,10 +1,12 @@
+import os
+import secrets
 from pathlib import Path
 
 import django
 
 BASE_DIR = Path(__file__).resolve().parent.parent
 
-SECRET_KEY = "for this example only"
+SECRET_KEY = os.environ.get("DJANGO_SECRET_KEY") or secrets.token_hex(32)  # unless it is set, a restart signs you out
 DEBUG = True
 ROOT_URLCONF = "shop.urls"
 STATIC_URL = "static/"
