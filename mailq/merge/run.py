@@ -140,7 +140,8 @@ class Merge:
     def batch_summary(self) -> str:
         """How many of the batch's mails have each verdict."""
         counts = Counter(self.plan.verdicts)
-        return ", ".join(f"{counts[verdict]:,} {words}" for verdict, words in _VERDICTS.items() if counts[verdict])
+        wording = _VERDICTS | {"waiting": "waiting"} if self.plan.moved else _VERDICTS  # a new time is a change
+        return ", ".join(f"{counts[verdict]:,} {words}" for verdict, words in wording.items() if counts[verdict])
 
     def _apply(self, store: Store, jobs: StagedJobs, named: bool, again: bool, at: int | None) -> None:
         def is_repeat(holder: Record) -> bool:

@@ -65,7 +65,8 @@ def test_mending_a_scheduled_batch_sends_nothing_early(site, smtp):
     assert "Queued 1 mail. Updated 2 waiting mails. Sending starts at" in run(*MERGE)
     Queue.work_all()
     assert (smtp.arrivals, shown()["status"], datetime.fromisoformat(shown()["starts_at"])) == ([], "scheduled", LATER)
-    assert "Rescheduled 3 waiting mails." in run(*MERGE, "--at", "now")
+    assert "Batch jan: 3 waiting unchanged." in run(*MERGE)
+    assert "Rescheduled 3 waiting mails.\nBatch jan: 3 waiting.\n" in run(*MERGE, "--at", "now")
     Queue.work_all()
     assert [one.message["Subject"] for one in smtp.arrivals] == ["Mended"] * 3
 
