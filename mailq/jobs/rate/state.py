@@ -105,8 +105,9 @@ def _reserve(state: RateState, limits: Sequence[Limit], request: Request, now: i
     if keep or permits or waits_for:
         state.held[request.holder] = HeldPermits(keep + permits, now + HOLD_MS, waits_for)
     daily = min((size(limit, True) - taken[limit] for limit in limits if limit.window >= DAY_MS), default=1 << 60)
-    if request.least and left + others <= 0 and waits[request.bulk] > LONG_WAIT_MS and state.spent_until <= now:
-        state.spent_until = now + waits[request.bulk]
+    if request.least and left + others <= 0 and waits[request.bulk] > LONG_WAIT_MS:
+        if abs(now + waits[request.bulk] - state.spent_until) > LONG_WAIT_MS:  # it is new, or the limit has changed
+            state.spent_until = now + waits[request.bulk]
     elif permits:
         state.spent_until = 0
     contested = left < request.least <= left + others
