@@ -1,6 +1,7 @@
 """Each cause in docs/troubleshooting.md shows in the words that the page quotes, and the page's remedy works."""
 
 import logging
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -69,6 +70,9 @@ def test_a_spent_rate(mailq, site, smtp):
     Mail.queue_many([MAIL, MAIL])
     Queue.work_all()
     assert_quoted("MAIL_RATE is spent", mailq("status"))
+    site.set(MAIL_RATE="1/h")
+    Queue.work_all()
+    assert re.search(r"spent, for another \d\d min", mailq("status"))
 
 
 @pytest.mark.parametrize(
@@ -125,3 +129,13 @@ def test_the_doctor_shows_that_mail_goes_nowhere(mailq, site):
     site.set(MAIL_DRIVER="log", MAIL_REDIRECT_TO="staging@example.com")
     output = mailq("doctor")
     assert "log" in output and "staging@example.com" in output
+
+
+@pytest.mark.parametrize(
+    ("domain", "status"),
+    [("localhost", "warn"), ("web1", "warn"), ("localhost.localdomain", "warn"), ("local.example.com", "ok")],
+)
+def test_the_doctor_warns_of_a_sender_with_no_public_domain(mailq, site, smtp, domain, status):
+    site.set(MAIL_FROM_ADDRESS=f"Shop <webmaster@{domain}>")
+    (finding,) = [one for one in mailq("doctor", "--json") if one["check"] == "sender"]
+    assert (finding["status"], "set MAIL_FROM_ADDRESS" in finding["detail"]) == (status, status == "warn")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -19,6 +20,8 @@ from mailq.rendering.loader import BUILT_IN, KINDS
 from mailq.rendering.templates import Templates
 from mailq.settings import Settings
 from mailq.settings.named import off_chain
+
+_LOCAL_DOMAIN = re.compile(r"[^.]+|\[.*\]|.*\.(localhost|localdomain|local|internal|invalid|home\.arpa)", re.I)
 
 
 class Setup(Storage, Protocol):
@@ -42,7 +45,10 @@ def check_settings(app: Setup) -> Iterator[Finding]:
         advice = f"for failover, list it in MAIL_RELAYS; to check it, pass --via {name}"
         yield Finding("settings", "skip", f"relay {name} takes only mail that names it; {advice}")
     try:
-        if sender := app.from_address:
+        if (sender := app.from_address) and _LOCAL_DOMAIN.fullmatch(sender.email.rpartition("@")[2]):
+            advice = "set MAIL_FROM_ADDRESS to an address at your own domain"
+            yield Finding("sender", "warn", f"{sender.email} has no public domain, so most relays refuse it; {advice}")
+        elif sender:
             yield Finding("sender", "ok", str(sender))
         else:
             yield Finding("sender", "warn", "set MAIL_FROM_ADDRESS, or every mail must call .from_()")
