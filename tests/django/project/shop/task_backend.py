@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from unittest import mock
 
+import django
 from asgiref.sync import sync_to_async
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
@@ -60,7 +61,9 @@ class Backend(TransactionTestCase):
         assert (result.status, result.attempts, result.errors) == ("SUCCESSFUL", 1, [])
         assert result.return_value == [result.args, result.kwargs]
         assert result.enqueued_at <= result.started_at == result.last_attempted_at <= result.finished_at
-        assert tasks.echo.get_result(result.id) == result == pickle.loads(pickle.dumps(result))
+        assert tasks.echo.get_result(result.id) == result
+        if django.VERSION >= (6, 1):  # before that, Django's own Task can't be pickled, whatever the backend
+            assert pickle.loads(pickle.dumps(result)) == result
         assert self.heard == [
             ("task_enqueued", TaskBackend, result.id, "READY", None),
             ("task_started", TaskBackend, result.id, "RUNNING", None),
