@@ -140,7 +140,9 @@ class Merge:
     def batch_summary(self) -> str:
         """How many of the batch's mails have each verdict."""
         counts = Counter(self.plan.verdicts)
-        wording = _VERDICTS | {"waiting": "waiting"} if self.plan.moved else _VERDICTS  # a new time is a change
+        wording = _VERDICTS.copy()
+        if self.plan.moved:  # a new time is a change
+            wording["waiting"] = "waiting"
         return ", ".join(f"{counts[verdict]:,} {words}" for verdict, words in wording.items() if counts[verdict])
 
     def _apply(self, store: Store, jobs: StagedJobs, named: bool, again: bool, at: int | None) -> None:
