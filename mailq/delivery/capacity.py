@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
+from weakref import WeakSet
 
 from mailq.delivery.new_job import LANE, circuit_of, relay_of, tagged_recipients
 from mailq.delivery.relays.relay import Relay
@@ -15,6 +16,7 @@ from mailq.jobs.executor import Capacity
 from mailq.jobs.heartbeat import served_queues, workers
 from mailq.jobs.pauses import ALL, read_pauses
 from mailq.jobs.rate.limiter import RateLimiter
+from mailq.jobs.rate.state import clear_spent
 from mailq.jobs.record import Record
 from mailq.jobs.store import LOWEST_PRIORITY, Store
 from mailq.jobs.transitions import is_expired
@@ -37,6 +39,7 @@ class MailCapacity:
         self._asking = asyncio.Semaphore(MAX_LOOKUPS)  # each may take a thread
         self._limited: dict[str, tuple[RateLimiter, int]] = {}  # by lane: its limiter, and its mail's usual size
         self._claimed: dict[str, _Claimed] = {}  # by job id: claimed, and yet to take its permits
+        self._unlimited: WeakSet[Relay] = WeakSet()  # those for which an earlier worker's spent rate was cleared
 
     async def ask(self, lane: str, wanted: int) -> Capacity:
         try:
@@ -52,6 +55,9 @@ class MailCapacity:
             # Another worker may have opened this lane's circuit a moment ago.
             if not relay.breaker.synced_at or circuit_of(lane) not in ("", *relay.breaker.state.circuits):
                 await relay.breaker.sync(self._store, force=True)
+            if not relay.limiter and relay not in self._unlimited:
+                await to_thread(clear_spent, self._store, relay.breaker.name)
+                self._unlimited.add(relay)
             capacity = relay.breaker.capacity(circuit_of(lane), wanted)
             limiter = relay.limiter if capacity.jobs else None
             if limiter:

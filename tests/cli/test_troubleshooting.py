@@ -139,3 +139,17 @@ def test_the_doctor_warns_of_a_sender_with_no_public_domain(mailq, site, smtp, d
     site.set(MAIL_FROM_ADDRESS=f"Shop <webmaster@{domain}>")
     (finding,) = [one for one in mailq("doctor", "--json") if one["check"] == "sender"]
     assert (finding["status"], "set MAIL_FROM_ADDRESS" in finding["detail"]) == (status, status == "warn")
+
+
+def test_a_rate_that_was_removed_is_not_called_spent(mailq, site, smtp):
+    site.set(MAIL_RATE="1/h")
+    Mail.queue_many([MAIL, MAIL])
+    Queue.work_all()
+    assert "MAIL_RATE is spent" in mailq("status")
+    site.set(MAIL_RATE=None)
+    Queue.work_all()
+    MAIL.queue()
+    assert "MAIL_RATE" not in mailq("status")
+    site.set(MAIL_RATE="1/h")  # what it had counted still counts
+    Queue.work_all()
+    assert len(smtp.arrivals) == 2 and "MAIL_RATE is spent" in mailq("status")

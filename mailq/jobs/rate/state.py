@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mailq.jobs.limits import LIMIT_LANE
 from mailq.jobs.shared import SharedValue
@@ -81,6 +82,13 @@ def spent_rates(store: Store) -> dict[str, int]:
     states = _states.items(store, after=LIMIT_LANE + LAST)  # jobs' limits sort before every relay's name
     usual = [("", state)] if (state := _states.get(store)) else []
     return {relay: state.spent_until for relay, state in (*usual, *states) if state.spent_until > store.now()}
+
+
+def clear_spent(store: Store, relay: str) -> None:
+    """For a relay that no longer has a rate. What was used stays counted, in case the rate comes back."""
+    if (found := _states.get(store, relay)) and found.spent_until:
+        keep_ms = 2 * max(found.used, default=0) + DAY_MS
+        _states.edit(store, lambda state: state and replace(state, spent_until=0), relay, keep_ms)
 
 
 def _reserve(state: RateState, limits: Sequence[Limit], request: Request, now: int) -> Grant:
