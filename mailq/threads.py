@@ -132,7 +132,8 @@ def _own_running_loop() -> Iterator[None]:
 
 def _new_future() -> tuple[asyncio.Future[Any], Report]:
     future = asyncio.get_running_loop().create_future()
-    return future, partial(future.get_loop().call_soon_threadsafe, _resolve, future)
+    soon = future.get_loop().call_soon_threadsafe
+    return future, lambda result, error: soon(_resolve, future, result, error)
 
 
 def _start(function: Callable[[], Any], report: Report) -> None:

@@ -96,6 +96,11 @@ class Dispatcher:
     def idle(self) -> bool:
         return not (self.running or self._claims or self._refills)
 
+    @property
+    def has_backlog(self) -> bool:
+        """It knows of due jobs that it has yet to claim."""
+        return any(target.turns for target in self._targets.values())
+
     def offer(self, heads: Iterable[Head], serves: Serves) -> list[float]:
         """Jobs are due at these heads. Returns, for each, the seconds for which its executor wants no claim."""
         now, waits, blocked = time.monotonic(), [], self._blocked

@@ -29,6 +29,8 @@ from mailq.worker.runner import Runner
 Mode = Literal["forever", "drain", "once"]
 
 POLL_S = 0.25  # between looks at the store when no producer notifies
+# Among many queues or lanes a poll is costly. While there is work in hand, this keeps polls to a fraction of the time.
+MANY_HEADS, REST_PER_HEAD_S = 100, 0.0001
 TICK_S = 0.5
 DRAIN_WAIT_S = 1.05  # a drain waits for an executor that has capacity again within this long
 RECOVERY_S = 3  # for this long a store that can be read must not refuse a write, to count as back
@@ -122,10 +124,14 @@ class Worker:
             if drain and client.error and time.monotonic() > client.down_since + self._config.lease_s:
                 raise client.error
             settled = settled and dispatcher.idle and ran == self._runner.finished
+            busy = len(due) > MANY_HEADS and dispatcher.has_backlog
             waits = dispatcher.offer(due if self._deadline is None else [], serves)
             if drain and settled and all(wait_s > DRAIN_WAIT_S for wait_s in waits):
                 return
-            await self._sleep(min([pause_s, *filter(None, waits)]))
+            wake_at = time.monotonic() + min([pause_s, *filter(None, waits)])
+            if busy:
+                await asyncio.sleep(min(len(due) * REST_PER_HEAD_S, POLL_S))
+            await self._sleep(wake_at - time.monotonic())
 
     async def _drain(self) -> None:
         """Jobs make maintenance, such as an alert, and maintenance makes jobs. Go on until neither does."""

@@ -56,7 +56,7 @@ class _NotInClear(Exception):
         raise self
 
 
-class _Connection(pymysql.Connection):  # type: ignore[type-arg]
+class _Connection(pymysql.Connection):
     """Unless told what to trust, PyMySQL loads every certificate authority for each connection, and checks none.
 
     That takes 30 ms and 1 MB at each try in an outage. The method is private: without it, only that cost comes back.
