@@ -64,7 +64,10 @@ class Swap(NamedTuple):
 
 
 class Store(Protocol):
-    """Synchronous, and safe across threads, forks and processes. Any failure raises `StoreError`."""
+    """Synchronous, and safe across threads, forks and processes. Any failure raises `StoreError`.
+
+    A store that runs one write at a time sets `has_write_lock = True`, and a worker then sends it one at a time.
+    """
 
     @property
     def where(self) -> str:

@@ -103,7 +103,7 @@ class Completer:
         self.awaited = False  # someone waits for a write that has yet to leave
         self._pending: dict[Claim, None] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._writers = 0
+        self._writers, self._most_writers = 0, 1 if getattr(self.store, "has_write_lock", False) else MAX_WRITERS
         self._gathering = False  # a writer is about to take what is pending
         self._write_s = 0.0  # about the least that a write has lately taken
         self._retrying = asyncio.Lock()
@@ -134,7 +134,7 @@ class Completer:
     def hurry(self) -> None:
         """Someone waits for a pending write. With a store that is far away, it need not wait for the one under way."""
         self.awaited = True
-        if not self._gathering and self._writers < MAX_WRITERS and self._write_s > FAR_S:
+        if not self._gathering and self._writers < self._most_writers and self._write_s > FAR_S:
             self._start_writer()
 
     async def flush(self) -> None:

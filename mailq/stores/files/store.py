@@ -26,6 +26,8 @@ SWEEP_INTERVAL_S = 60
 
 
 class FileStore(WithoutTransactions):
+    has_write_lock = True
+
     def __init__(self, folder: Folder) -> None:
         self._folder, self._files = folder, JobFiles(folder)
         self._search = Search(folder, self._files)

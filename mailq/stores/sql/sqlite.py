@@ -54,6 +54,8 @@ def _same_file(one: str, other: str) -> bool:
 
 
 class SqliteStore(SqlStore):
+    has_write_lock = True
+
     def __init__(self, database: Sqlite) -> None:
         super().__init__(database, SQLITE)
         self._shrink = database.shrink
