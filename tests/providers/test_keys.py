@@ -20,6 +20,11 @@ EXAMPLE = (ROOT / ".env.example").read_text()
 OAUTH = {"MAIL_HOST": "smtp.test", "MAIL_USERNAME": "app", "MAIL_OAUTH_TOKEN_URL": "https://login.test/token"}
 
 
+def filled_in(text):
+    """As a reader would: a placeholder is refused as a secret."""
+    return re.sub(r"=<[\w-]+>", "=" + "k" * 32, text)
+
+
 def documented():
     """Key to its default, from the tables of the settings page."""
     page = (ROOT / "docs/settings.md").read_text()
@@ -35,7 +40,7 @@ def test_the_example_files_values_are_valid(site, caplog):
     AUTHORITY.cert_pem.write_to_path(site.home / "ca.pem")
     lines = re.sub(r"^# (?=[A-Z_]+=)", "", EXAMPLE, flags=re.M) + "MAIL_BACKUP_HOST=backup.test\n"
     for left_out in ("MAIL_PASSWORD.*", "MAIL_OAUTH.*"):
-        site.write(".env", re.sub(left_out, "", lines))
+        site.write(".env", re.sub(left_out, "", filled_in(lines)))
         assert [relay.name for relay in chain(settings_with())] == ["main", "backup"]
     assert caplog.text == ""
 
@@ -49,7 +54,7 @@ def test_the_settings_page_has_every_key_with_its_default(site):
 
 @pytest.mark.parametrize("block", re.findall(r"```ini\n(.*?)```", (ROOT / "docs/providers.md").read_text(), re.S))
 def test_each_env_on_the_providers_page_is_valid(site, caplog, block):
-    site.write(".env", block)
+    site.write(".env", filled_in(block))
     assert settings_with().model_fields_set & {*RELAY_KEYS, "mail_redirect_to"}
     assert caplog.text == ""
 
