@@ -32,6 +32,7 @@ PROBES = 10  # mails tried at once after a pause; one after an outage
 PROBE_WAIT_S = 5.0  # that a probe may keep other mail waiting
 SYNC_MS = 5000  # between looks at the store, while nothing is failing
 MAX_EVENTS = 5000
+STALL_S = 0.05  # an acceptance that the store held up for longer says nothing about that time
 
 OWN_LIMIT_AFTER = 5  # a mail that is throttled this often, while other mail goes, has met a limit of its own
 
@@ -121,7 +122,13 @@ class CircuitBreaker:
         return Start(self._now(), self.state.accepted_at)
 
     def observe(
-        self, mail: MailFacts, start: Start, results: Results, progress: Progress, can_wait: bool = True
+        self,
+        mail: MailFacts,
+        start: Start,
+        results: Results,
+        progress: Progress,
+        can_wait: bool = True,
+        waited_s: float = 0,
     ) -> dict[str, Decision]:
         """Learn from one transaction, and decide for each recipient. Notes in `progress` what the next try needs.
 
@@ -132,8 +139,9 @@ class CircuitBreaker:
         domains = set(map(_domain, accepted))
         # A relay that takes only local mail accepts mailq's alerts and a Bcc to the archive, so those prove little.
         proof = bool(accepted) and mail.queue != ALERTS_QUEUE and (not failed or len(domains) > 1)
+        at = self._now() - (round(waited_s * 1000) if waited_s > STALL_S else 0)
         for domain in domains:
-            self._record_acceptance(mail.sender if proof else "", domain)
+            self._record_acceptance(mail.sender if proof else "", domain, at)
         decisions = {to: Decision(decide(one, _NO_EVIDENCE), one) for to, one in results.items() if to not in failed}
         if not failed:
             return decisions
@@ -231,13 +239,12 @@ class CircuitBreaker:
         starts = [one.since for one in circuits if one.open and not (one.domain and result.scope is Scope.RECIPIENT)]
         return min(starts, default=None)
 
-    def _record_acceptance(self, sender: str, domain: str) -> None:
-        now = self._now()
+    def _record_acceptance(self, sender: str, domain: str, at: int) -> None:
         was_open = self.state.circuits and self.has_open_circuit
-        self.state.accept(sender, domain, now)
+        self.state.accept(sender, domain, at)
         if not self._events or not isinstance(last := self._events[-1], Acceptances) or len(last.at) > MAX_EVENTS:
             self._append(last := Acceptances({}))
-        last.at[sender, domain] = now
+        last.at[sender, domain] = max(at, last.at.get((sender, domain), 0))
         if was_open and not self.has_open_circuit:
             log.info("relay %s: sending again", self.name)
 

@@ -162,11 +162,8 @@ class RelayState(Struct, omit_defaults=True):
             for key, one in self.circuits.items()
             if now - DAY_MS < (one.seen if one.open else one.since) and one.seen < future
         }
-        self.ended = {
-            key: run
-            for key, run in self.ended.items()
-            if abs(now - run.seen) < (MAX_PAUSE_MS if run.open_span else 5 * IN_FLIGHT_MS)
-        }
+        recent = [(key, run) for key, run in self.ended.items() if abs(now - run.seen) < MAX_PAUSE_MS]
+        self.ended = dict(sorted(recent, key=lambda item: item[1].seen)[-MAX_CIRCUITS:])
         if self.accepted_at >= future:
             self.accepted_at = 0
 

@@ -128,7 +128,9 @@ class Mailer:
                 results = submission.results.result()
             else:
                 results = dict.fromkeys(submission.recipients * submission.handed_over, _INTERRUPTED)
-            decisions = relay.breaker.observe(attempt.facts, start, results, attempt.progress, can_wait=attempt.queued)
+            decisions = relay.breaker.observe(
+                attempt.facts, start, results, attempt.progress, attempt.queued, submission.waited_s
+            )
             attempt.save(decisions).add_done_callback(submission.release)
         return decisions
 

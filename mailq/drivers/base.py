@@ -81,6 +81,7 @@ class Submission:
     priority: int = 0
     downgrade: Callable[[], Chunks] | None = None  # set when the headers are not ASCII: gives a form in which they are
     handed_over: bool = False
+    waited_s: float = 0  # for the store, after the relay had accepted the envelope
     # The transport resolves `results`, and the mailer `recorded` once they are stored. Until then the connection
     # completes no other message, so a crash repeats at most one.
     results: asyncio.Future[Results] = field(default_factory=asyncio.Future)

@@ -325,3 +325,30 @@ def test_a_spent_rate_alerts_a_person_from_cron(site, smtp):
     circuits.relay_states.set(current().store, None, "default")  # as if that mail had gone long ago
     assert "MAIL_RATE is spent" in site.run("worker", "--drain").stderr
     assert [job.label for job in Queue.jobs(queue="mailq.alerts")] == ["mailq: mail is stuck"]
+
+
+def test_a_mail_that_waited_for_a_slow_store_does_not_clear_a_relay_that_began_to_refuse_meanwhile(smtp, monkeypatch):
+    store = current().store
+    update, refused = store.update, lambda: len(tried(smtp)) - 2
+
+    def slow_at_first(*arguments, **options):
+        if len(smtp.arrivals) == 1:
+            wait_until(lambda: refused() > 10)
+            threading.Event().wait(0.3)
+        return update(*arguments, **options)
+
+    monkeypatch.setattr(store, "update", slow_at_first)
+    # The second mail's envelope is accepted, and its dot then waits for the first one's result to be stored.
+    greeting = threading.Event()
+
+    def script(visit, verb, argument):
+        if verb == "EHLO" and visit is not smtp.visits[0]:
+            greeting.wait(10)
+        if verb == "RCPT" and refused() == 0:
+            greeting.set()
+        return UNKNOWN_USER if verb == "RCPT" and not argument.startswith(("user0@", "user1@")) else None
+
+    smtp.script = script
+    spread(40)
+    Queue.work_all()
+    assert (len(smtp.arrivals), Queue.failed_count(), Queue.pending_count()) == (2, 0, 38)
