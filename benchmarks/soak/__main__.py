@@ -13,6 +13,7 @@ from benchmarks.scratch import home
 from benchmarks.soak.relays import PostmarkRelay, SmtpRelay
 from benchmarks.soak.run import CONNECTIONS, LEASE_S, Soak
 from benchmarks.soak.stores import STORES
+from mailq import Queue
 
 # Records go after two minutes, so that the store's size can level off within the run.
 SETTINGS = {"QUEUE_LEASE": LEASE_S, "MAIL_CONNECTIONS": CONNECTIONS, "QUEUE_KEEP_DAYS": 2 / 1440, "MAIL_BACKOFF": 1}
@@ -41,7 +42,9 @@ def main() -> int:
         try:
             with closing(Soak(relay, store, options.scale)) as run:
                 return int(not run.run(options.minutes))
-        finally:
+        finally:  # also when a wait has timed out, which a failed mail may explain
+            for job in Queue.jobs("failed", limit=20):
+                print("failed:", job.id, job.error, job.result)
             print("tracebacks in the workers' log:", Path("workers.log").read_text().count("Traceback"))
 
 

@@ -132,8 +132,6 @@ class Soak:
         allowed = self.faults["kill"] * CONNECTIONS + self.faults["store"] * (RATE + WORKERS * CONNECTIONS)
         failed, ended = Queue.failed_count(), sum(worker.poll() is not None for worker in self.workers)
         print(f"\n{len(self.queued):,} queued, {lost} lost, {repeats} repeated ({allowed} allowed), {failed} failed")
-        for job in Queue.jobs("failed", limit=20):
-            print("failed:", job.id, job.error, job.result)
         print("faults:", dict(self.faults))
         print("longest wait of an urgent mail, in seconds:", {whom: round(s, 2) for whom, s in self.waits.items()})
         print("workers that ended by themselves:", ended)
