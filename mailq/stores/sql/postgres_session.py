@@ -121,6 +121,8 @@ def _matching(table: str, columns: Names, keys: Names, rows: Sequence[Row]) -> t
 
 
 def _json(names: Names, rows: Sequence[Row]) -> memoryview:
+    if set(map(len, rows)) - {len(names)}:  # a short row would otherwise be filled with NULLs
+        raise ValueError(f"each row needs a value for each of {', '.join(names)}")
     return memoryview(msgspec.json.encode(list(starmap(_row_type(names), rows))))
 
 
