@@ -81,8 +81,7 @@ def _json(value: object) -> str:
 
 def plain(text: object) -> str:
     """One line that is safe to print: stored text must not drive the terminal."""
-    line = str(text)
-    return without_controls(line)
+    return without_controls(str(text))
 
 
 def local(moment: datetime | None) -> str:
